@@ -1,0 +1,1 @@
+"""opconform: reference and conformance tests for Ascend NPU operators."""

@@ -1,0 +1,1 @@
+"""Operators as data: each one's contract, golden and torch call."""

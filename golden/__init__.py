@@ -1,0 +1,1 @@
+"""What is right: dtypes, input data, tolerances and comparison."""

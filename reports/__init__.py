@@ -1,0 +1,1 @@
+"""Run directories and what is made from them. Nothing here imports torch."""

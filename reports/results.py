@@ -1,0 +1,133 @@
+"""The results format: `run.json`, and one line of `results.jsonl` for each case."""
+
+from typing import Any, Literal
+
+from msgspec import Struct, field
+
+FORMAT = 1
+RUN_FILE = "run.json"
+RESULTS_FILE = "results.jsonl"
+
+Verdict = Literal["pass", "fail", "crash", "timeout", "error", "skip", "known"]
+VERDICTS: tuple[Verdict, ...] = ("pass", "fail", "crash", "timeout", "error", "skip", "known")
+
+# What the contract expected: values, a refusal, either of the two, or nothing at all.
+Expected = Literal["values", "refusal", "disputed", "outside"]
+
+VALUE_KINDS = ("values", "never_written", "not_deterministic")
+MEMORY_KINDS = ("out_of_bounds", "input_modified")
+CONTRACT_KINDS = ("status",)
+PROCESS_KINDS = ("crash", "timeout")
+FAILURE_KINDS = VALUE_KINDS + MEMORY_KINDS + CONTRACT_KINDS + PROCESS_KINDS
+ERROR_KINDS = ("case", "golden", "harness")
+SKIP_KINDS = ("too_large", "not_supported", "not_exercised", "out_of_memory", "outside_contract", "missing_package")
+
+
+class ErrorMap(Struct):
+    """Where in a tensor the bad elements lie, with the tensor seen as rows of its last dimension."""
+
+    rows: int
+    columns: int
+    cells: list[str]  # a coarse grid, one string a row: "." is clean, "1" to "9" is the share of bad elements
+
+
+class Finding(Struct, omit_defaults=True):
+    """One reason for a verdict. The first line of `message` is enough to triage."""
+
+    kind: str
+    message: str
+    pattern: str | None = None  # the symptom's name, free of numbers, which reports group by
+    map: ErrorMap | None = None
+
+
+class Metrics(Struct):
+    """Precision over all outputs. The errors cover the elements that are finite on both sides."""
+
+    elements: int = 0
+    mismatches: int = 0
+    max_abs: float = 0.0
+    max_rel: float = 0.0
+    max_ulp: float = 0.0
+    mere: float = 0.0
+    mare: float = 0.0
+    rmse: float = 0.0
+    bias: float = 0.0
+    allowance_used: float | None = None  # worst error over its allowance; None where bits are compared
+
+
+class Digests(Struct, omit_defaults=True):
+    inputs: str | None = None
+    golden: str | None = None
+    outputs: str | None = None
+
+
+class StandardResult(Struct, omit_defaults=True):
+    """The verdict of a named standard, recorded beside the one that decided."""
+
+    name: str
+    passed: bool
+    detail: str = ""
+
+
+class Result(Struct, omit_defaults=True):
+    """One case. `findings` is empty for a pass, and explains every other verdict."""
+
+    id: str
+    file: str
+    op: str
+    verdict: Verdict
+    findings: list[Finding]
+    warnings: list[Finding] = []  # seen but not held against the operator, such as kind "vacuous"
+    dtype: str | None = None
+    shapes: str = ""
+    expected: Expected | None = None
+    status: int | None = None  # what CANN returned: 0 when the call was accepted, None when none was made
+    checks: list[str] = []  # the kinds of finding that were looked for
+    metrics: Metrics | None = None
+    standard: StandardResult | None = None
+    digests: Digests = field(default_factory=Digests)
+    varies: bool = False  # the two launches gave different bits, whether or not that is allowed
+    workspace: int | None = None
+    times: dict[str, float] = {}  # seconds: "total", its parts, and "launch" from phase 2 to the synchronisation
+    card: int | None = None
+    retry: Literal["always", "sometimes", "only_on_card"] | None = None
+    overrides: list[str] = []  # the reasons of the overrides that applied
+    known: str | None = None  # the reason of the known-failure entry that matched
+    cached: bool = False
+    rerun: str | None = None  # a shell command, given for every verdict but pass and skip
+
+
+class RunInfo(Struct):
+    """What was tested, and whatever else explains a result."""
+
+    format: int
+    backend: str  # "aclnn", "torch_npu", "torch", or "none" when only goldens were computed
+    simulated: bool
+    soc: str | None
+    cann: str | None
+    complete: bool
+    opconform: str = ""
+    started: str = ""  # ISO 8601, with the time zone
+    finished: str | None = None
+    host: str = ""
+    product: str | None = None
+    device: str | None = None  # the torch device of the torch back end
+    driver: str | None = None
+    install: str | None = None
+    overflow_mode: str | None = None
+    versions: dict[str, str] = {}  # python, torch, torch_npu, numpy
+    environment: dict[str, str] = {}  # the variables that shape CANN's behaviour
+    seed: int = 0
+    standard: str = "opconform"  # the standard that decided
+    options: dict[str, Any] = {}
+    selection: str = ""  # a digest of the ids that were selected, before sharding
+    shard: tuple[int, int] | None = None  # (I, N), counted from 1
+    planned: int | None = None  # how many results a complete run holds
+    sim_faults: list[str] = []
+    libraries: dict[str, str] = {}  # operator -> the library that supplied it
+    prototypes: dict[str, str] = {}  # operator -> its prototype in the installed headers
+    executors: dict[str, str] = {}  # operator -> the user's module that added or replaced it
+    overrides: list[dict[str, Any]] = []  # as written, each with its "reason"
+    known_failures: list[dict[str, Any]] = []  # the entries that applied to this run, as written
+    load_errors: list[str] = []  # case files that could not be read
+    notes: list[str] = []  # what a reader must know, such as an unknown release or a card left out

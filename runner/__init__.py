@@ -1,0 +1,1 @@
+"""How cases run: the pytest plugin, the command line and the device process."""

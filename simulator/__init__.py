@@ -1,0 +1,1 @@
+"""A CANN install that runs on the CPU."""
