@@ -92,13 +92,12 @@ def prepare_venv(this_python: bool) -> dict[str, Any]:
 
 def pip_install(*arguments: str, wheels: Path | None, silent: bool = False) -> bool:
     source = ["--no-index", f"--find-links={wheels}"] if wheels else []
-    command = [str(PYTHON), "-m", "pip", "install", "--quiet", "--prefer-binary", *source, *arguments]
-    environment = os.environ | {
-        "PIP_DISABLE_PIP_VERSION_CHECK": "1",
-        "PIP_USER": "0",
-        "PYTHONWARNINGS": "ignore:Editable installation",  # about shadowing, which create_venv rules out
-    }
-    return subprocess.run(command, cwd=ROOT, env=environment, capture_output=silent).returncode == 0
+    command = [str(PYTHON), "-m", "pip", "install", "--disable-pip-version-check", "--no-user", "--prefer-binary"]
+    result = subprocess.run([*command, *source, *arguments], cwd=ROOT, capture_output=True, text=True)
+    if result.returncode and not silent:
+        # pip names the cause of a conflict on stdout.
+        print(*result.stdout.splitlines()[-12:], result.stderr, sep="\n", file=sys.stderr)
+    return result.returncode == 0
 
 
 def install_torch(wheels: Path | None) -> None:
