@@ -1,6 +1,6 @@
 """Install this checkout into .venv, beside the torch, torch_npu and NumPy that the running Python already has.
 
-Those three are never imported (with torch_npu and no CANN that fails), replaced or shadowed.
+Those three are never replaced or shadowed. They are found by their metadata: with no CANN, `import torch` may fail.
 """
 
 import argparse
@@ -143,12 +143,19 @@ def install_torch_npu(wheels: Path | None) -> str:
     requirement = torch_npu_requirement(versions["torch"])
     print(f"Installing {requirement}")
     # Some releases pin a +cpu build of torch, which pip would put in place of the one that is there.
-    if pip_install("--no-deps", requirement, "pyyaml", wheels=wheels, silent=True):
-        return ""
-    return (
-        f"No torch_npu could be installed for torch {versions['torch']}, so the tests that need it will skip. "
-        f"To see why, or to try again: .venv/bin/python -m pip install --no-deps '{requirement}' pyyaml"
-    )
+    if not pip_install("--no-deps", requirement, "pyyaml", wheels=wheels, silent=True):
+        return (
+            f"No torch_npu could be installed for torch {versions['torch']}, so the tests that need it will skip. "
+            f"To see why, or to try again: .venv/bin/python -m pip install --no-deps '{requirement}' pyyaml"
+        )
+    # Recent releases refuse a CUDA build of torch. They say so before they look for CANN, which may be absent.
+    if b"Two accelerators" in subprocess.run([PYTHON, "-c", "import torch_npu"], capture_output=True).stderr:
+        subprocess.run([PYTHON, "-m", "pip", "uninstall", "--quiet", "--yes", "torch_npu"], check=True)
+        return (
+            f"torch_npu refuses this build of torch {versions['torch']}, so the tests that need it will skip. "
+            "docs/installing.md says how to get the CPU build."
+        )
+    return ""
 
 
 def main() -> None:
