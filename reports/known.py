@@ -48,7 +48,7 @@ class _Patterns:
         return not self.patterns or bool(self.matching(name))
 
 
-def _operator_key(name: str) -> str:
+def operator_key(name: str) -> str:
     return name.lower().removeprefix("aclnn")
 
 
@@ -69,7 +69,7 @@ class Entry:
             raise ValueError(f'"kind" is missing. Give one or more of {", ".join(FAILURE_KINDS)}.')
         self.reason = reason
         self.cases = _Patterns(self._names("case"))
-        self._ops = _Patterns([_operator_key(name) for name in self._names("op")])
+        self._ops = _Patterns([operator_key(name) for name in self._names("op")])
         self._dtypes = _Patterns([name.lower() for name in self._names("dtype")])
         self._symptoms = _Patterns(self._names("pattern"))
         self._statuses = self._names("status")
@@ -109,7 +109,7 @@ class Entry:
         )
 
     def covers_operator(self, op: str) -> bool:
-        return _operator_key(op) in self._ops
+        return operator_key(op) in self._ops
 
     def selects(self, result: Result) -> bool:
         """Whether the entry is about this case, given that it covers the operator."""

@@ -2,6 +2,7 @@
 
 import codecs
 import difflib
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -13,6 +14,8 @@ _MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
+# Control characters, direction overrides, and the halves of surrogate pairs that stand for bytes of a path.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def read_text(path: Path, max_bytes: int) -> str:
@@ -63,3 +66,8 @@ def some(names: Iterable[str], limit: int = 3) -> str:
     """The first few names, and how many more there are."""
     listed = list(names)
     return ", ".join(listed[:limit]) + (f" and {len(listed) - limit:,} more" if len(listed) > limit else "")
+
+
+def printable(text: str) -> str:
+    """One line that cannot move a terminal's cursor or reorder what follows it."""
+    return _UNPRINTABLE.sub(" ", text)

@@ -6,17 +6,18 @@ from pathlib import Path
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "runs",
-        nargs="+",
-        type=Path,
-        metavar="RUN",
-        help="run directories; the latest is reported, the rest are history",
+        "runs", nargs="+", type=Path, metavar="RUN", help="run directories; the latest is reported, the rest is history"
     )
     parser.add_argument("--out", type=Path, metavar="DIR", help="where to write (default: report/ in the latest run)")
 
 
 def main(args: argparse.Namespace) -> int:
-    from ..report import write_report  # pandas is slow to import, and --help does not need it
+    # These bring in pandas, which is slow to import and which --help does not need.
+    from ..render import show
+    from ..report import Report
 
-    print(write_report(args.runs, args.out))
+    report = Report(args.runs)
+    out = args.out or report.run.directory / "report"
+    report.write(out)
+    show([*report.terminal_lines(), f"Report: {out / 'index.html'}"])
     return 0

@@ -1,0 +1,36 @@
+"""Draft known-failure entries from the failures of a run."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from ..drafts import append_entries, draft_entries, to_toml
+from ..known import FORMAT, KnownFailures, load_known
+from ..runs import RunError, read_info, read_results
+from ..text import plural
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("run", type=Path, metavar="RUN", help="a run directory")
+    parser.add_argument("--out", type=Path, metavar="FILE", help="add the entries to this file (default: print them)")
+    parser.add_argument("--reason", metavar="TEXT", help="why they are accepted (default: the symptom, marked TODO)")
+    parser.add_argument("--op", action="append", default=[], metavar="NAME", help="only this operator; repeatable")
+
+
+def main(args: argparse.Namespace) -> int:
+    if args.reason is not None and not args.reason.strip():
+        raise RunError("--reason is empty. Say why the failures are accepted.")
+    info = read_info(args.run)
+    listed = load_known(args.out).for_run(info) if args.out and args.out.exists() else KnownFailures()
+    entries = draft_entries(info, map(listed.apply, read_results(args.run)), args.op, args.reason)
+    if not info.complete:
+        print(f"{args.run} is unfinished, so it may lack some failures.", file=sys.stderr)
+    if not entries:
+        print(f"{args.run} has no failure that is not known already.", file=sys.stderr)
+    elif args.out:
+        append_entries(args.out, entries)
+        cases = plural(sum(len(entry["case"]) for entry in entries), "case")
+        print(f"Added {cases} to {args.out}." + ("" if args.reason else " Replace each TODO with the real reason."))
+    else:
+        print(f"format = {FORMAT}\n{to_toml(entries)}", end="")
+    return 0

@@ -1,0 +1,168 @@
+"""Runs as pandas DataFrames, one row a case."""
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import pandas as pd
+
+from .results import CONTRACT_KINDS, MEMORY_KINDS, PROCESS_KINDS, RESULTS_FILE, Metrics, Result, RunInfo
+from .runs import RunError, parse_time, read_info, read_results
+from .text import printable
+
+FAILING = ("fail", "crash", "timeout", "known")
+CATEGORIES = {
+    "values": "wrong values",
+    "memory": "memory faults",
+    "process": "crashes and timeouts",
+    "contract": "contract mismatches",
+}
+
+_TEXT = "object"
+_COLUMNS = {
+    **dict.fromkeys(("id", "op", "dtype", "shapes", "verdict", "category", "kinds", "symptom", "message"), _TEXT),
+    "expected": _TEXT,
+    "status": "Int64",
+    **{name: "Int64" if kind is int else "float64" for name, kind in Metrics.__annotations__.items()},
+    "standard": _TEXT,
+    "standard_passed": "boolean",
+    "workspace": "Int64",
+    "seconds": "float64",
+    "launch_seconds": "float64",
+    "card": "Int64",
+    "varies": "bool",
+    "cached": "bool",
+    **dict.fromkeys(("retry", "warnings", "overrides", "known", "file", "rerun"), _TEXT),
+    **dict.fromkeys(("inputs_digest", "golden_digest", "outputs_digest"), _TEXT),
+}
+_NO_METRICS = (None,) * len(Metrics.__struct_fields__)
+
+
+def category_of(kind: str) -> str:
+    if kind in PROCESS_KINDS:
+        return "process"
+    if kind in MEMORY_KINDS:
+        return "memory"
+    return "contract" if kind in CONTRACT_KINDS else "values"
+
+
+def _gravest_category(result: Result) -> str | None:
+    if result.verdict not in FAILING:
+        return None
+    found = {category_of(finding.kind) for finding in result.findings} or {category_of(result.verdict)}
+    return next(category for category in ("process", "memory", "values", "contract") if category in found)
+
+
+def symptom_of(result: Result) -> str | None:
+    if not result.findings:
+        return None if result.verdict == "pass" else result.verdict
+    return result.findings[0].pattern or result.findings[0].kind
+
+
+def _row(result: Result) -> tuple[Any, ...]:
+    findings, standard, digests = result.findings, result.standard, result.digests
+    return (
+        result.id,
+        result.op,
+        result.dtype,
+        result.shapes,
+        result.verdict,
+        _gravest_category(result),
+        ", ".join(dict.fromkeys(finding.kind for finding in findings)) if findings else None,
+        symptom_of(result),
+        findings[0].message.partition("\n")[0] if findings else None,
+        result.expected,
+        result.status,
+        *(msgspec.structs.astuple(result.metrics) if result.metrics else _NO_METRICS),
+        standard.name if standard else None,
+        standard.passed if standard else None,
+        result.workspace,
+        result.times.get("total"),
+        result.times.get("launch"),
+        result.card,
+        result.varies,
+        result.cached,
+        result.retry,
+        ", ".join(dict.fromkeys(warning.kind for warning in result.warnings)) if result.warnings else None,
+        "; ".join(result.overrides) or None,
+        result.known,
+        result.file,
+        result.rerun,
+        digests.inputs,
+        digests.golden,
+        digests.outputs,
+    )
+
+
+def to_frame(results: Iterable[Result]) -> pd.DataFrame:
+    return pd.DataFrame([_row(result) for result in results], columns=list(_COLUMNS), dtype=object).astype(_COLUMNS)
+
+
+@dataclass
+class Run:
+    """A run directory, read whole. Row i of `frame` is `results[i]`."""
+
+    directory: Path
+    info: RunInfo
+    results: list[Result]
+
+    @classmethod
+    def read(cls, directory: Path) -> "Run":
+        info = read_info(directory)
+        # In the order of their ids, so that nothing depends on which worker finished first.
+        results = sorted(read_results(directory), key=lambda result: result.id)
+        for earlier, later in pairwise(results):
+            if earlier.id == later.id:
+                raise RunError(f"{directory / RESULTS_FILE} has two results for case {printable(later.id)}.")
+        return cls(directory, info, results)
+
+    @cached_property
+    def frame(self) -> pd.DataFrame:
+        return to_frame(self.results)
+
+    @property
+    def name(self) -> str:
+        return printable(self.directory.resolve().name)
+
+    @property
+    def complete(self) -> bool:
+        """Also false for a run whose results were cut short after it finished, as by a broken upload."""
+        return self.info.complete and len(self.results) >= (self.info.planned or 0)
+
+
+def in_time_order(directories: Sequence[Path]) -> list[Path]:
+    """Each run once, the oldest first; as given if one of them has no start time."""
+    distinct = list({directory.resolve(): directory for directory in directories}.values())
+    times = {directory: time for directory in distinct if (time := parse_time(read_info(directory).started))}
+    return sorted(times, key=times.__getitem__) if len(times) == len(distinct) else distinct
+
+
+def load_run(directory: str | os.PathLike[str]) -> pd.DataFrame:
+    """One row for each case of a run, in the order of their ids. `attrs["run"]` holds `run.json`."""
+    run = Run.read(Path(directory))
+    run.frame.attrs["run"] = msgspec.to_builtins(run.info) | {"complete": run.complete}
+    return run.frame
+
+
+def load_runs(directories: Iterable[str | os.PathLike[str]]) -> pd.DataFrame:
+    """The rows of several runs, the oldest first, with columns that say which run each row is from."""
+    if isinstance(directories, str | os.PathLike):
+        directories = [directories]
+    frames = []
+    for directory in in_time_order([Path(directory) for directory in directories]):
+        run = Run.read(directory)
+        started = pd.Series(parse_time(run.info.started), index=run.frame.index, dtype=object)
+        facts = {key: getattr(run.info, key) for key in ("cann", "soc", "backend", "simulated")}
+        frames.append(
+            run.frame.assign(
+                run=str(directory), started=pd.to_datetime(started, utc=True), complete=run.complete, **facts
+            )
+        )
+    if not frames:
+        raise RunError("No run directory was given.")
+    return pd.concat(frames, ignore_index=True)

@@ -1,0 +1,40 @@
+"""What can block an upgrade: the values of `--fail-on`."""
+
+from collections.abc import Iterable
+
+from .runs import RunError
+from .text import suggest
+
+GATES = {
+    "newly_failing": "a new failure, crash or timeout",
+    "refused": "a call that was accepted and is now refused",
+    "missing": "a case that passed and now has no verdict or is skipped",
+    "status_changed": "any change of status",
+    "less_accurate": "a case that uses markedly more of its allowance",
+    "changed": "any change of the output bits",
+    "still_failing": "a case that fails in both runs",
+    "new": "a case that had no verdict before",
+}
+DEFAULT_GATES = ("newly_failing", "refused", "missing")
+# Nobody who blocks on the milder change means to let the graver one through.
+_MEANINGS = {
+    **{gate: (gate,) for gate in GATES},
+    "status_changed": ("status_changed", "refused"),
+    "less_accurate": ("less_accurate", "newly_failing"),
+    "changed": ("changed", "less_accurate", "newly_failing"),
+    "still_failing": ("still_failing", "newly_failing"),
+    "default": DEFAULT_GATES,
+    "none": (),
+}
+
+
+def parse_gates(values: Iterable[str]) -> tuple[str, ...]:
+    chosen: set[str] = set()
+    for word in (word.strip() for value in values for word in value.split(",")):
+        name = word.lower().replace("-", "_")
+        if name not in _MEANINGS:
+            raise RunError(
+                f'--fail-on cannot be "{word}".{suggest(word, _MEANINGS)} Choose from {", ".join(_MEANINGS)}.'
+            )
+        chosen.update(_MEANINGS[name])
+    return tuple(gate for gate in GATES if gate in chosen)

@@ -1,0 +1,74 @@
+"""The geometry of the plots. The templates draw it as SVG, so the plots need no script and print well."""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from .tables import Row, dtype_order, records, with_dtype
+
+# The axis of "error over allowance" is logarithmic. What lies beyond its ends, zero included, is drawn at them.
+_LOWEST, _HIGHEST = -3, 2
+_BINS_PER_DECADE = 6
+TICKS = ((0.001, "≤0.1%"), (0.01, "1%"), (0.1, "10%"), (1, "100%"), (10, "10×"), (100, "≥100×"))
+
+
+def axis_position(used: float) -> float:
+    """From 0 to 1."""
+    exponent = math.log10(min(max(used, 10.0**_LOWEST), 10.0**_HIGHEST))
+    return (exponent - _LOWEST) / (_HIGHEST - _LOWEST)
+
+
+def histograms(frame: pd.DataFrame) -> list[Row]:
+    """For each dtype, how its toleranced cases spread over the axis."""
+    bins = (_HIGHEST - _LOWEST) * _BINS_PER_DECADE
+    rows = []
+    for dtype, used in with_dtype(frame[["dtype", "allowance_used"]]).dropna().groupby("dtype")["allowance_used"]:
+        decades = np.log10(used.clip(10.0**_LOWEST, 10.0**_HIGHEST).to_numpy()) - _LOWEST
+        # Bins are closed on the right, as an error that equals its allowance passes.
+        counts = np.bincount((np.ceil(decades * _BINS_PER_DECADE).astype(int) - 1).clip(0, bins - 1), minlength=bins)
+        bars = [
+            {
+                "x": index / bins,
+                "width": 1 / bins,
+                "height": math.log1p(count) / math.log1p(counts.max()),  # so that one case shows beside thousands
+                "cases": int(count),
+                "over": index >= -_LOWEST * _BINS_PER_DECADE,
+            }
+            for index, count in enumerate(counts)
+            if count
+        ]
+        rows.append({"dtype": str(dtype), "cases": len(used), "bars": bars})
+    return sorted(rows, key=lambda row: dtype_order(row["dtype"]))
+
+
+def worst_by_operator(table: pd.DataFrame) -> list[Row]:
+    """The worst case of each dtype of each toleranced operator, the operator nearest its limit first."""
+    rows = [
+        {"op": op, "worst": cells["allowance_used"].max(), "dots": records(cells[["dtype", "allowance_used"]])}
+        for op, cells in table.dropna(subset="allowance_used").groupby("op")
+    ]
+    return sorted(rows, key=lambda row: -row["worst"])
+
+
+def sparkline(values: Sequence[float | None], width: int, height: int) -> str:
+    """An SVG path through the values on the logarithmic axis, broken where one is missing."""
+    steps, pen_is_down = [], False
+    for index, value in enumerate(values):
+        if value is not None:
+            x, y = (index + 0.5) * width / len(values), (1 - axis_position(value)) * height
+            steps.append(f"L{x:.1f} {y:.1f}" if pen_is_down else f"M{x:.1f} {y:.1f}h0")
+        pen_is_down = value is not None
+    return "".join(steps)
+
+
+def map_paths(cells: Sequence[str]) -> list[tuple[float, str]]:
+    """An error map as one SVG path for each share of bad elements, with its opacity."""
+    paths: dict[int, str] = defaultdict(str)
+    for y, line in enumerate(cells):
+        for run in re.finditer(r"([1-9])\1*", line):
+            paths[int(run[1])] += f"M{run.start()} {y}h{len(run[0])}v1h-{len(run[0])}z"
+    return [(round(0.37 + 0.07 * level, 2), path) for level, path in paths.items()]

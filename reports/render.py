@@ -1,0 +1,116 @@
+"""Turning tables into pages, Markdown and terminal text, in which users' text stays text."""
+
+import base64
+import hashlib
+import html
+import math
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from datetime import datetime
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import msgspec
+from markupsafe import Markup
+
+from . import plots
+from .runs import RunError
+from .text import plural, printable, some
+
+_TEMPLATES = Path(__file__).parent / "templates"
+# What starts Markdown, a formula, a mention or an automatic link. An underscore inside a word starts nothing.
+_MARKDOWN = re.compile(r"[\\`*\[\]|~#$@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|^[-+=](?=[-+= ])|(?<=\d)[.)](?= )")
+
+
+def markdown_text(value: object) -> str:
+    text = printable(str(value)).strip()
+    clipped = text if len(text) <= 400 else text[:400] + "…"
+    return html.escape(_MARKDOWN.sub(r"\\\g<0>", clipped), quote=False)
+
+
+def number(value: float | None) -> str:
+    return "-" if value is None or math.isnan(value) else f"{value:.3g}"
+
+
+def share(used: float | None) -> str:
+    """An error as a share of its allowance."""
+    if used is None or math.isnan(used):
+        return "-"
+    return f"{used * 100:.3g}%" if used < 9.99 else f"{used:.3g}×"
+
+
+def _when(text: str | None) -> str:
+    try:
+        return f"{datetime.fromisoformat((text or '').replace('Z', '+00:00')):%Y-%m-%d %H:%M %Z}".strip()
+    except ValueError:
+        return text or "not recorded"
+
+
+def _script_data(value: Any) -> Markup:
+    """JSON that cannot end the script element that holds it."""
+    return Markup(msgspec.json.encode(value).replace(b"<", b"\\u003c").decode())
+
+
+@cache
+def _environment(is_page: bool) -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(_TEMPLATES),
+        autoescape=is_page,
+        finalize=None if is_page else markdown_text,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters.update(
+        count="{:,}".format,
+        number=number,
+        share=share,
+        plural=plural,
+        some=some,
+        when=_when,
+        words=lambda name: name.replace("_", " "),
+        first_line=lambda text: (text or "").partition("\n")[0],
+        script_data=_script_data,
+    )
+    script = (_TEMPLATES / "cases.js").read_text(encoding="utf-8")
+    environment.globals.update(
+        plots=plots,
+        script=Markup(script),
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )
+    return environment
+
+
+def render(template: str, target: Path, **context: Any) -> None:
+    text = _environment(template.endswith(".html")).get_template(template).render(context)
+    target.write_text(text, encoding="utf-8", errors="replace")
+
+
+@contextmanager
+def writing_to(directory: Path) -> Iterator[None]:
+    try:
+        directory.mkdir(parents=True, exist_ok=True)
+        yield
+    except OSError as error:
+        raise RunError(f"Cannot write to {error.filename or directory}: {error.strerror}. Try another --out.") from None
+
+
+def text_table(rows: Sequence[Sequence[str]], text_columns: int) -> list[str]:
+    """Aligned lines: the first `text_columns` to the left, and the rest, which are numbers, to the right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    aligns = "<" * text_columns + ">" * (len(widths) - text_columns)
+    return [
+        "  ".join(f"{cell:{align}{width}}" for cell, align, width in zip(row, aligns, widths, strict=True)).rstrip()
+        for row in rows
+    ]
+
+
+def show(lines: Sequence[str]) -> None:
+    """Print, whatever the terminal's encoding."""
+    encoding = sys.stdout.encoding or "utf-8"
+    print("\n".join(map(printable, lines)).encode(encoding, "backslashreplace").decode(encoding))
