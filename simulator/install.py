@@ -10,7 +10,7 @@ import shutil
 import sys
 from pathlib import Path
 
-from . import build, prototypes, split_names
+from . import build, link_stubs, prototypes, split_names
 from .errors import unknown
 from .hardware import BLOCK, Chip
 from .prototypes import Entry
@@ -27,10 +27,13 @@ def ensure(chip: Chip, version: str) -> Path:
     for name in set(hidden) - {entry.name for entry in entries}:
         raise unknown("operator", name, (entry.name for entry in entries), "It is named in OPCONFORM_SIM_HIDE.")
     entries = [entry for entry in entries if entry.name not in hidden]
+    wheel = link_stubs.wheel_libraries()
     settings = {
         "SOC": chip.name,
         "CANN": version,
         "DRIVER": _DRIVER,
+        "AI_CORES": chip.ai_cores,
+        "VECTOR_CORES": chip.vector_cores,
         "PADDING": chip.padding,
         "ONLY_SATURATES": int(chip.only_saturates),
         "PYTHON": sys.executable,
@@ -39,7 +42,7 @@ def ensure(chip: Chip, version: str) -> Path:
 
     def fill(root: Path, final: Path) -> None:
         arch = root / f"{platform.machine()}-linux"
-        _write_libraries(root / "lib64", entries)
+        _write_libraries(root / "lib64", entries, wheel)
         _write(root / "lib64/simulator.settings", "".join(f"{name}={value}\0" for name, value in settings.items()))
         _write_headers(arch / "include", entries)
         _write_descriptions(root, arch, chip, version)
@@ -50,8 +53,9 @@ def ensure(chip: Chip, version: str) -> Path:
         (root / "include").symlink_to(f"{arch.name}/include")
         (root / "opp/include/aclnnop").symlink_to(f"../../{arch.name}/include/aclnnop")
 
-    builders = [build.PACKAGE / f"{name}.py" for name in ("build", "install", "prototypes")]
-    key = (chip, settings, entries, build.contents([*builders, *build.NATIVE.rglob("*.[ch]")]))
+    builders = [build.PACKAGE / f"{name}.py" for name in ("build", "install", "link_stubs", "prototypes")]
+    wheel_key = [(str(path), path.stat().st_size, path.stat().st_mtime) for path in wheel]
+    key = (chip, settings, entries, wheel_key, build.contents([*builders, *build.NATIVE.rglob("*.[ch]")]))
     return build.cached(f"cann-{version}-{chip.name}", key, fill)
 
 
@@ -82,12 +86,13 @@ def _write(path: Path, text: str) -> None:
     path.write_bytes(os.fsencode(text))
 
 
-def _write_libraries(folder: Path, entries: list[Entry]) -> None:
+def _write_libraries(folder: Path, entries: list[Entry], wheel: list[Path]) -> None:
     def operators(repository: str, needs: list[Path]) -> Path:
         source = prototypes.source_text(entry for entry in entries if entry.library == repository)
         return build.library(f"libopapi_{repository}.so", source, needs, ["-O0"])
 
-    runtime = build.library("libacl_rt.so", build.native_source("state", "device", "memory", "helper", "stream"))
+    parts = ("state", "device", "memory", "helper", "stream", "torch_support")
+    runtime = build.library("libacl_rt.so", build.native_source(*parts))
     # Callers find operator delete[] through this library, as they do in CANN.
     base = build.library(
         "libnnopbase.so", build.native_source("descriptors", "executor"), [runtime], ["-l:libstdc++.so.6"]
@@ -98,6 +103,11 @@ def _write_libraries(folder: Path, entries: list[Entry]) -> None:
     for path in (runtime, base, math, operators("nn", [math, base, runtime])):
         shutil.copy(path, folder)
     (folder / "libascendcl.so").symlink_to(runtime.name)
+    if wheel:
+        first, *others = link_stubs.LIBRARIES
+        shutil.copy(build.library(first, link_stubs.source_text(wheel, [runtime, base]), [runtime], ["-O0"]), folder)
+        for name in others:
+            (folder / name).symlink_to(first)
 
 
 def _write_headers(folder: Path, entries: list[Entry]) -> None:

@@ -62,7 +62,7 @@ static __thread char pending[4096], handed_out[4096];
 int sim_fail(int status, const char *format, ...) {
     size_t used = strlen(pending);
     if (used > sizeof pending / 2) used = 0; /* nobody is reading: keep the newest */
-    const char *code = status / 1000 == 161 ? "EZ1001" : status / 1000 == 207 ? "EL0004"
+    const char *code = status / 1000 == 161 ? "EZ1001" : status == 207001 ? "EL0004"
                        : status < 200000    ? "EE1001" : "EZ9999";
     used += sprintf(pending + used, "%s: ", code);
     va_list arguments;
