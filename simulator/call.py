@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Callable, Collection, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -43,13 +44,16 @@ class Call:
         self.saturate = False
         self.workspace: Address | None = None
         self._outputs = 0
+        self._invalid = False
 
     # Validation
 
     def require(self, holds: object, rule: str, status: int = INVALID_ARGUMENT) -> None:
         """Refuse the call unless the rule holds. A fault can waive a rule by its words."""
-        if not holds and not any(fault.effect.waives(rule) for fault in self.faults):
-            raise Failure(status, rule)
+        if not holds:
+            if not any(fault.effect.waives and re.search(fault.effect.waives, rule) for fault in self.faults):
+                raise Failure(status, rule)
+            self._invalid = True
 
     def require_dtype(self, tensor: Tensor, supported: Collection[DType]) -> None:
         if tensor.dtype not in supported:
@@ -101,15 +105,15 @@ class Call:
         if not out.size:
             return
         work = Work(self.chip, out, fill, self._outputs - 1)
-        effects = [fault.effect for fault in self.faults if fault.effect.watches(self, work)]
+        effects = [fault.effect for fault in self.faults if fault.effect.split or fault.effect.result]
         if effects:
             tiles = work.tiles()
             for effect in effects:
-                tiles = effect.split(self, work, tiles)
+                tiles = effect.split(self, work, tiles) if effect.split else tiles
             for tile in tiles:
                 values = work.compute(tile.start, tile.stop)
                 for effect in effects:
-                    values = effect.result(self, work, tile, values)
+                    values = effect.result(self, work, tile, values) if effect.result else values
                 work.store(tile.start, values)
         else:
             work.run()
@@ -178,7 +182,12 @@ class Call:
             if workspace is None:
                 raise Failure(VECTOR_CORE_EXCEPTION, "vector core exception: the workspace is not in device memory")
             workspace.bytes(0, self.workspace_size)[:] = 0x3C  # a kernel may use all that it asked for
-        if self.kernel:
-            self.kernel()
+        try:
+            if self.kernel:
+                self.kernel()
+        except (IndexError, ValueError) as error:
+            if not self._invalid:
+                raise
+            raise Failure(VECTOR_CORE_EXCEPTION, "vector core exception: the arguments make no sense") from error
         for fault in self.faults:
             fault.effect.after(self)

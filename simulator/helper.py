@@ -51,7 +51,7 @@ class Device:
         self.fault_cards = split_names(os.environ.get("OPCONFORM_SIM_FAULT_CARDS", ""))
         self.cache_limit = 0 if "DISABLE_L2_CACHE" in os.environ else int(os.environ.get("ACLNN_CACHE_LIMIT", "10000"))
         self.cache: dict[object, Call] = {}
-        self._last_planned: tuple[object, Call] | None = None  # saves planning again for the launch that follows
+        self._last_planned: tuple[object, object, Call] | None = None  # ready for the launch that follows
 
     def answer(self, line: bytes) -> Reply:
         head, _, text = line.partition(b"\t")
@@ -76,19 +76,21 @@ class Device:
 
     def _find(self, card: int, text: bytes) -> tuple[object, Call]:
         """The plan of a call. One that was launched before comes from the cache, with no validation."""
+        key: object = (card, text)
+        if self._last_planned and self._last_planned[0] == key:
+            return self._last_planned[1:]
         faults = self.faults if not self.fault_cards or str(card) in self.fault_cards else []
-        key: object = text
-        for fault in faults:
-            key = fault.cache_key(text) or key
-        key = (card, key)
+        module, name, *data = json.loads(text)
+        call = Call(registry.load(module, name), data, self.chip, self.release, faults)
+        for fault in call.faults:
+            if fault.effect.cache_key:
+                key = (card, name, fault.effect.cache_key(dict(zip(call.args, data, strict=True))))
         if key in self.cache:
-            return key, self.cache[key]
-        if not self._last_planned or self._last_planned[0] != (card, text):
-            module, name, *data = json.loads(text)
-            call = Call(registry.load(module, name), data, self.chip, self.release, faults)
+            call = self.cache[key]
+        else:
             call.plan()
-            self._last_planned = (card, text), call
-        return key, self._last_planned[1]
+        self._last_planned = (card, text), key, call
+        return key, call
 
     def _launched(self, key: object, call: Call) -> Reply:
         shapes: list[int] = []
