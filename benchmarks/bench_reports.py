@@ -69,6 +69,7 @@ def synthetic_result(number: int, upgraded: bool, failing: float) -> Result:
         worst = "".join(f"\n  out[{row}, {columns}]: got {rng.random()}, expected {rng.random()}" for row in range(5))
         where = ErrorMap(rows, columns, ["." * 60 + "3999"] * 16)
         result.findings = [Finding(kind, f"out: {rows * 7:,} of {rows * columns:,} elements{worst}", pattern, where)]
+        result.digests.outputs = f"{rng.getrandbits(128):032x}"
         result.verdict, result.rerun = "fail", f"opconform run cases/{op}.json --case '{case}' --seed 0"
     return result
 

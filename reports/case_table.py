@@ -2,7 +2,6 @@
 
 from typing import Any, Literal, NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from .results import Result
@@ -23,9 +22,9 @@ def case_table(frame: pd.DataFrame, columns: list[Column], details: list[list[De
     for column in columns:
         cells = frame[column.key]
         if column.style in ("number", "share"):
-            # Four digits are enough to show and to sort by. JSON has no infinity.
-            values = cells.astype("float64").clip(upper=1e308).to_numpy()
-            data: dict[str, Any] = {"values": [None if np.isnan(cell) else float(f"{cell:.4g}") for cell in values]}
+            # Four digits are enough to show and to sort by. JSON has no infinity, and NaN becomes null.
+            values = cells.astype("float64").clip(upper=1e308).tolist()
+            data: dict[str, Any] = {"values": [float(f"{cell:.4g}") if cell else 0 for cell in values]}
         else:
             codes, texts = pd.factorize(cells.mask(cells.isna(), ""), sort=True)
             data = {"values": codes.tolist(), "texts": texts.tolist()}

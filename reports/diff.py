@@ -5,15 +5,15 @@ from collections.abc import Sequence
 import pandas as pd
 
 from . import tables
-from .classify import CLASSES, Change, Classifier, inputs_differ
-from .frames import FAILING, Run
+from .classify import CAUSES, CLASSES, Change, Classifier, inputs_differ
+from .frames import FAILING, Run, to_frame
 from .gates import DEFAULT_GATES
 from .known import KnownFailures
 from .results import Result
 from .runs import RunError
 from .text import plural
 
-_CARRIED = ["id", "verdict", "status", "allowance_used", "symptom", "message", "workspace", "launch_seconds", "cached"]
+_CARRIED = ["id", "verdict", "status", "allowance_used", "workspace", "launch_seconds", "cached"]
 _JUDGED = ("pass", *FAILING)
 LARGE_FACTOR = 2.0
 _LARGE_WORKSPACE_STEP = 1 << 20
@@ -61,7 +61,7 @@ class Diff:
             }
         )
         for prefix, run in (("old_", self.old), ("new_", self.new)):
-            frame = frame.join(run.frame[_CARRIED].set_index("id").add_prefix(prefix), on="id")
+            frame = frame.join(to_frame(run.results, _CARRIED).set_index("id").add_prefix(prefix), on="id")
         rank = frame["class"].map(CLASSES.index)
         return frame.assign(rank=rank).sort_values(["blocks", "rank"], ascending=[False, True], kind="stable")
 
@@ -83,6 +83,11 @@ class Diff:
                 found.append(f"The {what} differs ({was} and {now}), so a change need not come from CANN.")
         if differing := int(self.cases["inputs_differ"].sum()):
             found.append(f"The inputs differ in {plural(differing, 'case')}, whose outputs cannot be compared.")
+        excused = self.cases["class"].eq("newly_failing") & self.cases["cause"].ne("")
+        for cause, count in self.cases.loc[excused, "cause"].value_counts().items():
+            found.append(
+                f"Newly failing but not blamed on the upgrade: {plural(count, 'case')}, as {CAUSES[str(cause)]}."
+            )
         if waived := int((self.cases["blocks_by_default"] & ~self.cases["blocks"]).sum()):
             found.append(f"--fail-on lets through {plural(waived, 'case')} that would block by default.")
         for side, info in (("Old", old), ("New", new)):
@@ -124,8 +129,7 @@ class Diff:
         return found + [f'"{reason}": {plural(count, "case")} passed.' for reason, count in counts.items()]
 
     def untested(self) -> list[tables.Row]:
-        frame = self.new.frame
-        return tables.reason_groups(frame[~frame["verdict"].isin(_JUDGED)])
+        return tables.reason_groups(to_frame([result for result in self.new.results if result.verdict not in _JUDGED]))
 
     def workspace_changes(self) -> list[tables.Row]:
         cases = self.cases[(self.cases["old_status"].fillna(0) == 0) & (self.cases["new_status"].fillna(0) == 0)]

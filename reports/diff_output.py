@@ -81,7 +81,7 @@ class DiffOutput:
             gate=cases["blocks"].map({True: "blocks", False: ""}),
             inputs=cases["inputs_differ"].map({True: "differ", False: ""}),
         )
-        details = [_details(*diff.pairs[row], cause) for row, cause in zip(cases.index, cases["cause"], strict=True)]
+        details = [_details(diff.pairs[row], cause) for row, cause in zip(cases.index, cases["cause"], strict=True)]
         by_operator = cases.groupby(["op", "class"]).size().unstack(fill_value=0).reindex(columns=CLASSES, fill_value=0)
         by_operator["blocks"] = cases.groupby("op")["blocks"].sum()
         return {
@@ -125,7 +125,8 @@ class DiffOutput:
         return lines + [f"Known failure that can go: {text}" for text in self.removable]
 
 
-def _details(old: Result | None, new: Result | None, cause: str) -> list[Detail]:
+def _details(pair: tuple[Result | None, Result | None], cause: str) -> list[Detail]:
+    old, new = pair
     found: list[Detail] = [("not blamed on the upgrade", CAUSES[cause])] if cause else []
     found += details_of(new, "new run: ") if new else []
     found += details_of(old, "old run: ") if old and not (new and old.findings == new.findings) else []

@@ -32,7 +32,7 @@ def draft_entries(info: RunInfo, results: Iterable[Result], ops: list[str], reas
     scope = {"product": info.product} if info.product in PRODUCTS else {}
     with contextlib.suppress(ValueError):  # an install that does not tell its version
         VersionRange(info.cann or "")
-        scope["cann"] = info.cann
+        scope["cann"] = info.cann or ""
     entries = []
     for (op, kinds, status, pattern), failures in sorted(groups.items(), key=lambda group: str(group[0])):
         failures.sort(key=lambda result: result.id)

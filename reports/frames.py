@@ -1,7 +1,10 @@
 """Runs as pandas DataFrames, one row a case."""
 
+import gc
 import os
-from collections.abc import Iterable, Sequence
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -23,6 +26,7 @@ CATEGORIES = {
     "contract": "contract mismatches",
 }
 
+_BLOCK = 10_000
 _TEXT = "object"
 _COLUMNS = {
     **dict.fromkeys(("id", "op", "dtype", "shapes", "verdict", "category", "kinds", "symptom", "message"), _TEXT),
@@ -99,8 +103,37 @@ def _row(result: Result) -> tuple[Any, ...]:
     )
 
 
-def to_frame(results: Iterable[Result]) -> pd.DataFrame:
-    return pd.DataFrame([_row(result) for result in results], columns=list(_COLUMNS), dtype=object).astype(_COLUMNS)
+def to_frame(results: Sequence[Result], columns: Iterable[str] = _COLUMNS) -> pd.DataFrame:
+    types = {name: _COLUMNS[name] for name in columns}
+    blocks = [
+        pd.DataFrame(map(_row, results[start : start + _BLOCK]), columns=list(_COLUMNS), dtype=object)[list(types)]
+        for start in range(0, len(results) or 1, _BLOCK)
+    ]
+    return pd.concat(blocks, ignore_index=True).astype(types)
+
+
+@contextmanager
+def without_garbage_collection() -> Iterator[None]:
+    """Results hold no cycles, and searching millions of them for some takes a third of a large report's time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def _compact(results: Iterable[Result]) -> Iterator[Result]:
+    """With one copy of what most results repeat."""
+    checks: dict[tuple[str, ...], list[str]] = {}
+    for result in results:
+        result.op, result.file = sys.intern(result.op), sys.intern(result.file)
+        result.checks = checks.setdefault(tuple(result.checks), result.checks)
+        for finding in result.findings:
+            if finding.map:
+                finding.map.cells = list(map(sys.intern, finding.map.cells))
+        yield result
 
 
 @dataclass
@@ -115,7 +148,7 @@ class Run:
     def read(cls, directory: Path) -> "Run":
         info = read_info(directory)
         # In the order of their ids, so that nothing depends on which worker finished first.
-        results = sorted(read_results(directory), key=lambda result: result.id)
+        results = sorted(_compact(read_results(directory)), key=lambda result: result.id)
         for earlier, later in pairwise(results):
             if earlier.id == later.id:
                 raise RunError(f"{directory / RESULTS_FILE} has two results for case {printable(later.id)}.")

@@ -1,6 +1,7 @@
 """Turning tables into pages, Markdown and terminal text, in which users' text stays text."""
 
 import base64
+import codecs
 import hashlib
 import html
 import math
@@ -23,13 +24,14 @@ from .text import plural, printable, some
 
 _TEMPLATES = Path(__file__).parent / "templates"
 # What starts Markdown, a formula, a mention or an automatic link. An underscore inside a word starts nothing.
-_MARKDOWN = re.compile(r"[\\`*\[\]|~#$@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|^[-+=](?=[-+= ])|(?<=\d)[.)](?= )")
+_MARKDOWN = re.compile(r"[\\`*\[\]|~#$@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
+_LIST_MARKER = re.compile(r"^(\d*)([-+.)])(?=[- ]|$)")
 
 
 def markdown_text(value: object) -> str:
     text = printable(str(value)).strip()
     clipped = text if len(text) <= 400 else text[:400] + "…"
-    return html.escape(_MARKDOWN.sub(r"\\\g<0>", clipped), quote=False)
+    return html.escape(_LIST_MARKER.sub(r"\1\\\2", _MARKDOWN.sub(r"\\\g<0>", clipped)), quote=False)
 
 
 def number(value: float | None) -> str:
@@ -50,9 +52,11 @@ def _when(text: str | None) -> str:
         return text or "not recorded"
 
 
-def _script_data(value: Any) -> Markup:
-    """JSON that cannot end the script element that holds it."""
-    return Markup(msgspec.json.encode(value).replace(b"<", b"\\u003c").decode())
+def _script_data(value: Any) -> Iterator[Markup]:
+    """JSON that cannot end the script element that holds it, in pieces, since it can be large."""
+    data = msgspec.json.encode(value)
+    pieces = (data[start : start + (1 << 20)] for start in range(0, len(data), 1 << 20))
+    return (Markup(piece.replace("<", "\\u003c")) for piece in codecs.iterdecode(pieces, "utf-8"))
 
 
 @cache
@@ -87,8 +91,8 @@ def _environment(is_page: bool) -> jinja2.Environment:
 
 
 def render(template: str, target: Path, **context: Any) -> None:
-    text = _environment(template.endswith(".html")).get_template(template).render(context)
-    target.write_text(text, encoding="utf-8", errors="replace")
+    with target.open("w", encoding="utf-8", errors="replace") as file:
+        file.writelines(_environment(template.endswith(".html")).get_template(template).generate(context))
 
 
 @contextmanager

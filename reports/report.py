@@ -60,7 +60,7 @@ class Report:
 
         frame = self.run.frame
         self.precision = self.history.points[-1].table
-        self.counts = {verdict: int(self.precision[verdict].sum()) for verdict in VERDICTS}
+        self.counts: dict[str, int] = {verdict: int(self.precision[verdict].sum()) for verdict in VERDICTS}
         self.failed = sum(self.counts[verdict] for verdict in FAILED)
         by_category = frame.loc[frame["verdict"].isin(FAILED), "category"].value_counts()
         self.categories = {category: int(by_category.get(category, 0)) for category in CATEGORIES}
@@ -125,11 +125,11 @@ class Report:
         frame = frame.sort_values("rank", kind="stable")
         results = (self.run.results[position] for position in frame.index)
         details = [details_of(result) + ([("rerun", result.rerun)] if result.rerun else []) for result in results]
+        grid = {op: {cell["dtype"]: cell for cell in cells} for op, cells in groupby(self.cells, itemgetter("op"))}
+        troubled = {group["op"] for group in self.groups if group["state"] != "known"}
         return {
             "cases": case_table(frame, _PAGE_COLUMNS, details),
-            "grid": {
-                op: {cell["dtype"]: cell for cell in cells} for op, cells in groupby(self.cells, itemgetter("op"))
-            },
+            "grid": {op: grid[op] for op in sorted(grid, key=lambda op: op not in troubled)},
             "dtypes": tables.listed(self.precision["dtype"]),
             "histograms": plots.histograms(frame),
             "worst": plots.worst_by_operator(self.precision),
@@ -192,7 +192,7 @@ class Report:
 def _fold_exact(table: pd.DataFrame) -> pd.DataFrame:
     """With one row for all the dtypes of an operator that have neither a failure nor any error."""
     exact = (table["pass"] + table["skip"] == table["cases"]) & (table[list(tables.ERRORS)].fillna(0) == 0).all(axis=1)
-    how = {"dtype": "size", **dict.fromkeys(VERDICTS, "sum"), **dict.fromkeys(tables.ERRORS, "max")}
+    how: dict[str, str] = {"dtype": "size", **dict.fromkeys(VERDICTS, "sum"), **dict.fromkeys(tables.ERRORS, "max")}
     folded = table[exact].groupby("op").agg(how).reset_index()
     folded["dtype"] = [f"({count} more)" for count in folded["dtype"]]
     return pd.concat([table[~exact], folded]).sort_values("op", kind="stable")

@@ -1,6 +1,6 @@
 """The tables of a report, computed from a run's frame."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import pandas as pd
@@ -12,13 +12,21 @@ from .results import VERDICTS
 NO_DTYPE = "none"
 ERRORS = ("max_abs", "max_rel", "max_ulp", "mere", "mare", "allowance_used")
 _DTYPE_FAMILIES = ("float16", "bfloat16", "float32", "float64", "int", "uint", "bool", "complex", "float8", "hifloat")
+_BLOCK = 5_000
 
 Row = dict[Any, Any]
 
 
+def plain_rows(frame: pd.DataFrame) -> Iterator[tuple[Any, ...]]:
+    """Rows of Python's own values, with None for whatever is missing."""
+    for start in range(0, len(frame), _BLOCK):
+        block: Any = frame.iloc[start : start + _BLOCK]
+        yield from zip(*(block[name].to_numpy(dtype=object, na_value=None).tolist() for name in block), strict=True)
+
+
 def records(frame: pd.DataFrame) -> list[Row]:
-    """Rows as dicts of plain values, with None for whatever is missing."""
-    return frame.astype(object).mask(frame.isna(), None).to_dict("records")
+    names = list(frame.columns)
+    return [dict(zip(names, row, strict=True)) for row in plain_rows(frame)]
 
 
 def dtype_order(dtype: str) -> tuple[int, bool, int, str]:

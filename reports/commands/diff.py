@@ -24,18 +24,20 @@ def main(args: argparse.Namespace) -> int:
     # These bring in pandas, which is slow to import and which --help does not need.
     from ..diff import Diff
     from ..diff_output import DiffOutput, withdraw
-    from ..frames import Run
+    from ..frames import Run, without_garbage_collection
     from ..render import show
 
     gates = parse_gates(args.fail_on or DEFAULT_GATES)
     try:
-        output = DiffOutput(Diff(Run.read(args.old), Run.read(args.new), gates))
+        with without_garbage_collection():
+            output = DiffOutput(Diff(Run.read(args.old), Run.read(args.new), gates))
     except RunError:
         if args.out:
             withdraw(args.out)
         raise
     show(output.terminal_lines())
     if args.out:
-        output.write(args.out)
+        with without_garbage_collection():
+            output.write(args.out)
         show([f"Page: {args.out / 'index.html'}"])
     return 1 if output.diff.blocking else 0

@@ -13,11 +13,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> int:
     # These bring in pandas, which is slow to import and which --help does not need.
+    from ..frames import without_garbage_collection
     from ..render import show
     from ..report import Report
 
-    report = Report(args.runs)
-    out = args.out or report.run.directory / "report"
-    report.write(out)
+    with without_garbage_collection():
+        report = Report(args.runs)
+        out = args.out or report.run.directory / "report"
+        report.write(out)
     show([*report.terminal_lines(), f"Report: {out / 'index.html'}"])
     return 0

@@ -121,7 +121,7 @@ function errorMap({ rows, columns: width, cells }) {
 
 // `wanted` maps a column's key to its text, and "search" to words.
 function setFilters(wanted) {
-  search.value = wanted.search ?? "";
+  search.value = (wanted.search ?? "").replace(/\s/g, " ");
   for (const [column, select] of selects) {
     select.value = column.key in wanted ? String(column.texts.indexOf(wanted[column.key])) : "";
   }
@@ -138,7 +138,7 @@ for (const column of columns.filter((column) => column.filter && column.texts.so
   document.getElementById("clear").before(select);
 }
 for (const column of visible) {
-  const head = element("th", column.style, element("button", "", column.title));
+  const head = element("th", column.texts ? "" : "number", element("button", "", column.title));
   head.addEventListener("click", () => {
     state.descending = state.sort === column ? !state.descending : !column.texts;
     state.sort = column;
