@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import random
 from collections.abc import Callable
 from typing import Any
@@ -158,7 +159,7 @@ def stale_block(eligible: Callable[[Tile], object]) -> Effect:
 
     def stored(call: Call, work: Work) -> None:
         tiles, draw = work.tiles(), chance(call, work)
-        pairs = [(earlier, tile) for earlier, tile in zip(tiles, tiles[1:], strict=False) if eligible(tile)]
+        pairs = [(earlier, tile) for earlier, tile in itertools.pairwise(tiles) if eligible(tile)]
         if pairs:
             earlier, tile = draw.choice(pairs)
             first = draw.randrange(0, min(earlier.size, tile.size), work.block)

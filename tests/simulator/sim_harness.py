@@ -1,12 +1,14 @@
 """A small ctypes caller of the simulator's libraries, independent of the project's own binding."""
 
-import contextlib
 import ctypes as c
-import json
+import faulthandler
+import functools
+import inspect
 import os
-import shutil
-import subprocess
-import sys
+import pickle
+import signal
+import traceback
+import warnings
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -81,7 +83,9 @@ class Cann:
     def __init__(self, root):
         self.root = Path(root)
         self.rt = c.CDLL(str(self.root / "lib64/libascendcl.so"))
-        self.lib = c.CDLL(str(self.root / "lib64/libopapi_nn.so"))  # which leads to the others
+        # By path and in order, so that LD_LIBRARY_PATH cannot bring in a real CANN. The last leads to them all.
+        for name in ("nnopbase", "opapi_math", "opapi_nn"):
+            self.lib = c.CDLL(str(self.root / f"lib64/lib{name}.so"))
         for kind in ("Tensor", "Scalar", "IntArray", "FloatArray", "BoolArray", "TensorList", "ScalarList"):
             getattr(self.lib, f"aclCreate{kind}").restype = P
         self.rt.aclGetRecentErrMsg.restype = self.rt.aclrtGetSocName.restype = c.c_char_p
@@ -126,7 +130,7 @@ class Cann:
         value = np.array(scalar.value, scalar.dtype)
         return P(self.lib.aclCreateScalar(value.tobytes(), CODES[value.dtype] if scalar.code is None else scalar.code))
 
-    def _convert(self, argument, placed):
+    def convert(self, argument, placed):
         """The C value of an argument, and the kind of handle that it is."""
         if isinstance(argument, T):
             if id(argument) not in placed:
@@ -138,7 +142,7 @@ class Cann:
         if not isinstance(argument, list):
             return argument, None
         if argument and isinstance(argument[0], T | S):
-            members = [self._convert(member, placed) for member in argument]
+            members = [self.convert(member, placed) for member in argument]
             kind, items = members[0][1] + "List", (P * len(members))(*(handle for handle, _ in members))
         elif argument and isinstance(argument[0], bool | float):
             kind, item = ("BoolArray", c.c_bool) if isinstance(argument[0], bool) else ("FloatArray", c.c_float)
@@ -165,7 +169,7 @@ class Cann:
     def call(self, op, *arguments, launch=True, timeout=-1):
         """Both phases, with every handle and allocation released afterwards."""
         placed = {}
-        converted = [self._convert(argument, placed) for argument in arguments]
+        converted = [self.convert(argument, placed) for argument in arguments]
         status, size, executor = self.plan(op, *(value for value, _ in converted))
         outcome = Outcome(status, workspace=size)
         if not status and not launch:
@@ -194,13 +198,55 @@ class Cann:
         return outcome
 
 
-def run_python(code, env=None, **options):
-    """Run `code` in a fresh process in which `cann` is the install that `env` names, not yet started."""
-    start = (
-        f"import sys; sys.path.insert(0, {str(Path(__file__).parent)!r}); from harness import *\n"
-        "cann = Cann(os.environ['ASCEND_HOME_PATH'])\n"
-    )
-    variables = os.environ | simulator.environment() | (env or {})
-    return subprocess.run(
-        [sys.executable, "-c", start + code], env=variables, capture_output=True, text=True, **options
-    )
+class Killed(Exception):
+    """The child ended with the signal in `args[0]`."""
+
+
+def in_child(function, soc="A2", cann="9.1", faults=(), env=None, start=True, package=simulator):
+    """`function(Cann)` in a forked child, since a process can load only one install. Returns what it returns."""
+    variables = package.environment(soc, cann, faults) | (env or {})
+    reading, writing = os.pipe()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", DeprecationWarning)  # about other tests' threads, which the child never needs
+        child = os.fork()
+    if not child:
+        try:
+            faulthandler.disable()
+            signal.signal(signal.SIGALRM, signal.SIG_DFL)
+            signal.alarm(120)
+            for name in [name for name in os.environ if name.startswith(("OPCONFORM_SIM_", "ASCEND_"))]:
+                del os.environ[name]
+            os.environ.update(variables)
+            library = Cann(variables["ASCEND_HOME_PATH"])
+            answer = None, function(library.start() if start else library)
+            library.stop()
+        except BaseException:
+            answer = traceback.format_exc(), None
+        finally:
+            with os.fdopen(writing, "wb") as pipe:
+                pickle.dump(answer, pipe)
+            os._exit(0)
+    os.close(writing)
+    with os.fdopen(reading, "rb") as pipe:
+        data = pipe.read()
+    status = os.waitpid(child, 0)[1]
+    if os.WIFSIGNALED(status):
+        raise Killed(os.WTERMSIG(status))
+    error, result = pickle.loads(data)
+    assert error is None, error
+    return result
+
+
+def simulated(**options):
+    """Runs a test in a child, with a `Cann` as its first argument."""
+
+    def decorate(test):
+        @functools.wraps(test)
+        def wrapper(**fixtures):
+            in_child(lambda cann: test(cann, **fixtures), **options)
+
+        signature = inspect.signature(test)
+        wrapper.__signature__ = signature.replace(parameters=list(signature.parameters.values())[1:])
+        return wrapper
+
+    return decorate
