@@ -15,7 +15,7 @@ from .dtypes import Array, DType
 from .errors import INNER_NULL, INVALID_ARGUMENT, NO_KERNEL, NULL_ARGUMENT, VECTOR_CORE_EXCEPTION, Failure
 from .hardware import Chip
 from .registry import Kernel, Operator
-from .tiling import Box, Fill, Work
+from .tiling import Fill, Work
 
 if TYPE_CHECKING:
     from .faults import Fault
@@ -121,21 +121,27 @@ class Call:
         for fault in self.faults:
             fault.effect.stored(self, work)
 
-    def map(self, function: Callable[..., Any], out: Tensor, *inputs: Tensor, dtype: DType | None = None) -> None:
-        """Write `function` of the inputs, broadcast to the output's shape, element by element.
+    def map(
+        self, function: Callable[..., Any], out: Tensor, *inputs: Tensor, dtype: DType | None = None, widen: bool = True
+    ) -> None:
+        """Write `function` of the inputs, broadcast to the output's shape. It must work element by element.
 
-        The inputs are converted to `dtype` (by default the output's), and 16-bit floats then widened to float32.
+        The inputs are converted to `dtype` (by default the output's). With `widen`, 16-bit floats go on to float32.
         """
         common = dtype or out.dtype
-        wide = dtypes.working(common)
-        loaded = [self.load(tensor) for tensor in inputs]
+        wide = dtypes.working(common) if widen else common
+        loaded = [dtypes.decode(self.load(tensor), tensor.dtype) for tensor in inputs]
         arrays = [array if array.shape == out.shape else np.broadcast_to(array, out.shape) for array in loaded]
 
-        def fill(box: Box, part: Array) -> None:
-            operands = (dtypes.cast(self.cast(array[box], common), wide) for array in arrays)
-            part[...] = self.cast(function(*operands), out.dtype)
+        def compute(*operands: Array) -> Array:
+            return self.cast(function(*(dtypes.cast(self.cast(each, common), wide) for each in operands)), out.dtype)
 
-        self.tiled(out, fill)
+        if len(inputs) == 1 and inputs[0].dtype in dtypes.HALVES and out.size > 2**17:
+            # Converting these types is slow, and they have few values: compute each once.
+            table = compute(np.arange(2**16, dtype=np.uint16).view(arrays[0].dtype))
+            self.tiled(out, lambda box, part: np.copyto(part, table.take(dtypes.bits(arrays[0][box]), mode="wrap")))
+        else:
+            self.tiled(out, lambda box, part: np.copyto(part, compute(*(array[box] for array in arrays))))
 
     def store(self, out: Tensor, values: Any) -> None:
         """Write an output that was computed as a whole. The values have its size, or broadcast to its shape."""

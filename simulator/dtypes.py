@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 Array = np.ndarray[Any, Any]
@@ -13,12 +13,19 @@ Array = np.ndarray[Any, Any]
 class DType:
     """One aclDataType. `kind` is b(ool), i(nteger), f(loat), c(omplex), or x for those that promote with nothing."""
 
-    def __init__(self, name: str, code: int, kind: str, storage: Any = None, bits: int = 0) -> None:
-        self.name, self.code, self.kind = name, code, kind
-        self.numpy = np.dtype(storage or name)
-        self.size = self.numpy.itemsize
-        self.bits = bits or 8 * self.size
+    def __init__(self, name: str, code: int, kind: str, storage: str = "", bits: int = 0) -> None:
+        self.name, self.code, self.kind, self._storage = name, code, kind, storage or name
+        self.bits = bits or 8 * self.numpy.itemsize
+        self.size = -(-self.bits // 8)  # of an element as kernels see it
         BY_CODE[code] = self
+
+    @cached_property
+    def numpy(self) -> np.dtype[Any]:
+        if hasattr(np, self._storage):
+            return np.dtype(self._storage)
+        import ml_dtypes  # only when needed, since some releases take a second to load
+
+        return np.dtype(getattr(ml_dtypes, self._storage))
 
     def __repr__(self) -> str:
         return self.name
@@ -26,7 +33,7 @@ class DType:
 
 BY_CODE: dict[int, DType] = {}
 
-UNDEFINED = DType("undefined", -1, "x", np.uint8)
+UNDEFINED = DType("undefined", -1, "x", "uint8")
 FLOAT32 = DType("float32", 0, "f")
 FLOAT16 = DType("float16", 1, "f")
 INT8 = DType("int8", 2, "i")
@@ -38,18 +45,18 @@ UINT32 = DType("uint32", 8, "x")
 INT64 = DType("int64", 9, "i")
 UINT64 = DType("uint64", 10, "x")
 FLOAT64 = DType("float64", 11, "f")
-BOOL = DType("bool", 12, "b")
+BOOL = DType("bool", 12, "b", "bool_")
 COMPLEX64 = DType("complex64", 16, "c")
 COMPLEX128 = DType("complex128", 17, "c")
-BFLOAT16 = DType("bfloat16", 27, "f", ml_dtypes.bfloat16)
-HIFLOAT8 = DType("hifloat8", 34, "x", np.uint8)
-FLOAT8_E5M2 = DType("float8_e5m2", 35, "x", ml_dtypes.float8_e5m2)
-FLOAT8_E4M3FN = DType("float8_e4m3fn", 36, "x", ml_dtypes.float8_e4m3fn)
-FLOAT8_E8M0 = DType("float8_e8m0", 37, "x", ml_dtypes.float8_e8m0fnu)
-FLOAT6_E3M2 = DType("float6_e3m2", 38, "x", ml_dtypes.float6_e3m2fn)
-FLOAT6_E2M3 = DType("float6_e2m3", 39, "x", ml_dtypes.float6_e2m3fn)
-FLOAT4_E2M1 = DType("float4_e2m1", 40, "x", ml_dtypes.float4_e2m1fn, bits=4)
-FLOAT4_E1M2 = DType("float4_e1m2", 41, "x", np.uint8, bits=4)
+BFLOAT16 = DType("bfloat16", 27, "f", bits=16)
+HIFLOAT8 = DType("hifloat8", 34, "x", "uint8")
+FLOAT8_E5M2 = DType("float8_e5m2", 35, "x", "float8_e5m2", bits=8)
+FLOAT8_E4M3FN = DType("float8_e4m3fn", 36, "x", "float8_e4m3fn", bits=8)
+FLOAT8_E8M0 = DType("float8_e8m0", 37, "x", "float8_e8m0fnu", bits=8)
+FLOAT6_E3M2 = DType("float6_e3m2", 38, "x", "float6_e3m2fn", bits=8)
+FLOAT6_E2M3 = DType("float6_e2m3", 39, "x", "float6_e2m3fn", bits=8)
+FLOAT4_E2M1 = DType("float4_e2m1", 40, "x", "float4_e2m1fn", bits=4)
+FLOAT4_E1M2 = DType("float4_e1m2", 41, "x", "uint8", bits=4)
 
 HALVES = frozenset({FLOAT16, BFLOAT16})
 FLOATS = HALVES | {FLOAT32, FLOAT64}
@@ -61,6 +68,8 @@ FP8 = frozenset({HIFLOAT8, FLOAT8_E5M2, FLOAT8_E4M3FN, FLOAT8_E8M0})
 FP4 = frozenset({FLOAT4_E2M1, FLOAT4_E1M2})
 
 _KIND_ORDER = "bifc"
+#: Where saturation stops, for the types that vector cores compute in.
+_LARGEST = {FLOAT16: 65504.0, BFLOAT16: (2 - 2**-7) * 2.0**127, FLOAT32: (2 - 2**-23) * 2.0**127}
 
 
 def promote(a: DType, b: DType) -> DType | None:
@@ -138,10 +147,10 @@ def cast(values: Any, dtype: DType, saturate: bool = False) -> Array:
         if dtype.size <= 2 and dtype.kind in "fx" and dtype is not UINT16:
             values = values.astype(np.float32, copy=False)
         values = _encode(values, dtype) if dtype in _TABLES else values.astype(dtype.numpy)
-    if saturate and dtype in (FLOAT16, BFLOAT16, FLOAT32):
+    if saturate and dtype in _LARGEST:
         finite = np.isfinite(values)
         if not finite.all():
-            limit = float(ml_dtypes.finfo(dtype.numpy).max)
+            limit = _LARGEST[dtype]
             values = np.asarray(np.nan_to_num(values.astype(np.float32), posinf=limit, neginf=-limit), dtype.numpy)
     return values
 

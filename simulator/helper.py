@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import ctypes
 import json
 import mmap
 import os
@@ -104,7 +106,17 @@ class Device:
         return Reply(shapes=tuple(shapes))
 
 
+def _keep_temporaries() -> None:
+    """Stop glibc from giving each kernel temporary back to the system, and faulting the next one in again."""
+    trim_threshold, mmap_threshold = -1, -3
+    with contextlib.suppress(AttributeError):
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(trim_threshold, 64 << 20)
+        mallopt(mmap_threshold, 16 << 20)
+
+
 def serve(socket: int, memory_file: int, soc: str, cann: str) -> None:
+    _keep_temporaries()
     np.seterr(all="ignore")
     try:
         device = Device(np.frombuffer(mmap.mmap(memory_file, 0), np.uint8), soc, cann)

@@ -103,7 +103,7 @@ class Facts:
 
     @property
     def pads(self) -> list[int]:
-        return self.call.args.get("pad", self.call.args.get("padding"))
+        return self["pad" if "pad" in self.call.args else "padding"]
 
     @property
     def scalar(self) -> Scalar:

@@ -18,7 +18,9 @@ def inplace_fill_scalar(call: Call, self: Tensor, value: Scalar) -> Kernel:
     call.require_dtype(self, supported)
     call.promote(self.dtype, value.dtype)
     call.require_rank(self)
-    if not self.size:
-        return None
-    filler = bits(value.to(self.dtype))
-    return lambda: call.tiled(self, lambda _box, part: np.copyto(bits(part), filler))
+
+    def kernel() -> None:
+        filler = bits(value.to(self.dtype))
+        call.tiled(self, lambda _box, part: np.copyto(bits(part), filler))
+
+    return kernel if self.size else None

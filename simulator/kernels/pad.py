@@ -76,17 +76,18 @@ def constant_pad_nd(call: Call, self: Tensor, pad: list[int], value: Scalar, out
     if self.dtype in FP4 and any(pad):
         even = not any(count % 2 for count in (self.shape[-1], *pairs[-1]))
         call.require(even, "tiling failed: the last axis of 4-bit floats, and its pads, must be even", INNER_NULL)
-    filler = bits(value.to(self.dtype))
 
     def kernel() -> None:
-        source = bits(call.load(self))
+        source, filler = bits(call.load(self)), bits(value.to(self.dtype))
 
         def fill(box: Box, part: Array) -> None:
             axes = [_interior(box[axis], pairs[axis][0], length) for axis, length in enumerate(self.shape)]
-            target, interior = bits(part), source[(*(columns for _, columns in axes), ...)]
+            inside: Box = (*(slices[0] for slices in axes), ...)
+            taken: Box = (*(slices[1] for slices in axes), ...)
+            target, interior = bits(part), source[taken]
             if interior.size < target.size:
                 target[...] = filler
-            target[(*(inside for inside, _ in axes), ...)] = interior
+            target[inside] = interior
 
         call.tiled(out, fill)
 

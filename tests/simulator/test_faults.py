@@ -62,7 +62,9 @@ def healthy(soc):
 def groups():
     """Faults that share a process, to save starting one for each. No two of a group touch the same operator."""
     found = []
-    for fault in (CATALOGUE[name] for name in WITNESSES if name not in CRASHES):
+    faults = [CATALOGUE[name] for name in WITNESSES if name not in CRASHES]
+    # Those that need bfloat16 stay together, since loading it can be slow.
+    for fault in sorted(faults, key=lambda fault: "bfloat16" not in fault.description):
         for group in found:
             if all(
                 other.soc == fault.soc and not set(other.ops) & set(fault.ops) and not other.legal

@@ -107,6 +107,22 @@ def test_random_calls_agree_with_numpy(faults):
     in_child(trials, "950", faults=faults)
 
 
+@simulated()
+def test_every_16_bit_float(cann):
+    """These take shortcuts: a minimum on the bits, and a table of sums."""
+    rng = np.random.default_rng(0)
+    for dtype in (np.dtype("f2"), BF16):
+        x, y = (rng.permutation(3 * 2**16).astype("u2").view(dtype) for _ in range(2))
+        run(cann, "ClampMaxTensor", T(x), T(y), smaller := T(x))
+        run(cann, "ForeachAddScalarList", [T(x)], [S(0.3, "f4")], [total := T(x)])
+        with np.errstate(all="ignore"):
+            np.testing.assert_array_equal(smaller.values.astype("f4"), np.minimum(x.astype("f4"), y.astype("f4")))
+            expected = (x.astype("f4") + np.float32(0.3)).astype(dtype)
+            np.testing.assert_array_equal(total.values.astype("f4"), expected.astype("f4"))
+        run(cann, "ClampMaxTensor", T(np.array(-2, dtype)), T(np.array(-3, dtype)), out := zeros(dtype=dtype))
+        assert out.values == -3
+
+
 @simulated(soc="950")
 def test_narrow_floats(cann):
     for code, expected in [(34, 0x0C), (35, 0x3E), (36, 0x3C)]:
