@@ -98,9 +98,11 @@ def _write_libraries(folder: Path, entries: list[Entry], wheel: list[Path]) -> N
         "libnnopbase.so", build.native_source("descriptors", "executor"), [runtime], ["-l:libstdc++.so.6"]
     )
     math = operators("math", [base, runtime])
+    nn = operators("nn", [math, base, runtime])
+    everything = build.library("libopapi.so", "", [math, nn, base, runtime])  # torch_npu 2.7 opens only this one
     folder.mkdir()
     # Copies, not links: whoever asks where a loaded library lives must get this install.
-    for path in (runtime, base, math, operators("nn", [math, base, runtime])):
+    for path in (runtime, base, math, nn, everything):
         shutil.copy(path, folder)
     (folder / "libascendcl.so").symlink_to(runtime.name)
     if wheel:

@@ -103,7 +103,7 @@ FAULTS = [
     Fault("foreach-infinity-to-nan", "F30", FOREACH,
           "Rounding to bfloat16 finds NaN by a subtraction, which also catches infinity.",
           lambda f: f.dtype is BFLOAT16,
-          m.results(lambda values: np.where(np.isinf(values), np.nan, values)), "only_special_values"),
+          m.results(lambda values: np.where(np.isinf(values), values - values, values)), "only_special_values"),
     Fault("fill-negative-zero", "F31", FILL,
           "A float16 value equal to zero takes a shortcut that clears the memory.",
           lambda f: f.dtype is FLOAT16,
