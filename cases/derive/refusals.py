@@ -1,0 +1,127 @@
+"""Calls that the contract refuses or disputes, found by spoiling a good call in one way at a time."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec.structs import replace
+
+from ...executors.contract.call import Call, Scalar, Tensor
+from ...executors.contract.expectation import broken_rules
+from ...executors.contract.operator import Operator
+from ...golden.dtypes import BOOL, COMPLEX64, FLOAT16, FLOAT32, FLOAT64, INT8, INT32, TENSOR_DTYPES, UINT32
+from .recipe import Derived, base_recipe, build, derive, first_valid, fixed
+
+Args = dict[str, Any]
+_OTHER_DTYPES = (FLOAT32, FLOAT16, FLOAT64, INT32, INT8, BOOL, COMPLEX64, UINT32)
+
+
+def every_dtype(op: Operator) -> Iterator[Derived]:
+    """Values where the target takes the dtype, and a refusal where it does not."""
+    base = base_recipe(op)
+    for dtype in TENSOR_DTYPES:
+        others = [{"dtype": dtype.name, "shape": shape, "form": form} for shape in ("block", "2") for form in op.forms]
+        recipe = {**base, "dtype": dtype.name}
+        valid = first_valid(op, [recipe, *others]) if dtype in op.all_dtypes else None
+        recipe, call = valid or (recipe, build(op, recipe))
+        if call is not None:
+            yield derive("dtype", "smoke", op, recipe, call, "per-contract")
+
+
+def violations(op: Operator) -> Iterator[Derived]:
+    good = build(op, base_recipe(op))
+    assert good is not None
+    good = _with_lists_of_three(op, good)
+    for label, changes in _spoilings(op, good):
+        call = op.call({**good.args, **changes})
+        if broken_rules(op, call):
+            yield fixed(f"refusal/{label}", "smoke", [(op, call)], "per-contract")
+
+
+def _with_lists_of_three(op: Operator, call: Call) -> Call:
+    longer = op.call(
+        {n: (v * 3)[:3] if n in op.names("tensors", "scalars") else v for n, v in _inputs(op, call).items()}
+    )
+    return call if broken_rules(op, longer) else longer
+
+
+def _inputs(op: Operator, call: Call) -> Args:
+    return {name: call.args[name] for name in op.inputs}
+
+
+def _spoilings(op: Operator, call: Call) -> Iterator[tuple[str, Args]]:
+    # Outputs that follow the spoilt input, so that only one rule is broken.
+    following: Args = {name: {} for name in op.pure_outputs}
+    for name, parameter in op.parameters.items():
+        value = call.args[name]
+        if value is None:
+            continue
+        if parameter.is_pointer:
+            yield f"{name}-null", {name: None}
+        for label, changed in _spoilt(value):
+            yield f"{name}-{label}", {name: changed}
+            if name in op.inputs and op.pure_outputs:
+                follows = op.call({**call.args, name: changed, **following})
+                if any(follows.args[output] != call.args[output] for output in op.pure_outputs):
+                    yield f"{name}-{label}/outputs-follow", {name: changed, **following}
+    for rank in sorted({op.ranks[0] - 1, op.ranks[1] + 1, 9} - {-1}):
+        for label, first in (("", 2), ("-empty", 0)):
+            reranked = {name: _reranked(call.args[name], rank, first) for name in op.input_tensors}
+            yield f"rank{rank}{label}", {**reranked, **following}
+
+
+def _reranked(value: Any, rank: int, first: int) -> Any:
+    if not isinstance(value, Tensor):
+        return value and [_reranked(member, rank, first) for member in value]
+    if rank <= value.rank:
+        return replace(value, shape=value.shape[value.rank - rank :])
+    return replace(value, shape=(first, *(1,) * (rank - value.rank - 1), *value.shape))
+
+
+def _spoilt(value: Any) -> Iterator[tuple[str, Any]]:
+    if isinstance(value, Tensor):
+        yield from _spoilt_tensor(value)
+    elif isinstance(value, Scalar):
+        yield from ((dtype.name, Scalar(dtype, dtype.round(1))) for dtype in _OTHER_DTYPES if dtype is not value.dtype)
+    elif isinstance(value, list):
+        yield from _spoilt_list(value)
+    elif isinstance(value, int) and not isinstance(value, bool):
+        yield from ((str(number), number) for number in (-100, 100))
+
+
+def _spoilt_tensor(tensor: Tensor) -> Iterator[tuple[str, Tensor]]:
+    shape = tensor.shape
+    for dtype in _OTHER_DTYPES:
+        if dtype is not tensor.dtype:
+            yield dtype.name, replace(tensor, dtype=dtype)
+    for dim, extent in enumerate(shape):
+        for label, other in (("longer", extent + 1), ("shorter", extent - 1), ("1", 1), ("0", 0)):
+            if 0 <= other != extent:
+                yield f"dim{dim}-{label}", replace(tensor, shape=(*shape[:dim], other, *shape[dim + 1 :]))
+    yield "extra-dim", replace(tensor, shape=(1, *shape))
+    yield "extra-batch", replace(tensor, shape=(2, *shape))
+    yield "rank9", replace(tensor, shape=(1,) * (9 - len(shape)) + shape)
+    if len(shape) > 1:
+        yield "flattened", replace(tensor, shape=(tensor.size,))
+        yield "reversed", replace(tensor, shape=shape[::-1])
+    yield "other-format", replace(tensor, format="NCL" if len(shape) == 3 else "NCHW")
+
+
+def _spoilt_list(members: list[Any]) -> Iterator[tuple[str, list[Any]]]:
+    if not members:
+        return
+    yield "one-fewer", members[:-1]
+    yield "one-more", [*members, members[-1]]
+    if isinstance(members[0], Tensor | Scalar):
+        if isinstance(members[0], Scalar):
+            yield "none", []
+        for label, changed in _spoilt(members[-1]):
+            yield f"last-{label}", [*members[:-1], changed]
+        for label, changed in _spoilt(members[0]):
+            yield f"all-{label}", [changed] * len(members)
+    elif not isinstance(members[0], bool):
+        yield "none", []
+        yield "twice", members * 2
+        yield "many", members + [0] * 18
+        for index in dict.fromkeys((0, len(members) - 1)):
+            for number in (-100, 100):
+                yield f"entry{index}-is{number}", [*members[:index], number, *members[index + 1 :]]

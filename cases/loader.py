@@ -1,0 +1,59 @@
+"""From a file of either format to the cases that a run wants."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from .atk import is_atk, load_atk
+from .document import CaseFileError, parse, read_file, shown
+from .model import Case
+from .native import load_native
+from .selection import Selection
+
+_ANY_KEY = re.compile(r'"\s*:')
+_SIGNS_OF_CASES = re.compile(r'["“”\'](format["”\']\s*[:：]\s*\d|(cases|args|derive|range_values|aclnn_name)["”\'])')
+
+
+def load_cases(path: Path, selection: Selection, named: bool = True) -> list[Case] | None:
+    """A file that was only found in a folder, and not `named`, gives None if it is some other JSON.
+
+    Raises CaseFileError, whose message names the file.
+    """
+    try:
+        cases = _load(path, selection, named)
+    except ValueError as error:
+        raise CaseFileError(f"{path}: {error}") from None
+    if cases is None:
+        return None
+    cases = [case for case in cases if selection.wants_tier(case.tier) and selection.wants_op(case.op)]
+    if selection.smallest is not None:
+        kept = {case.name for case in sorted(cases, key=lambda case: case.input_bytes)[: selection.smallest]}
+        cases = [case for case in cases if case.name in kept]
+    return cases
+
+
+def _load(path: Path, selection: Selection, named: bool) -> list[Case] | None:
+    text = read_file(path)
+    if not named and _ANY_KEY.search(text) and not _SIGNS_OF_CASES.search(text):
+        return None
+    document = parse(text)
+    if is_atk(document):
+        return load_atk(path, document, selection)
+    if _is_native(document) or (named and isinstance(document, dict)):
+        return load_native(document, selection)
+    if named:
+        raise CaseFileError(f'this is no case file of ours or of ATK. Ours begin {{"format": 1, not {shown(document)}')
+    return None
+
+
+def _is_native(document: Any) -> bool:
+    """Generous, so that a misspelt key is reported rather than passed over. A run's own files are not case files."""
+    if not isinstance(document, dict) or document.keys() & {"counts", "backend"}:
+        return False
+    signs = (
+        isinstance(document.get("format"), int | float),
+        "op" in document,
+        "cases" in document,
+        "derive" in document,
+    )
+    return sum(signs) >= 2

@@ -1,0 +1,36 @@
+"""A case: one or more calls, made in one process, and what is expected of each."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from ..executors.contract.call import Call
+from ..executors.contract.operator import Operator
+from ..executors.contract.overrides import Override
+from ..golden.targets import Target
+
+# A status, any refusal, or whatever the contract says of the target. None asks for values.
+Status = int | Literal["refused", "per-contract"] | None
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    op: Operator
+    call: Call
+    status: Status = None
+    answers: Mapping[str, Any] = field(default_factory=dict)  # an output's name -> its values, worked out by hand
+
+
+@dataclass(frozen=True, slots=True)
+class Case:
+    name: str  # unique in its file; it also seeds the data
+    op: str
+    tier: str | None  # None is in every tier
+    # The ids never depend on the target, but sizes follow its chip.
+    steps: Callable[[Target], Sequence[Step]]
+    input_bytes: int = 0
+    overrides: tuple[Override, ...] = ()
+
+
+def input_bytes(op: Operator, call: Call) -> int:
+    return sum(tensor.nbytes for tensor in call.members(*op.input_tensors))

@@ -1,0 +1,21 @@
+"""Which of a file's cases a run wants."""
+
+from dataclasses import dataclass
+
+from ..reports.known import operator_key
+
+TIERS = ("smoke", "ci", "nightly")
+
+
+@dataclass(frozen=True)
+class Selection:
+    tier: str = "ci"
+    ops: frozenset[str] = frozenset()  # as `operator_key` gives them; empty for all
+    smallest: int | None = None
+    seed: int = 0
+
+    def wants_tier(self, tier: str | None) -> bool:
+        return tier is None or TIERS.index(tier) <= TIERS.index(self.tier)
+
+    def wants_op(self, name: str) -> bool:
+        return not self.ops or operator_key(name) in self.ops

@@ -1,0 +1,102 @@
+"""The arguments of one call, described without their data."""
+
+import math
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from msgspec import Struct
+
+from ...golden.data import ORDINARY_DATA, Data
+from ...golden.dtypes import DType, Number
+from ...golden.layout import Layout, Shape, layout_named
+
+# A tensor of a call: the name of its parameter, and its position if that is a list.
+Slot = tuple[str, int | None]
+
+
+class Tensor(Struct, frozen=True):
+    dtype: DType
+    shape: Shape
+    data: Data = ORDINARY_DATA
+    layout: str | Layout = "contiguous"
+    format: str = "ND"
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def placement(self) -> Layout:
+        return layout_named(self.layout, self.shape) if isinstance(self.layout, str) else self.layout
+
+    @property
+    def is_contiguous(self) -> bool:
+        return self.layout == "contiguous" or self.placement.is_row_major(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        """Of the whole storage."""
+        return self.dtype.nbytes(self.size if self.layout == "contiguous" else self.placement.size)
+
+    def __str__(self) -> str:
+        layout = self.layout if isinstance(self.layout, str) else f"strides {list(self.layout.strides)}"
+        details = [word for word in (layout, self.format) if word not in ("contiguous", "ND")]
+        return " ".join([f"{self.dtype}{list(self.shape)}", *details])
+
+
+class Scalar(Struct, frozen=True):
+    dtype: DType
+    value: Number  # exactly as the dtype holds it
+
+    def __str__(self) -> str:
+        return f"{self.dtype}({self.value})"
+
+
+class Call:
+    """Each argument is an attribute, named as in the prototype: a `Tensor`, a `Scalar`, a list, a value or None."""
+
+    def __init__(self, args: dict[str, Any], lead: Tensor | None) -> None:
+        self.__dict__.update(args)
+        self.args = args
+        self._lead = lead
+
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(f"the call has no argument {name}")
+
+    @property
+    def lead(self) -> Tensor:
+        """The first tensor, whose dtype and rank the contract speaks of."""
+        if self._lead is None:
+            raise ValueError("the call has no first tensor")
+        return self._lead
+
+    def members(self, *names: str) -> list[Any]:
+        """The tensors or scalars that these arguments hold, singly or in lists."""
+        return [member for _, member in self.slots(names)]
+
+    def slots(self, names: Iterable[str]) -> Iterator[tuple[Slot, Any]]:
+        for name in names:
+            value = self.args.get(name)
+            if isinstance(value, list):
+                yield from (((name, index), member) for index, member in enumerate(value) if member is not None)
+            elif value is not None:
+                yield (name, None), value
+
+    def __str__(self) -> str:
+        return ", ".join(f"{name}={_describe(value)}" for name, value in self.args.items())
+
+
+def slot_text(slot: Slot) -> str:
+    return slot[0] if slot[1] is None else f"{slot[0]}[{slot[1]}]"
+
+
+def _describe(value: Any) -> str:
+    if not isinstance(value, list):
+        return "null" if value is None else str(value)
+    limit = 3 if value and isinstance(value[0], Tensor | Scalar) else 16
+    shown = [*map(_describe, value[:limit]), *([f"... {len(value)} in all"] if len(value) > limit else [])]
+    return f"[{', '.join(shown)}]"

@@ -1,0 +1,106 @@
+"""Ready-made `forms`: the ways in which an operator's derived cases vary its other arguments."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from ...golden.layout import Shape
+from .operator import Form
+
+# The pads of one dimension, given its length.
+PAD_PAIRS: dict[str, Callable[[int], tuple[int, int]]] = {
+    "both": lambda n: (1, 2),
+    "zero": lambda n: (0, 0),
+    "before": lambda n: (3, 0),
+    "after": lambda n: (0, 5),
+    "blocks": lambda n: (32, 64),
+    "almost-width": lambda n: (n - 1, n - 1),
+    "width": lambda n: (n, 0),
+    "over-width": lambda n: (1, n + 1),
+    "huge-before": lambda n: (70_001, 1),
+    "huge-after": lambda n: (2, 7_300),
+    "crop": lambda n: (-1, -1),
+    "crop-before": lambda n: (-(n // 2), 3),
+    "crop-after": lambda n: (2, -1),
+    "crop-to-one": lambda n: (-(n // 2), n // 2 + 1 - n),
+    "crop-to-none": lambda n: (-(n // 2), n // 2 - n),
+    "crop-all-before": lambda n: (-n, 2),
+    "crop-all-after": lambda n: (3, -n),
+    "crop-too-much": lambda n: (-n - 1, 4),
+}
+_ON_EVERY_DIMENSION = ("both", "over-width", "crop", "crop-before")
+
+
+def padding_forms(name: str, dims: int | None) -> dict[str, Form]:
+    """Pads of the last `dims` dimensions, the last one first; None for as many as the pads need."""
+
+    def padded(pairs: Sequence[str], shape: Shape) -> dict[str, Any] | None:
+        count = len(pairs) if dims is None else dims
+        if count > len(shape):
+            return None
+        labels = [*pairs, *["zero"] * count][:count]
+        return {name: [pad for label, n in zip(labels, shape[::-1], strict=False) for pad in PAD_PAIRS[label](n)]}
+
+    def all_padded(cycle: Sequence[str], shape: Shape) -> dict[str, Any] | None:
+        return padded([cycle[dim % len(cycle)] for dim in range(len(shape) if dims is None else dims)], shape)
+
+    forms: dict[str, Form] = {label: partial(padded, [label]) for label in PAD_PAIRS}
+    for dim in range(1, dims or 8):
+        labels = _ON_EVERY_DIMENSION + (("before", "after", "crop-all-before", "crop-too-much") if dim < 3 else ())
+        forms |= {f"{label}.dim{-dim - 1}": partial(padded, ["zero"] * dim + [label]) for label in labels}
+    if dims != 1:
+        cycles = {"all": ["both", "before", "after"], "all-zero": ["zero"], "all-crop": ["crop"]}
+        cycles |= {"all-mixed": ["crop-after", "both", "crop"], "crop-then-pad": ["crop", "both"]}
+        forms |= {label: partial(all_padded, cycle) for label, cycle in cycles.items()}
+    if dims is None:
+        forms["none"] = partial(padded, [])
+    return forms
+
+
+def broadcast_forms(*names: str) -> dict[str, Form]:
+    """Each operand in turn is the small one, in each way that broadcasts; then each is the only large one."""
+    reductions: dict[str, Callable[[Shape], Shape]] = {
+        "rank0": lambda shape: (),
+        "one": lambda shape: (1,) * max(len(shape), 1),
+        "row": lambda shape: shape[-1:],
+        "column": lambda shape: (*shape[:-1], 1),
+        "odd-dims": lambda shape: tuple(1 if dim % 2 else extent for dim, extent in enumerate(shape)),
+        "even-dims": lambda shape: tuple(extent if dim % 2 else 1 for dim, extent in enumerate(shape)),
+    }
+
+    def reduced(changes: dict[str, str], shape: Shape) -> dict[str, Any] | None:
+        shapes = {name: reductions[label](shape) for name, label in changes.items()}
+        return shapes if any(small != shape for small in shapes.values()) else None
+
+    forms: dict[str, Form] = {"same": lambda shape: {}}
+    for name in names:
+        forms |= {f"{name}-{label}": partial(reduced, {name: label}) for label in reductions}
+        if len(names) > 2:
+            forms[f"{name}-alone"] = partial(reduced, {other: "one" for other in names if other != name})
+    forms["outer"] = partial(reduced, {names[0]: "column", names[-1]: "row"})
+    forms["interleaved"] = partial(reduced, {names[0]: "even-dims", names[-1]: "odd-dims"})
+    return forms
+
+
+def list_forms(*names: str, limits: Sequence[int] = (12, 16, 24, 32, 48, 50, 256)) -> dict[str, Form]:
+    """Lists around each length at which kernels or torch_npu split them, with empty and unequal members."""
+
+    def listed(members: Callable[[Shape], list[Shape]], shape: Shape) -> dict[str, Any]:
+        return dict.fromkeys(names, members(shape))
+
+    def long(length: int, shape: Shape) -> list[Shape]:
+        members: list[Shape] = [(1 + index * 7 % 41,) for index in range(length)]
+        members[-1 if length % 2 else length // 2] = shape
+        return members
+
+    members: dict[str, Callable[[Shape], list[Shape]]] = {
+        "single": lambda shape: [shape],
+        "pair": lambda shape: [shape, shape],
+        "unequal": lambda shape: [(3,), shape, (), (2, 33), (1,)],
+        "empty-first": lambda shape: [(0,), shape, (5,)],
+        "empty-middle": lambda shape: [shape, (2, 0), (0, 3), (9,)],
+        "empty-last": lambda shape: [(7,), shape, (0,)],
+    }
+    for length in sorted({limit + step for limit in limits for step in (0, 1)} | {limit - 1 for limit in limits[-2:]}):
+        members[f"{length}-members"] = partial(long, length)
+    return {label: partial(listed, make) for label, make in members.items()}

@@ -1,0 +1,240 @@
+"""The statement of an operator. Cases, expectations, goldens and the docs' tables all derive from it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from functools import cache, cached_property
+from typing import Any, Literal
+
+import numpy as np
+
+from ...golden.conversion import promote
+from ...golden.data import Data
+from ...golden.dtypes import BOOL, COMPLEX128, FLOAT64, INT64, WIDE_UNSIGNED, DType, Number
+from ...golden.layout import Shape
+from ...golden.targets import PRODUCTS, Release, Scope
+from .call import Call, Tensor
+from .prototype import Parameter, Prototype, parse_prototype
+
+NULL_POINTER = 161001
+INVALID_PARAMETER = 161002
+TILING_ERROR = 561002
+
+# Given the shape under test, the arguments that vary: a shape for a tensor, shapes for a list, else the value.
+Form = Callable[[Shape], dict[str, Any] | None]
+
+
+@dataclass(frozen=True)
+class Support(Scope):
+    """Dtypes of the first tensor."""
+
+    dtypes: Sequence[DType]
+    disputed: bool = False
+
+
+@dataclass(frozen=True)
+class Rule(Scope):
+    """Something a call must not do. Named like a standard rule, it changes that one, and `broken` may be left out.
+
+    A call that breaks it must be "refused": with `status`, or with any status where that is None. If it is "disputed",
+    the call may be refused or give the right values. If "unsettled", there are no right values: it may be refused or
+    accepted, and is not launched. If "outside" the contract, what happens is recorded and never fails.
+    """
+
+    name: str
+    broken: Callable[[Call], Any] | None = None
+    outcome: Literal["refused", "disputed", "unsettled", "outside"] = "refused"
+    status: int | None = INVALID_PARAMETER
+
+
+@dataclass(frozen=True)
+class Alternative(Scope):
+    """Another result that is as right, element by element. Each field replaces the operator's."""
+
+    golden: Callable[..., Any] | None = None
+    compute: Callable[[Call], DType | None] | None = None
+    converts: Mapping[str, Callable[[Call], DType]] | None = None
+
+
+def promoted(call: Call, *names: str) -> DType | None:
+    """The common dtype of the first tensor and these arguments."""
+    common: DType | None = call.lead.dtype
+    for member in call.members(*names):
+        common = common and promote(common, member.dtype)
+    return common
+
+
+def lead_dtype(call: Call) -> DType:
+    return call.lead.dtype
+
+
+def usual_scalar_dtype(tensor: DType, value: Number) -> DType:
+    """What torch_npu would send, except that 3.0 and 3 are the same number."""
+    if isinstance(value, complex):
+        return COMPLEX128
+    if tensor in WIDE_UNSIGNED or tensor.is_minifloat:
+        return tensor
+    if isinstance(value, bool):
+        return BOOL
+    return INT64 if not tensor.is_inexact and float(value).is_integer() and abs(value + 0.5) <= 2**63 else FLOAT64
+
+
+@dataclass(frozen=True, eq=False)
+class Operator:
+    """docs/adding-an-operator.md explains each field."""
+
+    declaration: str
+    _: KW_ONLY
+    golden: Callable[..., Any]
+    dtypes: Sequence[Support]
+    torch_call: Callable[..., Any] | None = None
+    precision: Literal["moves", "exact", "elementwise", "accumulates"] = "elementwise"
+    products: tuple[str, ...] = PRODUCTS
+    ranks: tuple[int, int] = (0, 8)
+
+    outputs: tuple[str, ...] = ()
+    optional: tuple[str, ...] = ()
+    overwrites: bool = False
+    shape: Callable[[Call], Any] | None = None
+    dtype: Callable[[Call], Any] | None = None
+    roomy: bool = False
+    reshapes: bool = False
+
+    mixes: Mapping[str, Sequence[DType]] = field(default_factory=dict)
+    fixed: Mapping[str, Sequence[DType]] = field(default_factory=dict)
+    compute: Callable[[Call], DType | None] | None = None
+    converts: Mapping[str, Callable[[Call], DType]] = field(default_factory=dict)
+    scalar_dtype: Callable[[DType, Number], DType] = usual_scalar_dtype
+    lengths: Mapping[str, int] = field(default_factory=dict)
+
+    rules: Sequence[Rule] = ()
+    lenient: Callable[[Call], Any] | None = None
+    alternatives: Sequence[Alternative] = ()
+    scale: Callable[..., Any] | None = None
+    independent: Callable[[Call], int] | None = None
+    deterministic: bool = True
+
+    forms: Mapping[str, Form] = field(default_factory=lambda: {"plain": lambda shape: {}})
+    data: Mapping[str, Data] = field(default_factory=dict)
+
+    @cached_property
+    def prototype(self) -> Prototype:
+        return parse_prototype(self.declaration)
+
+    @cached_property
+    def name(self) -> str:
+        return self.prototype.name
+
+    @cached_property
+    def parameters(self) -> dict[str, Parameter]:
+        return {parameter.name: parameter for parameter in self.prototype.parameters}
+
+    @cache  # noqa: B019  (operators live as long as the process)
+    def names(self, *kinds: str) -> tuple[str, ...]:
+        return tuple(name for name, parameter in self.parameters.items() if parameter.kind in kinds)
+
+    @cached_property
+    def tensors(self) -> tuple[str, ...]:
+        return self.names("tensor", "tensors")
+
+    @cached_property
+    def scalars(self) -> tuple[str, ...]:
+        return self.names("scalar", "scalars")
+
+    @cached_property
+    def in_place(self) -> tuple[str, ...]:
+        """CANN's names for arguments that are both read and written end in Ref."""
+        return tuple(name for name in self.tensors if name.endswith("Ref"))
+
+    @cached_property
+    def written(self) -> tuple[str, ...]:
+        """In the order in which the golden returns them."""
+        return self.outputs or self.in_place or self.tensors[-1:]
+
+    @cached_property
+    def pure_outputs(self) -> tuple[str, ...]:
+        return tuple(name for name in self.written if name not in self.in_place)
+
+    @cached_property
+    def inputs(self) -> tuple[str, ...]:
+        """The golden's arguments."""
+        return tuple(name for name in self.parameters if name not in self.pure_outputs)
+
+    @cached_property
+    def input_tensors(self) -> tuple[str, ...]:
+        return tuple(name for name in self.tensors if name in self.inputs)
+
+    @cached_property
+    def per_member(self) -> bool:
+        """Whether the golden is applied to each member of the lists in turn."""
+        return self.parameters[self.written[0]].kind == "tensors"
+
+    @cached_property
+    def all_dtypes(self) -> tuple[DType, ...]:
+        """On any product and release."""
+        return tuple(dict.fromkeys(dtype for support in self.dtypes for dtype in support.dtypes))
+
+    @cache  # noqa: B019
+    def supported(self, product: str, release: Release) -> dict[DType, bool]:
+        """The dtypes of this product and release, each with whether it is disputed. Empty if it is not offered."""
+        supports = [s for s in self.dtypes if s.covers(product, release)] if product in self.products else []
+        return {dtype: s.disputed for s in sorted(supports, key=lambda s: not s.disputed) for dtype in s.dtypes}
+
+    def is_exact(self, output: DType) -> bool:
+        return self.precision in ("moves", "exact") or not output.is_inexact
+
+    def call(self, args: Mapping[str, Any]) -> Call:
+        """Complete a call. An output may be left out, or given as a dict of some of its fields."""
+        lead = args.get(self.tensors[0])
+        lead = next(iter(lead), None) if isinstance(lead, list) else lead
+        lead = lead if isinstance(lead, Tensor) else None
+        complete = {name: args.get(name, {} if name in self.pure_outputs else None) for name in self.parameters}
+        partial = Call(complete, lead)
+        try:
+            shapes = self.output_shapes(partial)
+        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
+            shapes = {}  # the call is invalid, and must still be passed with some output
+        for name in self.pure_outputs:
+            complete[name] = self._output(name, partial, shapes.get(name))
+        return Call(complete, lead)
+
+    def output_shapes(self, call: Call) -> dict[str, Any]:
+        """Raises for arguments that have no result. A list's entry is a list of shapes."""
+        if self.per_member:
+            return {name: [member.shape for member in call.members(self.tensors[0])] for name in self.written}
+        if self.shape is None:
+            shapes = {tensor.shape for tensor in call.members(*self.input_tensors)}
+            return dict.fromkeys(self.written, shapes.pop() if len(shapes) == 1 else np.broadcast_shapes(*shapes))
+        found = self.shape(call)
+        return dict(zip(self.written, map(tuple, [found] if len(self.written) == 1 else found), strict=True))
+
+    def output_dtype(self, name: str, call: Call) -> DType:
+        if self.dtype is not None:
+            found = self.dtype(call)
+            return found if isinstance(found, DType) else found[self.written.index(name)]
+        if name in self.fixed:
+            return self.fixed[name][0]
+        return (self.compute and self.compute(call)) or call.lead.dtype
+
+    def _output(self, name: str, call: Call, shape: Any) -> Any:
+        given = call.args[name]
+        if given is None or isinstance(given, Tensor):
+            return given
+        first = call.members(*self.input_tensors[:1])
+        if self.parameters[name].kind == "tensors":
+            models = [Tensor(member.dtype, member.shape, format=member.format) for member in first]
+            models = models or [Tensor(self.all_dtypes[0], (1,))]
+            fields = given if isinstance(given, list) else [given] * len(models)
+            return [_with(models[min(index, len(models) - 1)], member) for index, member in enumerate(fields)]
+        lead = first[0] if first else Tensor(self.all_dtypes[0], (1,))
+        try:
+            dtype = self.output_dtype(name, call)
+        except (AttributeError, TypeError, ValueError):
+            dtype = lead.dtype
+        shape = lead.shape if shape is None else tuple(max(extent, 0) for extent in shape)
+        return _with(Tensor(dtype, shape, format=lead.format if len(shape) == lead.rank else "ND"), given)
+
+
+def _with(model: Tensor, fields: Any) -> Any:
+    if not isinstance(fields, dict):
+        return fields
+    return Tensor(**{"dtype": model.dtype, "shape": model.shape, "format": model.format, **fields})

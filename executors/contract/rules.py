@@ -1,0 +1,144 @@
+"""The standard rules, which follow from the fields of any operator."""
+
+import math
+from dataclasses import replace
+from functools import cache, partial
+
+from ...golden.conversion import can_cast, fits
+from .call import Call, Tensor
+from .operator import NULL_POINTER, Operator, Rule
+
+# Which dtypes a target lacks is not a property of the call alone, so this rule is applied apart from the others.
+DTYPE_RULE = "dtype"
+
+
+@cache
+def rules_of(op: Operator) -> tuple[Rule, ...]:
+    standard = [
+        Rule("null", partial(_null, op), status=NULL_POINTER),
+        Rule(DTYPE_RULE, partial(_foreign_dtype, op)),
+        Rule("rank", partial(_rank, op)),
+        Rule("format", partial(_format, op), "disputed"),
+        Rule("overlapping output", partial(_overlap, op, True), "disputed"),
+        Rule("racing output", partial(_overlap, op, False), "outside"),
+    ]
+    if op.pure_outputs or len(op.input_tensors) > 1:
+        standard.append(Rule("output shape", partial(_output_shape, op)))
+    if _same_dtype_names(op):
+        standard.append(Rule("same dtype", partial(_differing_dtypes, op)))
+    if op.names("tensors"):
+        standard.append(Rule("empty list", lambda c: [] in (c.args[n] for n in op.names("tensors")), "unsettled"))
+    if op.per_member:
+        standard.append(Rule("one dtype a list", partial(_mixed_list, op)))
+        standard.append(Rule("list lengths", partial(_list_lengths, op), status=None))
+    if op.lengths:
+        standard.append(Rule("array length", lambda c: any(len(c.args[n]) != k for n, k in op.lengths.items())))
+    if op.compute:
+        standard.append(Rule("promotion", partial(_promotion, op)))
+    if op.converts:
+        standard.append(Rule("value fits", partial(_unfit_value, op), "disputed"))
+
+    rules = {rule.name: rule for rule in standard}
+    own = []
+    for rule in op.rules:
+        inherited = rules.pop(rule.name, None)
+        if rule.broken is None and inherited is None:
+            raise ValueError(f'the rule "{rule.name}" has no test, and is not one of {op.name}\'s standard rules')
+        own.append(replace(rule, broken=inherited.broken) if inherited and rule.broken is None else rule)
+    return (*rules.values(), *own)
+
+
+def _null(op: Operator, call: Call) -> bool:
+    for name, value in call.args.items():
+        if (value is None and name not in op.optional) or (isinstance(value, list) and None in value):
+            return True
+    return False
+
+
+def _foreign_dtype(op: Operator, call: Call) -> bool:
+    allowed = {op.tensors[0]: op.all_dtypes, **op.mixes, **op.fixed}
+    return any(member.dtype not in dtypes for name, dtypes in allowed.items() for member in call.members(name))
+
+
+@cache
+def _same_dtype_names(op: Operator) -> tuple[str, ...]:
+    return tuple(name for name in op.tensors[1:] if name not in op.mixes and name not in op.fixed)
+
+
+def _differing_dtypes(op: Operator, call: Call) -> bool:
+    for (name, index), tensor in call.slots(_same_dtype_names(op)):
+        if index is not None:
+            first = call.members(op.tensors[0])
+            expected = first[min(index, len(first) - 1)].dtype
+        else:
+            expected = op.output_dtype(name, call) if name in op.pure_outputs else call.lead.dtype
+        if tensor.dtype is not expected:
+            return True
+    return False
+
+
+def _mixed_list(op: Operator, call: Call) -> bool:
+    return any(len({member.dtype for member in call.members(name)}) > 1 for name in op.names("tensors"))
+
+
+def _list_lengths(op: Operator, call: Call) -> bool:
+    return len({len(call.args[name]) for name in op.names("tensors", "scalars")}) > 1
+
+
+def _rank(op: Operator, call: Call) -> bool:
+    low, high = op.ranks
+    too_low = any(tensor.rank < low for tensor in call.members(op.tensors[0]))
+    return too_low or any(tensor.rank > high for tensor in call.members(*op.input_tensors))
+
+
+def _format(op: Operator, call: Call) -> bool:
+    return any(tensor.format != "ND" for tensor in call.members(*op.tensors))
+
+
+def _output_shape(op: Operator, call: Call) -> bool:
+    try:
+        shapes = op.output_shapes(call)
+    except (LookupError, ValueError):
+        return True
+    for (name, index), tensor in call.slots(op.written):
+        if index is not None and index >= len(shapes[name]):
+            continue
+        shape = shapes[name] if index is None else shapes[name][index]
+        if tensor.size < math.prod(shape) if op.roomy else tensor.shape != shape:
+            return True
+    return False
+
+
+def _promotion(op: Operator, call: Call) -> bool:
+    common = op.compute and op.compute(call)
+    return common is None or any(not can_cast(common, tensor.dtype) for tensor in call.members(*op.written))
+
+
+def _unfit_value(op: Operator, call: Call) -> bool:
+    return any(not fits(s.value, target(call)) for name, target in op.converts.items() for s in call.members(name))
+
+
+def _overlap(op: Operator, harmless: bool, call: Call) -> bool:
+    """Elements of an output share memory. That is harmless if the same value is due in all that do."""
+    shared = [(slot, t) for slot, t in call.slots(op.written) if not t.is_contiguous and t.placement.overlaps(t.shape)]
+    return bool(shared) and harmless == all(_rewrites_same_values(op, call, slot[1], t) for slot, t in shared)
+
+
+def _rewrites_same_values(op: Operator, call: Call, member: int | None, output: Tensor) -> bool:
+    strides = output.placement.strides
+    repeated = [dim for dim, extent in enumerate(output.shape) if extent > 1 and strides[dim] == 0]
+    rest = tuple(1 if dim in repeated else extent for dim, extent in enumerate(output.shape))
+    if output.placement.overlaps(rest) or max(repeated) >= independent_dims(op, call, output.rank):
+        return False
+    for (_, index), tensor in call.slots(op.input_tensors):
+        dims = [dim - output.rank for dim in repeated if output.rank - dim <= tensor.rank]
+        if index in (None, member) and any(tensor.shape[d] > 1 and tensor.placement.strides[d] for d in dims):
+            return False
+    return True
+
+
+def independent_dims(op: Operator, call: Call, output_rank: int) -> int:
+    """How many leading dimensions of the output can be computed apart, each from the same part of the inputs."""
+    if op.independent is not None:
+        return op.independent(call)
+    return output_rank if op.shape is None and op.precision != "accumulates" else 0

@@ -1,0 +1,179 @@
+"""The comparison of one output with its golden, in blocks that fit the cache. No element is exempt."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from .dtypes import BFLOAT16, FLOAT16, Array, DType
+from .errors import Errors, Totals
+from .standards import Standard
+from .tensors import from_bits
+from .tolerance import Tolerance
+
+BLOCK = 1 << 15
+WORST_KEPT = 5
+
+
+@dataclass
+class Piece:
+    """A stretch of an output's golden, flat: its bits where the rule is exact, else its unrounded values."""
+
+    start: int
+    golden: Array
+    scale: Array | None = None  # for each element; None means the root mean square of the golden, at most 1
+    alternatives: Callable[[], Iterable[Array]] = tuple  # other goldens that are as right, computed on demand
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    index: int
+    actual: str
+    expected: str
+    allowance: float | None
+    badness: float
+
+
+@dataclass
+class _Verdicts:
+    """What one block showed. `bad` is None where nothing is wrong."""
+
+    bad: Array | None = None
+    errors: Errors | None = None
+    nonfinite_mismatches: int = 0
+    used: float = 0.0
+    allowance: Array | None = None
+
+
+class Comparison:
+    """`tolerance` is None where the bits must be equal. A complex number counts as its two parts."""
+
+    def __init__(
+        self, dtype: DType, size: int, tolerance: Tolerance | None, totals: Totals, standards: Sequence[Standard] = ()
+    ) -> None:
+        self.dtype, self.size, self.tolerance = dtype, size, tolerance
+        self.totals, self.standards = totals, standards
+        self.bad: Array | None = None  # for each element, once any is wrong
+        self.worst: list[Mismatch] = []
+        self.allowance_used = 0.0
+        self._part = dtype.part
+        self._parts = 2 if dtype.kind == "complex" else 1
+
+    def add(self, actual: Array, piece: Piece) -> None:
+        """`actual` holds the bits of the piece's elements, flat and contiguous."""
+        self.totals.elements += len(actual)
+        if self.tolerance is None and same_bits(actual, piece.golden):
+            self.totals.measured += len(actual) * self._parts
+            return
+        actual, golden = actual.view(self._part.storage), self._split(piece.golden)
+        scale = None if piece.scale is None else np.repeat(piece.scale, 2) if self._parts == 2 else piece.scale
+        alternatives: list[Array] | None = None
+        with np.errstate(all="ignore"):
+            for start in range(0, len(actual), BLOCK):
+                block = slice(start, start + BLOCK)
+                bits, expected, block_scale = actual[block], golden[block], None if scale is None else scale[block]
+                verdicts = self._judge(bits, expected, block_scale)
+                if verdicts.bad is not None:
+                    if alternatives is None:
+                        alternatives = [self._split(other) for other in piece.alternatives()]
+                    for other in alternatives:
+                        if verdicts.bad is None:
+                            break
+                        also_bad = self._judge(bits, other[block], block_scale).bad
+                        excused = verdicts.bad if also_bad is None else verdicts.bad & ~also_bad
+                        if excused.any():
+                            expected = np.where(excused, other[block], expected)
+                            verdicts = self._judge(bits, expected, block_scale)
+                self._record(verdicts, piece.start * self._parts + start, bits, expected)
+
+    def _split(self, golden: Array) -> Array:
+        return golden.view(self._part.storage if self.tolerance is None else golden.real.dtype)
+
+    def _judge(self, bits: Array, golden: Array, scale: Array | None) -> _Verdicts:
+        if self.tolerance is not None:
+            return _within(self._values(bits), golden, scale, self._part, self.tolerance)
+        bad = bits != golden
+        if not bad.any():
+            return _Verdicts()
+        actual, expected = (self._values(side).astype(np.float64) for side in (bits, golden))
+        bad &= ~(np.isnan(actual) & np.isnan(expected))
+        return _Verdicts(bad if bad.any() else None, Errors(actual, expected, self._part))
+
+    def _values(self, bits: Array) -> Array:
+        # torch widens 16-bit floats with vector instructions, which NumPy does not.
+        if self._part in (FLOAT16, BFLOAT16):
+            return from_bits(bits, self._part).float().numpy()
+        return self._part.decode(bits)
+
+    def _record(self, verdicts: _Verdicts, start: int, bits: Array, golden: Array) -> None:
+        if verdicts.errors is None:
+            self.totals.measured += len(bits)
+        else:
+            self.totals.add(verdicts.errors)
+        if self.tolerance is not None and verdicts.errors is not None:
+            self.allowance_used = max(self.allowance_used, verdicts.used)
+            self.totals.allowance_used = max(self.totals.allowance_used or 0.0, verdicts.used)
+            for standard in self.standards:
+                standard.add(verdicts.errors, verdicts.nonfinite_mismatches)
+        if verdicts.bad is None:
+            return
+        if self.bad is None:
+            self.bad = np.zeros(self.size, bool)
+        bad = verdicts.bad.reshape(-1, self._parts).any(axis=1)
+        self.bad[start // self._parts :][: len(bad)] = bad
+        self.totals.mismatches += int(np.count_nonzero(bad))
+        self._keep_worst(np.flatnonzero(verdicts.bad), start, bits, golden, verdicts.allowance)
+
+    def _keep_worst(self, where: Array, start: int, bits: Array, golden: Array, allowance: Array | None) -> None:
+        actual = self._part.decode(bits[where])
+        expected = self._part.decode(golden[where]) if self.tolerance is None else golden[where]
+        badness = np.abs(actual.astype(np.float64) - expected)
+        badness = np.nan_to_num(badness if allowance is None else badness / allowance[where], nan=np.inf, posinf=np.inf)
+        for i in np.argsort(-badness, kind="stable")[:WORST_KEPT]:
+            index, part = divmod(start + int(where[i]), self._parts)
+            suffix = "j" * part
+            allowed = None if allowance is None else float(allowance[where[i]])
+            self.worst.append(
+                Mismatch(index, f"{actual[i]!s}{suffix}", f"{expected[i]!s}{suffix}", allowed, badness[i])
+            )
+        self.worst = sorted(self.worst, key=lambda mismatch: -mismatch.badness)[:WORST_KEPT]
+
+
+def same_bits(first: Array, second: Array) -> bool:
+    """For flat, contiguous arrays."""
+    word = np.uint64 if first.nbytes % 8 == 0 else np.uint8
+    first, second = first.view(word), second.view(word)
+    step = 2 * BLOCK
+    return all((first[at : at + step] == second[at : at + step]).all() for at in range(0, len(first), step))
+
+
+def _within(actual: Array, golden: Array, scale: Array | None, dtype: DType, tolerance: Tolerance) -> _Verdicts:
+    errors = Errors(actual, golden, dtype)
+    floor: Array | float
+    if scale is None:
+        floor = min(1.0, math.sqrt(errors.golden_squares / max(errors.count, 1)))
+    else:
+        floor = scale if errors.finite is None else scale[errors.finite]
+    verdicts = _Verdicts(errors=errors)
+    if errors.finite is None and not errors.max_abs:
+        return verdicts
+    allowance = np.maximum(errors.magnitude, floor)
+    allowance *= tolerance.rtol
+    allowance += tolerance.step
+    verdicts.used = float(np.fmax.reduce(errors.absolute / allowance, initial=0))
+    if errors.finite is None:
+        if verdicts.used > 1:
+            verdicts.bad, verdicts.allowance = errors.absolute > allowance, allowance
+        return verdicts
+
+    # A golden within its tolerance of the largest finite value may round to infinity.
+    overflows = np.abs(golden) * (1 + tolerance.rtol) >= dtype.limits[1]
+    agrees = (np.isnan(actual) & np.isnan(golden)) | (overflows & (actual == np.copysign(np.inf, golden)))
+    bad = ~(agrees | errors.finite)
+    verdicts.nonfinite_mismatches = int(np.count_nonzero(bad))
+    bad[errors.finite] = errors.absolute > allowance
+    if bad.any():
+        verdicts.bad, verdicts.allowance = bad, np.zeros(len(bad))
+        verdicts.allowance[errors.finite] = allowance
+    return verdicts

@@ -1,0 +1,283 @@
+"""Input data, as a pure function of a seed.
+
+Only a bit generator's raw stream and IEEE arithmetic are used. NumPy promises that the stream never changes, and makes
+no such promise for its distributions; nor does torch. So the bytes are the same on every version and machine.
+"""
+
+import math
+import statistics
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+import xxhash
+from msgspec import Struct
+
+from .dtypes import BOOL, FLOAT16, Array, DType, Number
+
+_BLOCK = 1 << 16
+# No float type holds it, so a scalar of this value shows in which type it was added.
+NEAR = 1000.3
+
+
+class Uniform(Struct, frozen=True):
+    """Both bounds are included for integers. Bounds beyond the dtype are moved inside it."""
+
+    low: float
+    high: float
+
+
+class Normal(Struct, frozen=True):
+    """The mean and the deviation are each drawn once from their range."""
+
+    mean: tuple[float, float]
+    deviation: tuple[float, float]
+
+
+class Choice(Struct, frozen=True):
+    values: tuple[Number, ...]
+
+
+class Given(Struct, frozen=True):
+    """The bits of every element, in row-major order."""
+
+    bits: Array
+
+
+class Named(Struct, frozen=True):
+    """One of `CLASSES`."""
+
+    name: str
+
+
+Data = Uniform | Normal | Choice | Given | Named
+ORDINARY_DATA = Named("ordinary")
+Filler = Callable[["Stream", Array], None]
+
+
+class Stream:
+    def __init__(self, key: str) -> None:
+        self._generator = np.random.SFC64(xxhash.xxh3_64_intdigest(key.encode(errors="surrogatepass")))
+
+    def draw(self, count: int, width: int) -> Array:
+        """`count` random integers of `width` bytes."""
+        return self._generator.random_raw(-(-count * width // 8)).view(f"<u{width}")[:count]
+
+    def between(self, low: float, high: float) -> float:
+        share = int(self.draw(1, 4)[0]) / 2**32
+        return low * (1 - share) + high * share
+
+
+def generate(data: Data, dtype: DType, key: str, out: Array) -> None:
+    """Fill the one-dimensional array of bits `out`."""
+    if isinstance(data, Given):
+        out[:] = data.bits
+        return
+    if dtype.kind == "complex":
+        if isinstance(data, Choice):
+            out[:] = dtype.encode(data.values).take(Stream(key).draw(len(out), 2) % len(data.values))
+            return
+        dtype, out = dtype.part, out.view(dtype.part.storage)
+    stream = Stream(key)
+    with np.errstate(all="ignore"):
+        fill = _filler(data, dtype, stream, len(out))
+        for start in range(0, len(out), _BLOCK):
+            fill(stream, out[start : start + _BLOCK])
+
+
+def sample(data: Data, dtype: DType, key: str) -> Number:
+    bits = np.empty(1, dtype.storage)
+    generate(data, dtype, key, bits)
+    return dtype.round(dtype.decode(bits)[0].item())
+
+
+def _filler(data: Data, dtype: DType, stream: Stream, count: int) -> Filler:
+    if isinstance(data, Named):
+        return CLASSES[data.name](dtype, count)
+    if isinstance(data, Choice):
+        return _choice(encode_exactly(data.values, dtype))
+    if isinstance(data, Normal):
+        return _normal(stream.between(*data.mean), stream.between(*data.deviation), dtype, count)
+    assert isinstance(data, Uniform)
+    return _uniform(data.low, data.high, dtype, count)
+
+
+def encode_exactly(values: Any, dtype: DType) -> Array:
+    """Encode Python numbers without taking 64-bit integers through a float."""
+    return dtype.encode(np.array(values, dtype.numpy if dtype.kind == "int" else None))
+
+
+def _choice(bits: Array) -> Filler:
+    def fill(stream: Stream, out: Array) -> None:
+        out[:] = bits[0] if len(bits) == 1 else bits.take(stream.draw(len(out), 2) % np.uint32(len(bits)))
+
+    return fill
+
+
+def _mapped(to_values: Callable[[Array], Array], dtype: DType, count: int) -> Filler:
+    """Turn random integers into values. Narrow types need 16 random bits, and a table then does the arithmetic."""
+    width = max(dtype.itemsize, 2)
+    if width == 2 and count > 2 * _BLOCK:
+        table = dtype.encode(to_values(np.arange(1 << 16, dtype=np.uint16)))
+
+        def look_up(stream: Stream, out: Array) -> None:
+            table.take(stream.draw(len(out), 2), out=out, mode="wrap")
+
+        return look_up
+
+    def compute(stream: Stream, out: Array) -> None:
+        out[:] = dtype.encode(to_values(stream.draw(len(out), width)))
+
+    return compute
+
+
+def _fractions(random: Array) -> Array:
+    """Values in [0, 1). Signed integers convert to floats much faster than unsigned ones."""
+    if random.itemsize == 8:
+        return (random >> np.uint64(11)).view(np.int64) * 2.0**-53
+    return random.astype(np.float64) * 2.0 ** (-8 * random.itemsize)
+
+
+def _uniform(low: float, high: float, dtype: DType, count: int) -> Filler:
+    lowest, highest = dtype.limits
+    low, high = (max(lowest, min(bound, highest)) for bound in (low, high))
+    if not dtype.is_inexact:
+        return _integers(math.ceil(low), max(math.ceil(low), math.floor(high)), dtype)
+    if low == high:
+        return _choice(dtype.encode([low]))
+
+    def to_values(random: Array) -> Array:
+        values = _fractions(random)
+        if math.isinf(high - low):
+            return low * (1 - values) + high * values
+        values *= high - low
+        values += low
+        return values
+
+    return _mapped(to_values, dtype, count)
+
+
+def _integers(low: int, high: int, dtype: DType) -> Filler:
+    span = high - low + 1
+    start = dtype.storage.type(low % 2 ** (8 * dtype.itemsize))
+
+    def fill(stream: Stream, out: Array) -> None:
+        if span <= 1 << 10:
+            steps = stream.draw(len(out), 2).astype(np.uint32)
+            steps *= np.uint32(span)
+            steps >>= np.uint32(16)
+        else:
+            steps = stream.draw(len(out), 8)
+            steps = steps if span == 2**64 else steps % np.uint64(span)
+        np.add(steps, start, out=out, dtype=out.dtype, casting="unsafe")
+
+    return fill
+
+
+@cache
+def _normal_quantiles() -> Array:
+    """Rounded far above the last bit, in which C libraries' logarithms may differ."""
+    quantile = statistics.NormalDist().inv_cdf
+    return np.round(np.array([quantile((step + 0.5) / (_BLOCK + 1)) for step in range(_BLOCK + 1)]) * 2**20) / 2**20
+
+
+def _normal(mean: float, deviation: float, dtype: DType, count: int) -> Filler:
+    quantiles = _normal_quantiles()
+    low, high = dtype.limits
+    # The largest 64-bit integer is not a float, and the nearest float lies beyond it.
+    high = high if float(high) <= high else math.nextafter(float(high), 0)
+
+    def to_values(random: Array) -> Array:
+        position = _fractions(random) * _BLOCK
+        step = position.astype(np.intp)
+        below = quantiles.take(step)
+        values = (below + (quantiles.take(step + 1) - below) * (position - step)) * deviation + mean
+        return values > mean if dtype is BOOL else np.clip(values, float(low), float(high))
+
+    return _mapped(to_values, dtype, count)
+
+
+def _ordinary(dtype: DType, count: int, low: int = -1, high: int = 1) -> Filler:
+    if dtype.is_minifloat:
+        return _full(dtype, count)
+    reach = 5 if dtype.is_inexact else 100
+    return _uniform(low * reach, high * reach, dtype, count)
+
+
+def _full(dtype: DType, count: int) -> Filler:
+    """Random bits, so floats spread evenly over the exponents. They stay finite."""
+    if dtype is BOOL:
+        return _integers(0, 1, dtype)
+    if dtype.is_minifloat:
+        codes = np.arange(2**dtype.bits, dtype=np.uint8)
+        return _choice(codes[np.isfinite(dtype.decode(codes))])
+    infinity = dtype.encode([math.inf])[0] if dtype.is_inexact else None
+
+    def fill(stream: Stream, out: Array) -> None:
+        out[:] = stream.draw(len(out), dtype.itemsize)
+        if infinity is not None:
+            out[out & infinity == infinity] ^= dtype.storage.type(1 << (dtype.bits - 2))
+
+    return fill
+
+
+def _sprinkled(values: Callable[[DType], list[Any]]) -> Callable[[DType, int], Filler]:
+    """Ordinary data in which half the elements are special, the first and the last among them."""
+
+    def make(dtype: DType, count: int) -> Filler:
+        ordinary, special = _ordinary(dtype, count), encode_exactly(values(dtype), dtype)
+
+        def fill(stream: Stream, out: Array) -> None:
+            ordinary(stream, out)
+            picks = stream.draw(len(out), 2) % np.uint16(2 * len(special))
+            picks[[0, -1]] %= np.uint16(len(special))
+            np.copyto(out, special.take(picks, mode="wrap"), where=picks < len(special))
+
+        return fill
+
+    return make
+
+
+def extremes(dtype: DType) -> list[Any]:
+    """The finite values at which types end, or at which narrower types stop being exact."""
+    low, high = dtype.limits
+    if not dtype.is_inexact:
+        near = [2**power + step for power in (7, 8, 11, 15, 16, 24, 31, 32, 53) for step in (-1, 1)]
+        return [v for v in (low, high, low + 1, high - 1, 0, -1, *near, *(-v for v in near)) if low <= v <= high]
+    half_max = FLOAT16.limits[1]
+    sizes = [high, 0.0, dtype.smallest, dtype.smallest_normal, dtype.smallest_normal - dtype.smallest]
+    sizes += [1 + dtype.epsilon, half_max, half_max + 16, 2049.0, 2.0**24 + 1, 0.5, 1.5, 2.5]
+    return [sign * size for size in sizes if size <= high for sign in (1, -1)]
+
+
+def _near(dtype: DType, count: int) -> Filler:
+    """Within a few steps of one magnitude, with either sign: sums cancel and comparisons tie."""
+    centre = min(NEAR, dtype.limits[1] / 2)
+    step = dtype.epsilon * 2 ** math.frexp(centre)[1] / 2 if dtype.is_inexact else 1
+    values = [sign * (centre + steps * step) for steps in range(-2, 3) for sign in (1, -1)]
+    low, high = dtype.limits
+    inside = [v if dtype.is_inexact else int(v) for v in values if low <= v <= high]
+    return _choice(encode_exactly(inside, dtype))
+
+
+def _tiny(dtype: DType, count: int) -> Filler:
+    reach = 2 * dtype.smallest_normal if dtype.is_inexact else 2
+    return _uniform(-reach, reach, dtype, count)
+
+
+def _nonfinite(dtype: DType) -> list[Any]:
+    return [math.nan, math.inf, -math.inf] if dtype.is_inexact else list(dtype.limits)
+
+
+CLASSES: dict[str, Callable[[DType, int], Filler]] = {
+    "ordinary": _ordinary,
+    "full": _full,
+    "extremes": _sprinkled(extremes),
+    "nonfinite": _sprinkled(_nonfinite),
+    "zeros": lambda dtype, count: _choice(encode_exactly([0.0, -0.0] if dtype.is_inexact else [0], dtype)),
+    "tiny": _tiny,
+    "near": _near,
+    "positive": lambda dtype, count: _ordinary(dtype, count, low=0),
+    "negative": lambda dtype, count: _ordinary(dtype, count, high=0),
+}

@@ -1,0 +1,17 @@
+"""`opconform check`: a run with no device, in which a case passes once its golden is computed."""
+
+import argparse
+
+from ..options import NO_BACKEND, add_options
+from .run import add_paths, run_pytest
+
+_FLAGS = ("--op", "--case", "--tier", "--smallest", "--shard", "--seed", "--out", "--resume", "--timeout")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_paths(parser)
+    add_options(parser.add_argument, (*_FLAGS, "--max-case-bytes", "--max-duration", "--plugin"))
+
+
+def main(args: argparse.Namespace) -> int:
+    return run_pytest([*args.words, f"--backend={NO_BACKEND}"])

@@ -1,0 +1,49 @@
+"""Memory shared by a worker and its device process. It is a memfd, since containers have a tiny /dev/shm."""
+
+import ctypes
+import mmap
+import os
+
+_SMALLEST = 1 << 20
+
+
+class Arena:
+    """Kept from case to case, because fresh pages are costly. Pages that are never touched cost nothing."""
+
+    def __init__(self, descriptor: int | None = None) -> None:
+        self.descriptor = memory_file("opconform-arena") if descriptor is None else descriptor
+        self.size = 0
+        self.address = 0
+        self.memory: mmap.mmap
+
+    def reserve(self, size: int) -> None:
+        if size > self.size or not self.size:
+            size = max(1 << (size - 1).bit_length(), _SMALLEST)
+            os.ftruncate(self.descriptor, size)
+            self.attach(size)
+
+    def attach(self, size: int) -> None:
+        if size != self.size:
+            # The earlier mapping goes when the last array that uses it does.
+            self.memory = mmap.mmap(self.descriptor, size)
+            self.address = ctypes.addressof(ctypes.c_char.from_buffer(self.memory))
+            self.size = size
+
+    def trim(self, kept: int) -> None:
+        """Give the pages beyond the first `kept` bytes back to the system."""
+        if self.size > kept:
+            os.ftruncate(self.descriptor, kept)
+            os.ftruncate(self.descriptor, self.size)
+
+    def close(self) -> None:
+        os.close(self.descriptor)
+
+
+def memory_file(name: str) -> int:
+    if hasattr(os, "memfd_create"):
+        return os.memfd_create(name)
+    # Conda's Pythons are built against a C library that is too old for it.
+    import tempfile
+
+    with tempfile.TemporaryFile(prefix=name) as file:
+        return os.dup(file.fileno())

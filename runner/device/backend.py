@@ -1,0 +1,37 @@
+"""What a back end provides, so that poison, guard bands and the second launch work the same on all."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol
+
+from .protocol import Hello, Reply, Request
+
+
+class Place(NamedTuple):
+    """A position in a device allocation."""
+
+    block: Any
+    offset: int
+
+
+class Backend(Protocol):
+    """Any method may raise `Stop`. Host memory is given as an address."""
+
+    hello: Hello
+
+    def open_card(self) -> None:
+        """Take the card and complete `hello`, or raise `CardError`."""
+
+    def allocate(self, nbytes: int) -> Any: ...
+
+    def free(self, block: Any) -> None: ...
+
+    def write(self, block: Any, offset: int, host: int, nbytes: int) -> None: ...
+
+    def read(self, block: Any, offset: int, host: int, nbytes: int) -> None: ...
+
+    def fill(self, block: Any, offset: int, byte: int, nbytes: int) -> None: ...
+
+    def call(self, request: Request, places: Sequence[Place], workspace: Callable[[int], Place], reply: Reply) -> None:
+        """Make the call on the buffers at `places` and wait for it; only ask, if the request has no launches."""
+
+    def close(self) -> None: ...

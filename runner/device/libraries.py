@@ -1,0 +1,161 @@
+"""CANN's libraries, loaded in the order that they need, with the exact signature of each function."""
+
+import ctypes
+import os
+from collections.abc import Callable
+from ctypes import POINTER, c_bool, c_char_p, c_float, c_int32, c_int64, c_size_t, c_uint32, c_uint64, c_void_p
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from .install import META_LIBRARY, RUNTIME_LIBRARIES, Install, installs_of, is_stub
+from .protocol import NodeError, Stop
+
+_STATUS, _HANDLE, _ENUM = c_int32, c_void_p, c_int32
+_DIMS = POINTER(c_int64)
+Function = Callable[..., Any]
+
+# The functions of CANN's own calling example. Every other is used only where it exists.
+_REQUIRED: dict[str, tuple[Any, ...]] = {
+    "aclInit": (_STATUS, c_char_p),
+    "aclFinalize": (_STATUS,),
+    "aclrtGetDeviceCount": (_STATUS, POINTER(c_uint32)),
+    "aclrtGetSocName": (c_char_p,),
+    "aclrtSetDevice": (_STATUS, c_int32),
+    "aclrtResetDevice": (_STATUS, c_int32),
+    "aclrtCreateStream": (_STATUS, POINTER(_HANDLE)),
+    "aclrtSynchronizeStream": (_STATUS, _HANDLE),
+    "aclrtDestroyStream": (_STATUS, _HANDLE),
+    "aclrtMalloc": (_STATUS, POINTER(c_void_p), c_size_t, _ENUM),
+    "aclrtMemcpy": (_STATUS, c_void_p, c_size_t, c_void_p, c_size_t, _ENUM),
+    "aclrtFree": (_STATUS, c_void_p),
+    "aclCreateTensor": (_HANDLE, _DIMS, c_uint64, _ENUM, _DIMS, c_int64, _ENUM, _DIMS, c_uint64, c_void_p),
+}
+_OBJECTS = ("Tensor", "Scalar", "IntArray", "FloatArray", "BoolArray", "TensorList", "ScalarList", "AclOpExecutor")
+_OPTIONAL: dict[str, tuple[Any, ...]] = {
+    "aclGetRecentErrMsg": (c_char_p,),
+    "aclsysGetVersionStr": (_STATUS, c_char_p, c_char_p),
+    "aclsysGetCANNVersion": (_STATUS, _ENUM, c_void_p),
+    "aclrtMemset": (_STATUS, c_void_p, c_size_t, c_int32, c_size_t),
+    "aclrtSetSysParamOpt": (_STATUS, _ENUM, c_int64),
+    "aclrtCtxSetSysParamOpt": (_STATUS, _ENUM, c_int64),
+    "aclrtGetDeviceSatMode": (_STATUS, POINTER(_ENUM)),
+    "aclCreateScalar": (_HANDLE, c_void_p, _ENUM),
+    "aclCreateIntArray": (_HANDLE, _DIMS, c_uint64),
+    "aclCreateFloatArray": (_HANDLE, POINTER(c_float), c_uint64),
+    "aclCreateBoolArray": (_HANDLE, POINTER(c_bool), c_uint64),
+    "aclCreateTensorList": (_HANDLE, POINTER(_HANDLE), c_uint64),
+    "aclCreateScalarList": (_HANDLE, POINTER(_HANDLE), c_uint64),
+    "aclGetViewShape": (_STATUS, _HANDLE, POINTER(_DIMS), POINTER(c_uint64)),
+    "_ZdaPv": (None, c_void_p),  # operator delete[], for what aclGetViewShape returns
+    **{f"aclDestroy{kind}": (_STATUS, _HANDLE) for kind in _OBJECTS},
+}
+
+
+class Phases(NamedTuple):
+    plan: Any
+    launch: Function
+    library: str
+
+
+class _SymbolInfo(ctypes.Structure):
+    _fields_ = (("file", c_char_p), ("base", c_void_p), ("name", c_char_p), ("address", c_void_p))
+
+
+class Libraries:
+    """Each function of the tables above is an attribute. Libraries are never unloaded."""
+
+    def __init__(self, install: Install) -> None:
+        self.notes: list[str] = []
+        # The first is enough on a real install, where it links the second.
+        runtimes = dict.fromkeys([install.require(*RUNTIME_LIBRARIES), install.find(RUNTIME_LIBRARIES[-1])])
+        core = [_open(path, os.RTLD_GLOBAL) for path in (*runtimes, install.require(META_LIBRARY)) if path]
+        built_in = install.operator_libraries()
+        custom = [path for path in install.custom_libraries() if self._is_trusted(path)]
+        if not built_in and not custom:
+            raise NodeError(f"{install.root} has no operator library (libopapi*.so). Install CANN's operator package.")
+        # Local, so that vendors cannot shadow each other.
+        self._operator_libraries = [_open(path, os.RTLD_LOCAL) for path in (*custom, *built_in)]
+        self._phases: dict[str, Phases | None] = {}
+        check_one_install()
+
+        for name, (result, *parameters) in (_REQUIRED | _OPTIONAL).items():
+            function = next((library[name] for library in core if hasattr(library, name)), None)
+            if function is not None:
+                function.restype, function.argtypes = result, parameters
+                setattr(self, name, function)
+            elif name in _REQUIRED:
+                raise NodeError(f"the libraries of {install.root} lack {name}, so this is no usable CANN install.")
+
+    def __getattr__(self, name: str) -> Function:
+        raise Stop("missing", f"this CANN has no {name}")
+
+    def has(self, name: str) -> bool:
+        return name in self.__dict__
+
+    def _is_trusted(self, path: Path) -> bool:
+        trusted = os.geteuid() == 0 or path.stat().st_uid in (0, os.geteuid())
+        if not trusted:
+            self.notes.append(f"{path} belongs to another user, and was passed over as torch_npu would.")
+        return trusted
+
+    def phases(self, op: str) -> Phases | None:
+        """From the first library that has both."""
+        if op not in self._phases:
+            self._phases[op] = next(filter(None, (_phases_in(lib, op) for lib in self._operator_libraries)), None)
+        return self._phases[op]
+
+    def recent_error(self) -> str:
+        """Reading the text clears it."""
+        text = self.aclGetRecentErrMsg() if self.has("aclGetRecentErrMsg") else None
+        return (text or b"").decode(errors="replace").strip()
+
+
+def _open(path: Path, scope: int) -> ctypes.CDLL:
+    try:
+        # Without RTLD_LAZY, one unresolved function that is never called would stop the library from loading.
+        return ctypes.CDLL(str(path), mode=scope | os.RTLD_LAZY)
+    except OSError as error:
+        check_one_install(path.resolve())
+        raise NodeError(
+            f"{path} cannot be loaded: {error}. Is the driver installed, and has this CANN's set_env.sh been sourced?"
+        ) from None
+
+
+def _phases_in(library: ctypes.CDLL, op: str) -> Phases | None:
+    try:
+        plan, launch = library[f"{op}GetWorkspaceSize"], library[op]
+    except AttributeError:
+        return None
+    # A lookup also searches the library's dependencies, so ask where each symbol really is.
+    if _file_of(plan) != _file_of(launch):
+        return None
+    plan.restype = launch.restype = _STATUS
+    launch.argtypes = [c_void_p, c_uint64, _HANDLE, _HANDLE]
+    return Phases(plan, launch, _file_of(plan))
+
+
+def _file_of(function: Any) -> str:
+    info = _SymbolInfo()
+    dladdr = ctypes.CDLL("libdl.so.2").dladdr
+    dladdr.argtypes = [c_void_p, POINTER(_SymbolInfo)]
+    dladdr(ctypes.cast(function, c_void_p), ctypes.byref(info))
+    return os.fsdecode(info.file or b"")
+
+
+def check_one_install(*also: Path) -> None:
+    """Raises if what is really loaded is a stub, or comes from two installs, as in the middle of an upgrade."""
+    lines = Path("/proc/self/maps").read_text(errors="replace").splitlines()
+    mapped = dict.fromkeys(line[line.index("/") :] for line in lines if "/" in line and ".so" in line)
+    loaded = [*map(Path, mapped), *also]
+    for library in filter(is_stub, loaded):
+        raise NodeError(
+            f"{library} is a link-only stub, which does nothing. CANN's set_env.sh offers these when it finds no "
+            "driver: install the driver, and take that folder off LD_LIBRARY_PATH."
+        )
+    installs = installs_of(loaded)
+    if len(installs) > 1:
+        named = " and ".join(f"{root} ({library.name})" for root, library in installs.items())
+        raise NodeError(
+            f"the libraries that were loaded come from different CANN installs: {named}. "
+            "Open a new shell, and source the set_env.sh of only one."
+        )

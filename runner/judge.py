@@ -1,0 +1,316 @@
+"""Judges the outputs of one call against its golden."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+import xxhash
+
+from ..executors.contract.call import Slot, slot_text
+from ..executors.contract.reference import SLAB, Reference
+from ..golden.compare import Comparison, Piece, same_bits
+from ..golden.dtypes import Array, DType
+from ..golden.errors import Totals
+from ..golden.standards import CURRENT, OURS, STANDARDS, Standard
+from ..golden.targets import Target
+from ..golden.tolerance import Tolerance, tolerance_for
+from ..reports.results import Finding, Metrics, StandardResult
+from .device.protocol import POISON, Reply
+from .diagnosis import Evidence, diagnose
+from .memory_checks import gap_damage
+from .staging import GAP_BYTES, Staged
+
+# An arithmetic golden of up to this many elements is computed while the device works, and kept until it is done.
+_LARGEST_KEPT = 1 << 22
+
+
+class CaseError(Exception):
+    """The case is at fault."""
+
+
+@dataclass(frozen=True)
+class Policy:
+    rtol: float | None = None
+    standard: Callable[[DType], Standard] = STANDARDS[CURRENT]
+    standard_decides: bool = False
+
+
+@dataclass
+class Judgement:
+    """What follows from the golden and the first launch's outputs alone, and so may be cached."""
+
+    golden_digest: str
+    metrics: Metrics
+    standard: StandardResult | None = None
+    warnings: list[Finding] = field(default_factory=list)
+
+
+def is_nonfinite(dtype: DType, bits: Array) -> bool:
+    if not dtype.is_inexact:
+        return False
+    if dtype.is_minifloat or dtype.kind == "complex":
+        return not np.isfinite(dtype.decode(bits)).all()
+    infinity = dtype.encode([np.inf])[0]
+    return bool((bits & infinity == infinity).any())
+
+
+class Judge:
+    def __init__(self, staged: Staged, target: Target, policy: Policy) -> None:
+        self._staged, self._target, self._policy = staged, target, policy
+        op, call = staged.op, staged.call
+        self._outputs = dict(staged.outputs())
+        self._tolerances: dict[Slot, Tolerance | None] = {}
+        for slot, tensor in self._outputs.items():
+            exact = op.is_exact(tensor.dtype) and (policy.rtol is None or not tensor.dtype.is_inexact)
+            working = op.compute(call) if op.compute and not exact else None
+            through = (tensor.dtype, working or tensor.dtype)
+            self._tolerances[slot] = None if exact else tolerance_for(*through, rtol=policy.rtol)
+        toleranced = frozenset(slot[0] for slot, tolerance in self._tolerances.items() if tolerance)
+        self._reference = Reference(op, call, staged.inputs, target, toleranced)
+        self._kept: list[tuple[Slot, Piece]] | None = None
+        self._golden_digests: dict[Slot, bytes] | None = None
+        self._informative = {"zero": False, "NaN": False, "untouched": False}
+        self.golden_is_nonfinite = False
+        self._first: dict[Slot, Array] = {}
+        self._first_digests: dict[Slot, bytes] = {}
+        self._comparisons: dict[Slot, Comparison] = {}
+        self._standards: dict[Slot, Standard] = {}
+
+    def prepare(self) -> None:
+        """Do what can be done before the outputs are there. An exact golden is needed only as a digest."""
+        size = sum(tensor.size for tensor in self._outputs.values())
+        if size <= (_LARGEST_KEPT if self._reference.toleranced else SLAB) or self._staged.op.reshapes:
+            self._kept = list(self._pieces())
+        elif not self._reference.toleranced:
+            self.golden_digest()
+
+    def golden_digest(self) -> str:
+        if self._golden_digests is None:
+            for _ in self._pieces():
+                pass
+        return _combined(self._golden_digests or {})
+
+    def _pieces(self) -> Iterator[tuple[Slot, Piece]]:
+        if self._kept is not None or self._golden_digests is not None:
+            yield from self._reference.pieces() if self._kept is None else self._kept
+            return
+        digests = {slot: xxhash.xxh3_128() for slot in self._outputs}
+        for slot, piece in self._reference.pieces():
+            digests[slot].update(piece.golden.view(np.uint8).data)
+            self._survey(slot, piece)
+            yield slot, piece
+        self._golden_digests = {slot: digest.digest() for slot, digest in digests.items()}
+
+    def _survey(self, slot: Slot, piece: Piece) -> None:
+        dtype, golden, tolerance = self._outputs[slot].dtype, piece.golden, self._tolerances[slot]
+        if self._target.saturates and not self.golden_is_nonfinite:
+            beyond = tolerance and not (np.abs(golden) * (1 + tolerance.rtol) < dtype.limits[1]).all()
+            self.golden_is_nonfinite = bool(beyond or (not tolerance and is_nonfinite(dtype, golden)))
+        seen = self._informative
+        if len(golden) and not all(seen.values()):
+            bits = dtype.encode(golden) if tolerance else golden
+            seen["zero"] = seen["zero"] or bool(bits.view(np.uint8).any())
+            seen["NaN"] = seen["NaN"] or not dtype.is_inexact or not _all_nan(dtype, bits)
+            if self._staged.buffers[self._staged.positions[slot]].role != "updated":
+                seen["untouched"] = True
+            elif not seen["untouched"]:
+                before = self._staged.inputs[slot].flat[piece.start : piece.start + len(bits)]
+                seen["untouched"] = not same_bits(before, bits)
+
+    def check_answers(self, answers: Mapping[str, list[Array]]) -> None:
+        """Raises CaseError if the golden is not what the case says that it should be."""
+        self.golden_digest()
+        for slot, shape in self._reference.shapes.items():
+            if slot[0] in answers:
+                answer = answers[slot[0]][slot[1] or 0]
+                if answer.shape != shape and (answer.size or 0 not in shape):
+                    due = f"{list(answer.shape)} for {slot_text(slot)}, and the golden has {list(shape)}"
+                    raise CaseError(f"the case expects the shape {due}")
+                for mismatch in self._compare({slot: answer.reshape(-1)}, Totals())[slot].worst[:1]:
+                    where = f"element {mismatch.index} of {slot_text(slot)}"
+                    raise CaseError(
+                        f"the case expects {mismatch.actual} as {where}, and the golden is {mismatch.expected}"
+                    )
+
+    def _elements(self, slot: Slot, which: str) -> Array:
+        """The elements that are judged, flat. An output with room to spare is judged as far as the result reaches."""
+        tensor = self._outputs[slot]
+        storage = self._staged.storage(slot, "first" if which == "first" else "second")
+        if tensor.layout != "contiguous":
+            storage = np.ascontiguousarray(tensor.placement.view(storage, tensor.shape)).reshape(-1)
+        return storage[: int(np.prod(self._reference.shapes[slot]))] if self._staged.op.roomy else storage
+
+    def output_digest(self) -> str:
+        if self._staged.op.reshapes:
+            self.golden_digest()
+        self._first = {slot: self._elements(slot, "first") for slot in self._outputs}
+        self._first_digests = {slot: xxhash.xxh3_128_digest(a.view(np.uint8).data) for slot, a in self._first.items()}
+        return _combined(self._first_digests)
+
+    def _compare(
+        self, actual: Mapping[Slot, Array], totals: Totals, standards: Mapping[Slot, Standard] | None = None
+    ) -> dict[Slot, Comparison]:
+        comparisons = {}
+        for slot, bits in actual.items():
+            beside = [standards[slot]] if standards and slot in standards else []
+            comparisons[slot] = Comparison(self._outputs[slot].dtype, len(bits), self._tolerances[slot], totals, beside)
+        for slot, piece in self._pieces():
+            if slot in actual:
+                comparisons[slot].add(actual[slot][piece.start : piece.start + len(piece.golden)], piece)
+        return comparisons
+
+    def compare(self) -> Judgement:
+        """After `output_digest`."""
+        totals = Totals()
+        standards = {
+            slot: self._policy.standard(t.dtype.part) for slot, t in self._outputs.items() if self._tolerances[slot]
+        }
+        self._standards = {slot: standard for slot, standard in standards.items() if standard.applies}
+        if not self._reference.toleranced and self._golden_digests == self._first_digests:
+            totals.elements = sum(map(len, self._first.values()))
+        else:
+            self._comparisons = self._compare(self._first, totals, self._standards)
+        return Judgement(self.golden_digest(), totals.metrics(), self._standard_result(), self._warnings(totals))
+
+    def _standard_result(self) -> StandardResult:
+        """With a standard deciding, this is our own verdict."""
+        wrong = [slot for slot, comparison in self._comparisons.items() if comparison.bad is not None]
+        if self._policy.standard_decides:
+            return StandardResult(OURS, not wrong, f"{slot_text(wrong[0])} is outside its allowance" if wrong else "")
+        objections = [objection for standard in self._standards.values() if (objection := standard.objection())]
+        objections += ["the values differ" for slot in wrong if slot not in self._standards]
+        name = self._policy.standard(self._staged.call.lead.dtype.part).revision
+        return StandardResult(name, not objections, objections[0] if objections else "")
+
+    def _warnings(self, totals: Totals) -> list[Finding]:
+        warnings = []
+        for what, informative in self._informative.items():
+            if totals.elements and not informative:
+                filling = "left untouched" if what == "untouched" else f"all {what}"
+                warnings.append(Finding("vacuous", f"an output that is {filling} would pass this case"))
+        for slot, comparison in self._comparisons.items():
+            tolerance = self._tolerances[slot]
+            if tolerance and tolerance.tight_rtol and comparison.bad is None:
+                over = comparison.allowance_used * tolerance.rtol / tolerance.tight_rtol
+                if over > 1:
+                    message = f"the error of {slot_text(slot)} is {over:.2g} times the tight float32 tier"
+                    return [*warnings, Finding("precision", message)]
+        return warnings
+
+    def findings(self, reply: Reply) -> tuple[list[Finding], bool]:
+        """What is wrong with the outputs, and whether the launches gave different bits."""
+        findings, varies = [], False
+        evidence = defaultdict(list)
+        for slot in self._outputs:
+            position = self._staged.positions[slot]
+            differs = position in reply.differing
+            findings += self._gap_findings(slot, differs)
+            shape, actual = self._reference.shapes[slot], self._first[slot]
+            if reply.shapes.get(position, shape) != shape:
+                found = f"{list(reply.shapes[position])}, expected {list(shape)}"
+                findings.append(Finding("values", f"{slot_text(slot)} has the shape {found}", "shape"))
+            comparison = self._comparisons.get(slot)
+            if not differs and (comparison is None or (comparison.bad is None and not self._policy.standard_decides)):
+                continue
+            second = self._elements(slot, "second") if differs else None
+            wrong, objection = self._wrong(slot, comparison)
+            masks = self._masks(slot, wrong, second)
+            varies = varies or "not_deterministic" in masks
+            if "not_deterministic" in masks and second is not None and not self._staged.op.deterministic:
+                del masks["not_deterministic"]
+                if "values" not in masks and "never_written" not in masks and not self._policy.standard_decides:
+                    comparison = self._compare({slot: second}, Totals())[slot]
+                    masks, actual = ({} if comparison.bad is None else {"values": comparison.bad}), second
+            if objection and not masks.keys() & {"values", "never_written"}:
+                findings.append(Finding("values", f"{slot_text(slot)} fails {objection}", "standard"))
+            for kind, mask in masks.items():
+                expected, worst = partial(self._expected, slot), comparison.worst if comparison else ()
+                evidence[kind].append(
+                    Evidence(kind, self._staged, self._target.chip, slot, shape, mask, actual, expected, worst, second)
+                )
+        return [*map(diagnose, evidence.values()), *findings[:3]], varies
+
+    def _wrong(self, slot: Slot, comparison: Comparison | None) -> tuple[Array | None, str | None]:
+        """The wrong elements. A standard that decides can excuse them all, or object although none is."""
+        if comparison is None or not self._policy.standard_decides or slot not in self._standards:
+            return comparison and comparison.bad, None
+        standard = self._standards[slot]
+        objection = standard.objection()
+        return (comparison.bad, f"{standard.revision}: {objection}") if objection else (None, None)
+
+    def _gap_findings(self, slot: Slot, differs: bool) -> Iterable[Finding]:
+        tensor, role = self._outputs[slot], self._staged.buffers[self._staged.positions[slot]].role
+        if tensor.layout == "contiguous":
+            return []
+        before = {
+            "first": GAP_BYTES.get(role, POISON[0]),
+            "second": GAP_BYTES[role] if role == "updated" else POISON[1],
+        }
+        found = gap_damage(slot_text(slot), tensor, self._staged.storage(slot, "first"), before["first"])
+        if not found and before["first"] != before["second"] and not differs:
+            # The gaps started differently, so they can only end alike if something wrote to them.
+            found = gap_damage(slot_text(slot), tensor, self._staged.storage(slot, "first"), before["second"])
+        if not found and differs:
+            found = gap_damage(slot_text(slot), tensor, self._staged.storage(slot, "second"), before["second"])
+        return [found] if found else []
+
+    def _masks(self, slot: Slot, wrong: Array | None, second: Array | None) -> dict[str, Array]:
+        """The elements that show each kind of fault."""
+        dtype, first = self._outputs[slot].dtype, self._first[slot]
+        role = self._staged.buffers[self._staged.positions[slot]].role
+        masks: dict[str, Array] = {}
+        if second is not None and not same_bits(first, second):
+            varying = _differ(first, second)
+            if role != "updated":
+                start = _poison(dtype, 0, first) if role == "output" else self._before(slot)
+                masks["never_written"] = varying & ~_differ(first, start) & ~_differ(second, _poison(dtype, 1, second))
+                varying &= ~masks["never_written"]
+            if dtype.is_inexact and varying.any():
+                varying[varying] = ~(_nan(dtype, first[varying]) & _nan(dtype, second[varying]))
+            masks["not_deterministic"] = varying
+        if wrong is not None and role == "updated" and not _differ(first, self._before(slot))[wrong].any():
+            masks["never_written"] = wrong
+        elif wrong is not None:
+            masks["values"] = wrong & ~masks["never_written"] if "never_written" in masks else wrong
+        order = ("never_written", "values", "not_deterministic")
+        return {kind: masks[kind] for kind in order if kind in masks and masks[kind].any()}
+
+    def _before(self, slot: Slot) -> Array:
+        return np.ascontiguousarray(self._staged.inputs[slot]).reshape(-1)
+
+    def _expected(self, slot: Slot) -> Array:
+        dtype = self._outputs[slot].dtype
+        expected = np.empty(len(self._first[slot]), dtype.storage)
+        for own, piece in self._pieces():
+            if own == slot:
+                bits = dtype.encode(piece.golden) if self._tolerances[slot] else piece.golden
+                expected[piece.start : piece.start + len(bits)] = bits
+        return expected
+
+
+def _combined(digests: Mapping[Slot, bytes]) -> str:
+    return xxhash.xxh3_128_hexdigest(b"".join(digests.values()))
+
+
+def _nan(dtype: DType, bits: Array) -> Array:
+    return np.isnan(dtype.decode(bits))
+
+
+def _all_nan(dtype: DType, bits: Array) -> bool:
+    return bool(_nan(dtype, bits[:1])[0] and _nan(dtype, bits).all())
+
+
+def _poison(dtype: DType, launch: int, like: Array) -> Array:
+    if dtype.bits == 4:
+        return np.resize(np.array([POISON[launch] & 0xF, POISON[launch] >> 4], np.uint8), len(like))
+    return np.full(dtype.itemsize, POISON[launch], np.uint8).view(dtype.storage)
+
+
+def _differ(first: Array, second: Array) -> Array:
+    """By their bits, also where they are complex."""
+    if first.dtype.kind != "c":
+        return first != second
+    halves = [side.view(f"u{side.itemsize // 2}").reshape(-1, 2) for side in (first, second)]
+    return (halves[0] != halves[1]).any(axis=1)

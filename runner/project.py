@@ -1,0 +1,78 @@
+"""What the user's own repository adds to a run: executors, overrides and known failures."""
+
+import importlib.util
+import re
+import sys
+import traceback
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..cases.document import CaseFileError, table, within
+from ..cases.native import read_overrides
+from ..executors.contract.overrides import Override
+from ..reports.known import KnownFailures, load_known
+from ..reports.text import read_text
+from .options import Settings
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+_MAX_BYTES = 16 << 20
+_IMPORTS_OPCONFORM = re.compile(r"^\s*(from|import)\s+opconform\b", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Project:
+    executors: tuple[Path, ...]
+    overrides: tuple[Override, ...]
+    known: KnownFailures
+
+
+def load_project(settings: Settings) -> Project:
+    """Raises CaseFileError or RunError."""
+    executors = executor_files(settings)
+    load_executors(executors)
+    known_file = Path(settings.known_failures or settings.root / "known-failures.toml")
+    known = load_known(known_file) if settings.known_failures or known_file.exists() else KnownFailures()
+    return Project(executors, _overrides(settings.root / "pyproject.toml"), known)
+
+
+def executor_files(settings: Settings) -> tuple[Path, ...]:
+    """Other Python files may lie in these folders, and are not ours to run."""
+    files = sorted((settings.root / "executors").glob("*.py"))
+    for path in map(Path, settings.plugin):
+        if not path.exists():
+            raise CaseFileError(f"--plugin {path}: there is no such file or folder")
+        files += sorted(path.rglob("*.py")) if path.is_dir() else [path]
+    ours = [file.resolve() for file in files if _IMPORTS_OPCONFORM.search(file.read_text("utf-8", "replace"))]
+    return tuple(dict.fromkeys(ours))
+
+
+def load_executors(files: Iterable[Path]) -> None:
+    for number, file in enumerate(files):
+        name = f"opconform_plugin_{number}_{file.stem}"
+        spec = importlib.util.spec_from_file_location(name, file)
+        if spec is None or spec.loader is None:
+            raise CaseFileError(f"{file}: an executor must be a .py file")
+        sys.modules[name] = importlib.util.module_from_spec(spec)
+        sys.path.append(str(file.parent))
+        try:
+            spec.loader.exec_module(sys.modules[name])
+        except (Exception, SystemExit) as error:
+            lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(file)]
+            where = f"line {lines[-1]}: " if lines else ""
+            raise CaseFileError(f"{file}: {where}{type(error).__name__}: {error}") from None
+        finally:
+            sys.path.remove(str(file.parent))
+
+
+def _overrides(pyproject: Path) -> tuple[Override, ...]:
+    if not pyproject.is_file():
+        return ()
+    with within(str(pyproject)):
+        tools = tomllib.loads(read_text(pyproject, _MAX_BYTES)).get("tool", {})
+        with within("[tool.opconform]"):
+            return read_overrides(table(tools.get("opconform", {}), ["overrides"], "").get("overrides", []))

@@ -1,0 +1,272 @@
+"""Takes one call of a case from its description to its verdict."""
+
+import cmath
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from ..cases.model import Step
+from ..executors.contract.expectation import Expectation, expect
+from ..executors.contract.overrides import Override, last
+from ..executors.contract.reference import GoldenError
+from ..golden.conversion import fits
+from ..golden.standards import OURS, STANDARDS
+from ..golden.targets import Target
+from ..reports.results import (
+    ERROR_KINDS,
+    FAILURE_KINDS,
+    MEMORY_KINDS,
+    SKIP_KINDS,
+    VALUE_KINDS,
+    Expected,
+    Finding,
+    Result,
+    Verdict,
+)
+from . import host
+from .cache import Cache, cache_key
+from .cards import Cards
+from .device import statuses
+from .device.protocol import Reply
+from .judge import CaseError, Judge, Judgement, Policy, is_nonfinite
+from .memory_checks import judge_damage
+from .options import NO_BACKEND, Settings
+from .staging import Staged, call_bytes
+
+_BASE_TIMEOUT, _BYTES_A_SECOND = 60.0, 10e6
+_ARENA_KEPT = 512 << 20
+_EXPECTED: dict[str, Expected] = {"values": "values", "refused": "refusal", "outside": "outside"}
+_NEEDS_NONFINITE = "the device saturates, and the case needs infinity or NaN"
+_KIND_OF_STAGE = {
+    "missing": "not_supported",
+    "not_exercised": "not_exercised",
+    "out_of_memory": "out_of_memory",
+    "harness": "harness",
+    "killed": "harness",
+    "died": "crash",
+    "device_fault": "crash",
+    "timeout": "timeout",
+}
+
+
+class _Decided(Exception):
+    """One finding settles the call."""
+
+    def __init__(self, kind: str, message: str, pattern: str | None = None) -> None:
+        self.finding = Finding(kind, message, pattern)
+
+
+class _Clock:
+    def __init__(self, times: dict[str, float]) -> None:
+        self._times, self._last = times, time.perf_counter()
+
+    def lap(self, part: str) -> None:
+        now = time.perf_counter()
+        self._times[part], self._last = self._times.get(part, 0.0) + now - self._last, now
+
+
+@dataclass
+class Stepper:
+    settings: Settings
+    target: Target
+    cards: Cards
+    cache: Cache | None
+    simulated: bool
+    workers: int
+    libraries: dict[str, str]
+
+    def run(self, step: Step, key: str, overrides: Sequence[Override], result: Result) -> None:
+        """Fills `result`. `key` seeds the data."""
+        first = step.call.members(*step.op.tensors[:1])
+        dtype = first[0].dtype if first else None
+        result.op, result.dtype, result.shapes = step.op.name, dtype and dtype.name, str(step.call)
+        overrides = [override for override in overrides if override.applies(step.op.name, dtype, self.target)]
+        result.overrides = [override.reason for override in overrides]
+        try:
+            expectation = self._expectation(step, overrides)
+            result.expected = _EXPECTED.get(expectation.outcome, "disputed")
+            with host.memory_for(self._memory_needed(step), self.workers):
+                try:
+                    self._call(step, key, expectation, overrides, result)
+                finally:
+                    self.cards.arena.trim(_ARENA_KEPT)
+        except _Decided as decided:
+            result.findings = [decided.finding]
+        except host.NoMemoryError as error:
+            result.findings = [Finding("too_large", str(error))]
+        except MemoryError:
+            result.findings = [Finding("out_of_memory", "the host ran out of memory")]
+        except CaseError as error:
+            result.findings = [Finding("case", str(error))]
+        except GoldenError as error:
+            result.findings = [Finding("golden", str(error))]
+        _conclude(result, {override.ignore for override in overrides})
+
+    def _expectation(self, step: Step, overrides: Sequence[Override]) -> Expectation:
+        expectation = expect(step.op, step.call, self.target, overrides)
+        if expectation.outcome == "absent":
+            raise _Decided("not_supported", expectation.reason)
+        if step.status is None and not expectation.launches:
+            if not expectation.everywhere:
+                raise _Decided("not_supported", expectation.reason)
+            advice = 'If that is meant, add "expect": {"status": "per-contract"}.'
+            raise _Decided("case", f"the call is invalid: {expectation.reason}. {advice}")
+        if step.status in (None, "per-contract"):
+            return expectation
+        if step.status == 0:
+            return replace(expectation, outcome="values")
+        codes = frozenset([step.status]) if isinstance(step.status, int) else None
+        return Expectation("refused", "the case says so", codes)
+
+    def _memory_needed(self, step: Step) -> int:
+        inputs, outputs = call_bytes(step.op, step.call)
+        limit = self.settings.max_case_bytes
+        if limit is not None and inputs + outputs > limit:
+            size = f"{inputs + outputs:,} bytes of inputs and outputs"
+            raise _Decided("too_large", f"its size, {size}, is over --max-case-bytes {limit:,}")
+        expanded = sum(t.size * t.dtype.itemsize for t in step.call.members(*step.op.tensors) if not t.is_contiguous)
+        on_host = self.simulated or self.settings.backend == "torch"
+        return inputs + outputs * (1 + bool(step.op.in_place)) + expanded + (inputs + outputs) * on_host + outputs // 2
+
+    def _call(self, step: Step, key: str, expected: Expectation, overrides: Sequence[Override], result: Result) -> None:
+        clock = _Clock(result.times)
+        staged = Staged(self.cards.arena, step.op, step.call, key)
+        result.digests.inputs = staged.digest
+        if expected.launches and self.target.saturates and _holds_nonfinite(staged):
+            raise _Decided("not_supported", _NEEDS_NONFINITE)
+        standard = self.settings.standard or OURS
+        policy = Policy(last(overrides, "rtol"))
+        policy = policy if standard == OURS else replace(policy, standard=STANDARDS[standard], standard_decides=True)
+        judge = Judge(staged, self.target, policy) if expected.launches else None
+        if judge and step.answers:
+            judge.check_answers(step.answers)
+        clock.lap("inputs")
+        if self.settings.backend == NO_BACKEND:
+            if judge is None:
+                raise _Decided("not_exercised", "the call is to be refused, so it has no golden")
+            result.digests.golden = judge.golden_digest()
+            clock.lap("golden")
+            return
+
+        remembered = remembered_as = None
+        if judge and self.cache:
+            remembered_as = cache_key(
+                staged.digest, policy.rtol, standard, self.target.candidates, self.target.saturates
+            )
+            remembered = self.cache.get(remembered_as)
+        reply = self._launch(staged, judge if remembered is None else None, 2 if judge else 0, clock, result)
+        _check_stage(reply, expected)
+        refused = reply.stage == "refused"
+        result.checks = ["status", *(MEMORY_KINDS if judge or refused else ())]
+        result.findings, result.warnings = judge_damage(reply.damage, self.target, refused)
+        result.findings[:0] = _status_findings(reply, expected)
+        if judge is None or refused:
+            return
+
+        result.digests.outputs = judge.output_digest()
+        result.cached = remembered is not None and remembered[0] == result.digests.outputs
+        judgement = remembered[1] if remembered and result.cached else judge.compare()
+        if judge.golden_is_nonfinite and not result.findings:
+            raise _Decided("not_supported", _NEEDS_NONFINITE)
+        if not judge.golden_is_nonfinite:
+            found, result.varies = judge.findings(reply)
+            result.findings[:0] = found
+        _record(judgement, result)
+        result.checks = [kind for kind in (*result.checks, *VALUE_KINDS) if kind not in reply.unchecked]
+        if self.cache and remembered_as and not result.cached and not result.findings:
+            self.cache.put(remembered_as, result.digests.outputs, judgement)
+        clock.lap("compare")
+
+    def _launch(self, staged: Staged, judge: Judge | None, launches: int, clock: _Clock, result: Result) -> Reply:
+        """The golden is computed while the device works."""
+        process = self.cards.process()
+        result.card = self.cards.card
+        process.send(staged.request(launches))
+        nbytes = sum(buffer.nbytes for buffer in staged.buffers)
+        clock.lap("device")
+        trouble = None
+        try:
+            if judge is not None:
+                judge.prepare()
+        except Exception as error:
+            trouble = error
+        clock.lap("golden")
+        reply = process.receive(self.settings.timeout or round(_BASE_TIMEOUT + nbytes / _BYTES_A_SECOND))
+        clock.lap("device")
+        result.status, result.workspace = reply.status, reply.workspace
+        if reply.launched:
+            result.times["launch"] = reply.launch_seconds
+        if reply.library:
+            self.libraries.setdefault(staged.op.name, reply.library)
+        if trouble is not None and reply.stage == "done":
+            raise trouble
+        return reply
+
+
+def _holds_nonfinite(staged: Staged) -> bool:
+    """Also where a scalar would become infinite in the tensor's dtype."""
+    lead = staged.call.lead.dtype
+    for scalar in staged.call.members(*staged.op.scalars):
+        if not cmath.isfinite(scalar.value) or (lead.is_inexact and not fits(scalar.value.real, lead)):
+            return True
+    return any(is_nonfinite(staged.tensors[slot].dtype, bits) for slot, bits in staged.inputs.items())
+
+
+def _check_stage(reply: Reply, expected: Expectation) -> None:
+    """Raises unless the call was accepted or refused in good order."""
+    if reply.stage == "refused" and reply.status in statuses.BROKEN_INSTALL:
+        raise _Decided("harness", f"the install is incomplete: {reply.message}")
+    if reply.stage == "refused" and reply.status is None and expected.outcome == "values":
+        raise _Decided("not_supported", reply.message)
+    if reply.stage not in ("done", "refused"):
+        kind = "timeout" if reply.status in statuses.TIMEOUTS else _KIND_OF_STAGE[reply.stage]
+        raise _Decided(kind, reply.message, reply.stage if kind == "crash" else None)
+
+
+def _status_findings(reply: Reply, expected: Expectation) -> list[Finding]:
+    wanted = " or ".join(map(statuses.describe, sorted(expected.statuses or ()))) or "a refusal"
+    if reply.stage == "done":
+        message = f"the call was accepted, expected {wanted}: {expected.reason}. It was not launched."
+        return [Finding("status", message, "wrongly_accepted")] if expected.outcome == "refused" else []
+    if reply.launched:
+        return [Finding("status", f"the same call was refused the second time: {reply.message}", "refused_again")]
+    if expected.outcome == "values":
+        return [Finding("status", f"a valid call was refused: {reply.message}", "wrongly_refused")]
+    if reply.status is None:
+        return []
+    if expected.outcome == "refused" and expected.statuses and reply.status not in expected.statuses:
+        return [Finding("status", f"expected {wanted}, as {expected.reason}, but {reply.message}", "other_status")]
+    if not statuses.is_refusal(reply.status) and reply.status not in (expected.statuses or ()):
+        return [Finding("status", f"this is no clean refusal: {reply.message}", "other_status")]
+    return []
+
+
+def _record(judgement: Judgement, result: Result) -> None:
+    result.digests.golden, result.metrics, result.standard = (
+        judgement.golden_digest,
+        judgement.metrics,
+        judgement.standard,
+    )
+    result.warnings = [*result.warnings, *judgement.warnings]
+
+
+def _conclude(result: Result, ignored: set[str | None]) -> None:
+    result.warnings = [*result.warnings, *(finding for finding in result.findings if finding.kind in ignored)]
+    result.findings = [finding for finding in result.findings if finding.kind not in ignored]
+    result.checks = [kind for kind in result.checks if kind not in ignored]
+    if result.expected == "outside" and any(finding.kind in FAILURE_KINDS for finding in result.findings):
+        summary = result.findings[0].message.split("\n")[0]
+        result.warnings += result.findings
+        result.findings = [Finding("outside_contract", f"the contract promises nothing for this call, and {summary}")]
+    result.verdict = verdict_of(result.findings)
+
+
+def verdict_of(findings: Sequence[Finding]) -> Verdict:
+    if not findings:
+        return "pass"
+    kind = findings[0].kind
+    if kind in ERROR_KINDS:
+        return "error"
+    if kind in SKIP_KINDS:
+        return "skip"
+    return "crash" if kind == "crash" else "timeout" if kind == "timeout" else "fail"
