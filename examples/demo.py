@@ -29,7 +29,7 @@ WEEK = {
     "wednesday": ("9.0", ["dropped-dtype"], 0),
     "thursday": ("9.0", ["dropped-dtype", "drift"], 0),
     "friday": ("9.0", ["dropped-dtype", "drift"], 0),
-    "saturday": ("9.0", ["dropped-dtype"], 0),
+    "saturday": ("9.0", ["dropped-dtype", "drift"], 0),
     "sunday": ("9.1", ["coarser", "tail-unwritten"], 1),
 }
 

@@ -18,9 +18,10 @@ CLASSES = (
     "new",
     "identical",
 )
-# `less_accurate` needs both: the first alone would flag noise near zero, and the second noise near the limit.
-LESS_ACCURATE_FACTOR = 2.0
-LESS_ACCURATE_STEP = 0.1
+# Pairs of a factor and a step in the share of the allowance, either of which makes a case `less_accurate`. A factor
+# alone would flag noise near zero, and a step alone noise near the limit. The second pair is for float32, where a good
+# kernel uses so little of its allowance that it can lose three digits and stay under the first.
+LESS_ACCURATE = ((2, 0.1), (10, 0.01))
 
 # Why a change is not the upgrade's doing.
 CAUSES = {
@@ -148,4 +149,4 @@ def _is_less_accurate(old: Result, new: Result) -> bool:
     was, now = (result.metrics.allowance_used if result.metrics else None for result in (old, new))
     if was is None or now is None:
         return False
-    return now >= LESS_ACCURATE_FACTOR * was and now - was >= LESS_ACCURATE_STEP
+    return any(now >= factor * was and now - was >= step for factor, step in LESS_ACCURATE)

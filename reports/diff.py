@@ -13,7 +13,7 @@ from .results import Result
 from .runs import RunError
 from .text import plural
 
-_CARRIED = ["id", "verdict", "status", "allowance_used", "workspace", "launch_seconds", "cached"]
+_CARRIED = ["id", "verdict", "status", "allowance_used", "workspace", "launch_seconds"]
 _JUDGED = ("pass", *FAILING)
 LARGE_FACTOR = 2.0
 _LARGE_WORKSPACE_STEP = 1 << 20
@@ -138,8 +138,7 @@ class Diff:
 
     def time_changes(self) -> list[tables.Row]:
         """One timing is noisy: a short launch counts only when most cases of its operator and dtype move with it."""
-        cases = self.cases[self.cases["old_cached"].eq(False) & self.cases["new_cached"].eq(False)]
-        cases = _measured(cases, "launch_seconds")
+        cases = _measured(self.cases, "launch_seconds")
         direction = _is_large(cases, _TYPICAL_TIME_STEP) * (cases["new"] > cases["old"]).map({True: 1, False: -1})
         cells = direction.groupby([cases["op"], cases["dtype"]])
         together = (cells.transform("mean") * direction > 0.5) & (cells.transform("size") >= 5)

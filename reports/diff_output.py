@@ -8,7 +8,7 @@ import msgspec
 
 from . import environment, tables
 from .case_table import Column, Detail, case_table, details_of
-from .classify import CAUSES, CLASSES, LESS_ACCURATE_FACTOR, LESS_ACCURATE_STEP
+from .classify import CAUSES, CLASSES, LESS_ACCURATE
 from .diff import Diff
 from .gates import GATES
 from .render import render, share, writing_to
@@ -92,7 +92,7 @@ class DiffOutput:
             "facts": [environment.headline_facts(run.info) for run in (diff.old, diff.new)],
             "overrides": tables.override_table(diff.new),
             "vacuous": sum(any(w.kind == "vacuous" for w in result.warnings) for result in diff.new.results),
-            "threshold": (LESS_ACCURATE_FACTOR, LESS_ACCURATE_STEP),
+            "thresholds": LESS_ACCURATE,
         }
 
     def terminal_lines(self) -> list[str]:

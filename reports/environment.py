@@ -1,11 +1,10 @@
 """What a run was made on, in words, and how two runs differ in that."""
 
 from collections import defaultdict
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from .frames import Run
 from .results import RunInfo
-from .tables import as_settings
 from .text import plural, some
 
 
@@ -94,9 +93,13 @@ def differences(old: RunInfo, new: RunInfo) -> list[Difference]:
         ("Override", old.overrides, new.overrides),
         ("Known failure", old.known_failures, new.known_failures),
     ):
-        found += [Difference(what, as_settings(table), "") for table in was_set if table not in now_set]
-        found += [Difference(what, "", as_settings(table)) for table in now_set if table not in was_set]
+        found += [Difference(what, _reason(table), "") for table in was_set if table not in now_set]
+        found += [Difference(what, "", _reason(table)) for table in now_set if table not in was_set]
     return found
+
+
+def _reason(table: dict[str, Any]) -> str:
+    return str(table.get("reason", table))
 
 
 def changed_prototypes(old: RunInfo, new: RunInfo) -> list[Difference]:

@@ -100,8 +100,8 @@ class Entry:
         return chosen
 
     def __str__(self) -> str:
-        scope = [some(self._names(key)) for key in ("op", "case", "dtype") if key in self.written]
-        return f'{" ".join(scope)} ("{self.reason}")'
+        scope = [some(self._names(key), 1) for key in ("op", "case", "dtype") if key in self.written]
+        return f'"{self.reason}" ({"; ".join(scope)})'
 
     def applies_to(self, info: RunInfo) -> bool:
         return (not self._products or info.product in self._products) and (

@@ -3,7 +3,8 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import groupby
 
 import numpy as np
 import pandas as pd
@@ -11,9 +12,9 @@ import pandas as pd
 from .tables import Row, dtype_order, records, with_dtype
 
 # The axis of "error over allowance" is logarithmic. What lies beyond its ends, zero included, is drawn at them.
-_LOWEST, _HIGHEST = -3, 2
-_BINS_PER_DECADE = 6
-TICKS = ((0.001, "≤0.1%"), (0.01, "1%"), (0.1, "10%"), (1, "100%"), (10, "10×"), (100, "≥100×"))
+_LOWEST, _HIGHEST = -5, 1
+_BINS_PER_DECADE = 5
+TICKS = ((1e-5, "≤0.001%"), (1e-4, "0.01%"), (1e-3, "0.1%"), (0.01, "1%"), (0.1, "10%"), (1, "100%"), (10, "≥10×"))
 
 
 def axis_position(used: float) -> float:
@@ -55,14 +56,25 @@ def worst_by_operator(table: pd.DataFrame) -> list[Row]:
 
 
 def sparkline(values: Sequence[float | None], width: int, height: int) -> str:
-    """An SVG path through the values on the logarithmic axis, broken where one is missing."""
+    """An SVG path through the values from zero to the largest, broken where one is missing."""
+    # One wild failure must not flatten the rest.
+    top = min(max(filter(None, values), default=1.0), 2.0)
     steps, pen_is_down = [], False
     for index, value in enumerate(values):
         if value is not None:
-            x, y = (index + 0.5) * width / len(values), (1 - axis_position(value)) * height
+            x, y = (index + 0.5) * width / len(values), (1 - min(value / top, 1)) * height
             steps.append(f"L{x:.1f} {y:.1f}" if pen_is_down else f"M{x:.1f} {y:.1f}h0")
         pen_is_down = value is not None
     return "".join(steps)
+
+
+def stretches(values: Sequence[int | None]) -> Iterator[tuple[int, int, int | None]]:
+    """The start, length and value of each stretch of equal values."""
+    start = 0
+    for value, equal in groupby(values):
+        length = len(list(equal))
+        yield start, length, value
+        start += length
 
 
 def map_paths(cells: Sequence[str]) -> list[tuple[float, str]]:

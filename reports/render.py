@@ -10,7 +10,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -34,14 +34,14 @@ def markdown_text(value: object) -> str:
     return html.escape(_LIST_MARKER.sub(r"\1\\\2", _MARKDOWN.sub(r"\\\g<0>", clipped)), quote=False)
 
 
-def number(value: float | None) -> str:
-    return "-" if value is None or math.isnan(value) else f"{value:.3g}"
+def number(value: float | None, missing: str = "-") -> str:
+    return missing if value is None or math.isnan(value) else f"{value:.3g}"
 
 
-def share(used: float | None) -> str:
+def share(used: float | None, missing: str = "-") -> str:
     """An error as a share of its allowance."""
     if used is None or math.isnan(used):
-        return "-"
+        return missing
     return f"{used * 100:.3g}%" if used < 9.99 else f"{used:.3g}×"
 
 
@@ -72,8 +72,8 @@ def _environment(is_page: bool) -> jinja2.Environment:
     )
     environment.filters.update(
         count="{:,}".format,
-        number=number,
-        share=share,
+        number=partial(number, missing="–"),
+        share=partial(share, missing="–"),
         plural=plural,
         some=some,
         when=_when,

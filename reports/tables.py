@@ -84,7 +84,9 @@ def failure_groups(run: Run, is_new: "pd.Series[bool]") -> list[Row]:
 def reason_groups(frame: pd.DataFrame) -> list[Row]:
     """Cases without a verdict, by operator and kind of reason, each with one of its messages."""
     groups = with_dtype(frame).groupby(["verdict", "symptom", "op"])
-    table = groups.agg(cases=("id", "size"), message=("message", "first"), dtypes=("dtype", listed))
+    table = groups.agg(
+        cases=("id", "size"), message=("message", "first"), messages=("message", "nunique"), dtypes=("dtype", listed)
+    )
     return records(table.reset_index())
 
 

@@ -34,7 +34,6 @@ jobs:
       - name: Run
         run: |
           source "$CANN_ENV"
-          opconform doctor --no-simulate
           opconform run --no-simulate --tier ci -n auto --out=out/run --junitxml=out/junit.xml
       - name: Report
         if: always() && hashFiles('out/run/run.json') != ''

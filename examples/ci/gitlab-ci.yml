@@ -23,7 +23,6 @@ merge-request:
     - if: $CI_PIPELINE_SOURCE == "merge_request_event"
   script:
     - source "$CANN_ENV"
-    - opconform doctor --no-simulate
     - opconform run --no-simulate --tier ci -n auto --out=out/run --junitxml=out/junit.xml
   after_script:
     - opconform report out/run --out=out/report

@@ -122,8 +122,7 @@ def test_large_changes_in_workspace_and_time_stand_out_from_noise(diff):
             passing("small", op="Tiny", workspace=workspace // 1000),
             *(passing(f"s{n}", op="Slower", times={"launch": slowed}) for n in range(6)),
             *(passing(f"n{n}", op="Noisy", times={"launch": 5e-5 if n else spike}) for n in range(6)),
-            passing("long", op="Long", times={"launch": long}),
-            passing("cached", op="Cached", times={"launch": long}, cached=True),
+            passing("long", op="Long", times={"launch": long}, cached=True),
         ]
 
     code, document = diff(run(1 << 20, 5e-5, 5e-5, 0.5), run(1 << 24, 2e-4, 5e-4, 0.1))
@@ -139,4 +138,4 @@ def test_known_failures_that_pass_on_the_new_release_can_go(diff):
     new = [passing("a"), failing("b"), without_verdict("c"), passing("d")]
     code, document = diff(old, new, old_info={"known_failures": entries})
     assert code == 0
-    assert document["removable_known_failures"] == ['a ("bug a"): its 1 case passed.', '"bug d": 1 case passed.']
+    assert document["removable_known_failures"] == ['"bug a" (a): its 1 case passed.', '"bug d": 1 case passed.']

@@ -69,7 +69,7 @@ def test_entries_apply_to_their_product_and_release():
 
 def test_stale_entries():
     assert known().stale([known().apply(failing("a")), passing("b")]) == []
-    assert known().stale([passing()]) == ['Stale known failure aclnnAdd ("why"): its 1 case passed.']
+    assert known().stale([passing()]) == ['Stale known failure "why" (aclnnAdd): its 1 case passed.']
     assert "matched no case" in known().stale([without_verdict(), failing(op="aclnnSub")])[0]
     assert "1 failed in another way" in known().stale([crashed()])[0]
     assert ": b passed, and can leave" in known(case=["a", "b"]).stale([failing("a"), passing("b")])[0]
