@@ -8,9 +8,17 @@ from ..executors.contract.call import Call
 from ..executors.contract.operator import Operator
 from ..executors.contract.overrides import Override
 from ..golden.targets import Target
+from ..reports.results import Finding
 
 # A status, any refusal, or whatever the contract says of the target. None asks for values.
 Status = int | Literal["refused", "per-contract"] | None
+
+
+class Settled(Exception):
+    """One finding settles the case."""
+
+    def __init__(self, kind: str, message: str, pattern: str | None = None) -> None:
+        self.finding = Finding(kind, message, pattern)
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,7 +34,7 @@ class Case:
     name: str  # unique in its file; it also seeds the data
     op: str
     tier: str | None  # None is in every tier
-    # The ids never depend on the target, but sizes follow its chip.
+    # The ids never depend on the target, but sizes follow its chip. May raise `Settled`.
     steps: Callable[[Target], Sequence[Step]]
     input_bytes: int = 0
     overrides: tuple[Override, ...] = ()

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from .device.arena import Arena
 from .device.protocol import CardError, Hello, NodeError, Setup
 from .device_process import DeviceProcess
+from .node import Node
+from .options import Settings
 
 
 class Cards:
@@ -66,3 +68,9 @@ class Cards:
     def close(self) -> None:
         self.stop()
         self.arena.close()
+
+
+def cards_for(settings: Settings, node: Node, worker: int = 0) -> Cards:
+    return Cards(
+        Setup(settings.backend, worker, settings.device, str(settings.root), settings.plugin), node.environment
+    )

@@ -13,13 +13,12 @@ import xxhash
 
 from ..cases.discovery import id_prefixes, is_json, json_files
 from ..cases.document import CaseFileError
-from ..cases.selection import Selection
 from ..reports.known import operator_key
 from ..reports.results import Result
 from ..reports.runs import RunError
 from ..reports.text import suggest
-from .cards import Cards
-from .device.protocol import NodeError, Setup
+from .cards import Cards, cards_for
+from .device.protocol import NodeError
 from .messages import RESULT_ATTRIBUTE, UPDATE_ATTRIBUTE, Greeting, Update
 from .node import Node, choose_node
 from .options import NO_BACKEND, Settings
@@ -129,8 +128,7 @@ class Collector:
 
     def _start_device(self) -> Cards:
         if self._cards is None:
-            setup = Setup(self._settings.backend, self._index, self._settings.device)
-            self._cards = Cards(setup, self._node.environment)
+            self._cards = cards_for(self._settings, self._node, self._index)
             if self._settings.backend != NO_BACKEND:
                 self._cards.start()
         return self._cards
@@ -150,11 +148,8 @@ class Collector:
             self._fatal = str(error)
             return []
         prefix = self._prefixes[path]
-        selection = Selection(
-            settings.tier, frozenset(map(operator_key, settings.op)), settings.smallest, settings.seed
-        )
         try:
-            cases = load_cases(path, selection, named=path in self._named)
+            cases = load_cases(path, settings.selection(), named=path in self._named)
         except CaseFileError as error:
             self._load_errors.append(str(error))
             return []
@@ -231,7 +226,8 @@ class Collector:
             )
             item.session.shouldstop = "the node cannot be used"
         report.start, report.stop = start, time.time()
-        update.libraries, update.notes = self._worker.info.libraries, self._worker.notes()
+        info = self._worker.info
+        update.libraries, update.prototypes, update.notes = info.libraries, info.prototypes, self._worker.notes()
         if update.error or self._told != (len(update.libraries), len(update.notes)):
             setattr(report, UPDATE_ATTRIBUTE, msgspec.json.encode(update))
             self._told = (len(update.libraries), len(update.notes))

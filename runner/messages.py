@@ -22,5 +22,6 @@ class Update(Struct):
     """What a worker has learnt since it last spoke."""
 
     libraries: dict[str, str] = {}
+    prototypes: dict[str, str] = {}
     notes: list[str] = []
     error: str | None = None  # the node can no longer be used

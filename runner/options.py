@@ -8,7 +8,8 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
-from ..cases.selection import TIERS
+from ..cases.selection import TIERS, Selection
+from ..reports.known import operator_key
 
 BACKENDS = ("aclnn", "torch_npu", "torch")
 # The back end of `opconform check`.
@@ -118,6 +119,10 @@ class Settings:
     def from_options(cls, options: argparse.Namespace, root: Path) -> "Settings":
         given = {field.name: getattr(options, field.name) for field in fields(cls) if hasattr(options, field.name)}
         return cls(**{name: tuple(v) if isinstance(v, list) else v for name, v in given.items()} | {"root": root})
+
+    def selection(self) -> Selection:
+        ops, plugins = frozenset(map(operator_key, self.op)), tuple(Path(path).absolute() for path in self.plugin)
+        return Selection(self.tier, ops, self.smallest, self.seed, plugins, self.timeout, self.max_case_bytes)
 
     def changed(self) -> dict[str, Any]:
         """The options that are not at their default."""

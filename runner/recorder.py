@@ -79,7 +79,7 @@ class Recorder:
             if (earlier := self._directory.earlier) is not None:
                 if cause := difference(earlier, info):
                     raise RunError(f"the run in {self._directory.path} cannot be resumed: {cause}.")
-                info.started, info.libraries = earlier.started, earlier.libraries
+                info.started, info.libraries, info.prototypes = earlier.started, earlier.libraries, earlier.prototypes
                 info.notes = list(dict.fromkeys([*earlier.notes, *info.notes]))
             self._directory.write_info(info)
         self._info, self._started = info, time.monotonic()
@@ -114,6 +114,7 @@ class Recorder:
         libraries = update.libraries | self._info.libraries
         if self._directory is not None and (notes, libraries) != (self._info.notes, self._info.libraries):
             self._info.notes, self._info.libraries = notes, libraries
+            self._info.prototypes |= update.prototypes
             self._directory.write_info(self._info)
         if update.error is not None:
             raise RunError(update.error)

@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from ..cases.model import Step
+from ..cases.model import Settled, Step
 from ..executors.contract.expectation import Expectation, expect
 from ..executors.contract.overrides import Override, last
 from ..executors.contract.reference import GoldenError
@@ -21,12 +21,15 @@ from ..reports.results import (
     Expected,
     Finding,
     Result,
+    RunInfo,
     Verdict,
 )
 from . import host
+from .as_torch import as_backend_sends
 from .cache import Cache, cache_key
 from .cards import Cards
 from .device import statuses
+from .device.install import Install
 from .device.protocol import Reply
 from .judge import CaseError, Judge, Judgement, Policy, is_nonfinite
 from .memory_checks import judge_damage
@@ -49,13 +52,6 @@ _KIND_OF_STAGE = {
 }
 
 
-class _Decided(Exception):
-    """One finding settles the call."""
-
-    def __init__(self, kind: str, message: str, pattern: str | None = None) -> None:
-        self.finding = Finding(kind, message, pattern)
-
-
 class _Clock:
     def __init__(self, times: dict[str, float]) -> None:
         self._times, self._last = times, time.perf_counter()
@@ -71,9 +67,9 @@ class Stepper:
     target: Target
     cards: Cards
     cache: Cache | None
-    simulated: bool
+    install: Install | None
     workers: int
-    libraries: dict[str, str]
+    info: RunInfo  # gains each operator's library as it is met
 
     def run(self, step: Step, key: str, overrides: Sequence[Override], result: Result) -> None:
         """Fills `result`. `key` seeds the data."""
@@ -83,6 +79,7 @@ class Stepper:
         overrides = [override for override in overrides if override.applies(step.op.name, dtype, self.target)]
         result.overrides = [override.reason for override in overrides]
         try:
+            step = as_backend_sends(step, self.settings.backend, self.target)
             expectation = self._expectation(step, overrides)
             result.expected = _EXPECTED.get(expectation.outcome, "disputed")
             with host.memory_for(self._memory_needed(step), self.workers):
@@ -90,8 +87,8 @@ class Stepper:
                     self._call(step, key, expectation, overrides, result)
                 finally:
                     self.cards.arena.trim(_ARENA_KEPT)
-        except _Decided as decided:
-            result.findings = [decided.finding]
+        except Settled as settled:
+            result.findings = [settled.finding]
         except host.NoMemoryError as error:
             result.findings = [Finding("too_large", str(error))]
         except MemoryError:
@@ -105,12 +102,12 @@ class Stepper:
     def _expectation(self, step: Step, overrides: Sequence[Override]) -> Expectation:
         expectation = expect(step.op, step.call, self.target, overrides)
         if expectation.outcome == "absent":
-            raise _Decided("not_supported", expectation.reason)
+            raise Settled("not_supported", expectation.reason)
         if step.status is None and not expectation.launches:
             if not expectation.everywhere:
-                raise _Decided("not_supported", expectation.reason)
+                raise Settled("not_supported", expectation.reason)
             advice = 'If that is meant, add "expect": {"status": "per-contract"}.'
-            raise _Decided("case", f"the call is invalid: {expectation.reason}. {advice}")
+            raise Settled("case", f"the call is invalid: {expectation.reason}. {advice}")
         if step.status in (None, "per-contract"):
             return expectation
         if step.status == 0:
@@ -123,9 +120,9 @@ class Stepper:
         limit = self.settings.max_case_bytes
         if limit is not None and inputs + outputs > limit:
             size = f"{inputs + outputs:,} bytes of inputs and outputs"
-            raise _Decided("too_large", f"its size, {size}, is over --max-case-bytes {limit:,}")
+            raise Settled("too_large", f"its size, {size}, is over --max-case-bytes {limit:,}")
         expanded = sum(t.size * t.dtype.itemsize for t in step.call.members(*step.op.tensors) if not t.is_contiguous)
-        on_host = self.simulated or self.settings.backend == "torch"
+        on_host = self.info.simulated or self.settings.backend == "torch"
         return inputs + outputs * (1 + bool(step.op.in_place)) + expanded + (inputs + outputs) * on_host + outputs // 2
 
     def _call(self, step: Step, key: str, expected: Expectation, overrides: Sequence[Override], result: Result) -> None:
@@ -133,7 +130,7 @@ class Stepper:
         staged = Staged(self.cards.arena, step.op, step.call, key)
         result.digests.inputs = staged.digest
         if expected.launches and self.target.saturates and _holds_nonfinite(staged):
-            raise _Decided("not_supported", _NEEDS_NONFINITE)
+            raise Settled("not_supported", _NEEDS_NONFINITE)
         standard = self.settings.standard or OURS
         policy = Policy(last(overrides, "rtol"))
         policy = policy if standard == OURS else replace(policy, standard=STANDARDS[standard], standard_decides=True)
@@ -143,7 +140,7 @@ class Stepper:
         clock.lap("inputs")
         if self.settings.backend == NO_BACKEND:
             if judge is None:
-                raise _Decided("not_exercised", "the call is to be refused, so it has no golden")
+                raise Settled("not_exercised", "the call is to be refused, so it has no golden")
             result.digests.golden = judge.golden_digest()
             clock.lap("golden")
             return
@@ -167,7 +164,7 @@ class Stepper:
         result.cached = remembered is not None and remembered[0] == result.digests.outputs
         judgement = remembered[1] if remembered and result.cached else judge.compare()
         if judge.golden_is_nonfinite and not result.findings:
-            raise _Decided("not_supported", _NEEDS_NONFINITE)
+            raise Settled("not_supported", _NEEDS_NONFINITE)
         if not judge.golden_is_nonfinite:
             found, result.varies = judge.findings(reply)
             result.findings[:0] = found
@@ -197,7 +194,7 @@ class Stepper:
         if reply.launched:
             result.times["launch"] = reply.launch_seconds
         if reply.library:
-            self.libraries.setdefault(staged.op.name, reply.library)
+            self.info.libraries.setdefault(staged.op.name, reply.library)
         if trouble is not None and reply.stage == "done":
             raise trouble
         return reply
@@ -215,12 +212,12 @@ def _holds_nonfinite(staged: Staged) -> bool:
 def _check_stage(reply: Reply, expected: Expectation) -> None:
     """Raises unless the call was accepted or refused in good order."""
     if reply.stage == "refused" and reply.status in statuses.BROKEN_INSTALL:
-        raise _Decided("harness", f"the install is incomplete: {reply.message}")
+        raise Settled("harness", f"the install is incomplete: {reply.message}")
     if reply.stage == "refused" and reply.status is None and expected.outcome == "values":
-        raise _Decided("not_supported", reply.message)
+        raise Settled("not_supported", reply.message)
     if reply.stage not in ("done", "refused"):
         kind = "timeout" if reply.status in statuses.TIMEOUTS else _KIND_OF_STAGE[reply.stage]
-        raise _Decided(kind, reply.message, reply.stage if kind == "crash" else None)
+        raise Settled(kind, reply.message, reply.stage if kind == "crash" else None)
 
 
 def _status_findings(reply: Reply, expected: Expectation) -> list[Finding]:

@@ -1,10 +1,11 @@
 """Runs cases on one card: sequences of calls, recovery after a fault, retries and known failures."""
 
+import contextlib
 import os
 import platform
 import time
 import traceback
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from importlib import metadata
 from pathlib import Path
@@ -13,7 +14,7 @@ import msgspec
 import xxhash
 
 from ..cases.arguments import read_call
-from ..cases.model import Case, Step
+from ..cases.model import Case, Settled, Step
 from ..executors.contract.registry import entries, find_operator
 from ..golden.standards import OURS
 from ..golden.targets import Target, identify, release_text
@@ -21,13 +22,13 @@ from ..reports.known import FAILED
 from ..reports.results import FORMAT, Digests, Finding, Result, RunInfo
 from . import host
 from .cache import Cache
-from .cards import Cards
+from .cards import Cards, cards_for
 from .device import statuses
 from .device.protocol import Hello, NodeError
-from .node import TELLING_VARIABLES, Node
+from .node import TELLING_VARIABLES, Node, choose_node
 from .options import NO_BACKEND, Settings
-from .project import Project
-from .stepper import Stepper
+from .project import Project, load_project
+from .stepper import Stepper, verdict_of
 
 _TRIVIAL_TENSOR = {"dtype": "float32", "shape": [2, 16]}
 _TRIVIAL_CALLS = {
@@ -57,7 +58,7 @@ class Worker:
         self.info.known_failures = self._known.as_written()
         uses_cache = not settings.no_cache and settings.backend != NO_BACKEND
         cache = Cache(Path(settings.cache_dir) if settings.cache_dir else None) if uses_cache else None
-        self._stepper = Stepper(settings, self.target, cards, cache, node.simulated, workers, self.info.libraries)
+        self._stepper = Stepper(settings, self.target, cards, cache, node.install, workers, self.info)
         self._last_failed_op: str | None = None
 
     def run(self, case: Case, case_id: str, file: str) -> Result:
@@ -91,7 +92,9 @@ class Worker:
 
     def card_trouble(self) -> str | None:
         """Why the card is sick, if even trivial calls of several operators break down on it."""
-        stepper = replace(self._stepper, cache=None, libraries={})
+        stepper = replace(
+            self._stepper, cache=None, info=msgspec.structs.replace(self.info, libraries={}, prototypes={})
+        )
         stepper.settings = Settings(backend=self.settings.backend, timeout=_TRIVIAL_TIMEOUT)
         trouble = None
         for name, args in _TRIVIAL_CALLS.items():
@@ -114,6 +117,8 @@ class Worker:
                 self._stepper.run(step, key, (*self._project.overrides, *case.overrides), results[-1])
                 if results[-1].verdict not in ("pass", "skip"):
                     break
+        except Settled as settled:
+            return Result(case_id, file, case.op, verdict_of([settled.finding]), [settled.finding])
         except NodeError:
             raise
         except Exception as error:
@@ -198,3 +203,12 @@ def _describe(settings: Settings, node: Node, hello: Hello, target: Target | Non
 
 def _version(package: str) -> str:
     return str(__import__(package).__version__)
+
+
+@contextlib.contextmanager
+def open_worker(settings: Settings) -> Iterator[Worker]:
+    """For running cases without pytest."""
+    node = choose_node(settings)
+    with contextlib.closing(cards_for(settings, node)) as cards:
+        with contextlib.closing(Worker(settings, node, load_project(settings), cards)) as worker:
+            yield worker

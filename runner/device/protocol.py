@@ -43,7 +43,9 @@ class Setup(NamedTuple):
     backend: str
     card: int
     device: str | None = None  # of the torch back end
-    plugins: tuple[str, ...] = ()  # the user's executor modules
+    # Where the user's executors lie, for the back ends that need their torch calls.
+    root: str = "."
+    plugins: tuple[str, ...] = ()
 
 
 @dataclass

@@ -1,0 +1,91 @@
+"""What all tests share. None may touch a real NPU, so every trace of the machine's own CANN is taken away."""
+
+import json
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from opconform.runner.options import Settings
+
+settings.register_profile("quick", derandomize=True, deadline=None, database=None)
+settings.load_profile("quick")
+
+for name in [name for name in os.environ if name.startswith("ASCEND_")]:
+    del os.environ[name]
+os.environ["TORCH_DEVICE_BACKEND_AUTOLOAD"] = "0"
+
+
+@dataclass
+class Outcome:
+    code: int
+    output: str
+    folder: Path
+
+    @property
+    def info(self):
+        return json.loads((self.folder / "run.json").read_text())
+
+    @property
+    def results(self):
+        lines = (self.folder / "results.jsonl").read_text(encoding="utf-8").split("\n")
+        return {result["id"]: result for result in map(json.loads, filter(None, lines))}
+
+
+@pytest.fixture
+def opconform(tmp_path):
+    """Runs the command as a user would, in the test's folder. A run is simulated unless `env` names an install."""
+
+    def call(command, *words, env=None, out=None, timeout=600):
+        words, env = list(map(str, words)), env or {}
+        folder = tmp_path / (out or f"run{len(list(tmp_path.glob('run[0-9]*')))}")
+        if command in ("run", "check"):
+            words.append(f"--out={folder}")
+        if command == "run" and not any(word.startswith("--cache-dir") for word in words):
+            words.append("--no-cache")
+        if command in ("run", "doctor") and "ASCEND_HOME_PATH" not in env and "--no-simulate" not in words:
+            words.append("--simulate")
+        inherited = {k: v for k, v in os.environ.items() if not k.startswith(("PYTEST_", "TORCH_DEVICE_"))}
+        done = subprocess.run(
+            [sys.executable, "-m", "opconform", command, *words],
+            cwd=tmp_path,
+            env=inherited | {key: str(value) for key, value in env.items()},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            encoding="utf-8",
+            timeout=timeout,
+        )
+        return Outcome(done.returncode, done.stdout, folder)
+
+    return call
+
+
+@pytest.fixture
+def case_file(tmp_path):
+    def write(op, cases, name="cases.json", **more):
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps({"format": 1, "op": op, "cases": cases, **more}), encoding="utf-8")
+        return path
+
+    return write
+
+
+@pytest.fixture
+def run_cases(tmp_path):
+    """Runs a file on the simulator in this process, which is much quicker than the command. Gives results by name."""
+
+    def run(path, only=lambda case: True, **options):
+        from opconform.cases.loader import load_cases
+        from opconform.runner.worker import open_worker
+
+        chosen = Settings(**{"root": tmp_path, "simulate": True, "no_cache": True, **options})
+        with open_worker(chosen) as worker:
+            cases = filter(only, load_cases(path, chosen.selection()))
+            return {case.name: worker.run(case, case.name, path.name) for case in cases}
+
+    return run
