@@ -133,6 +133,8 @@ def _tier(value: Any) -> str | None:
 
 
 def _step(op: Operator, args: Any, expect: Any, key: str) -> Step:
+    if op.may_alias and isinstance(args, dict) and all(args.get(out) == source for out, source in op.may_alias.items()):
+        op, args = op.aliased, {name: value for name, value in args.items() if name not in op.may_alias}
     call = read_call(op, args, key)
     answers: dict[str, list[Array]] = {}
     with within('"expect"'):

@@ -31,6 +31,8 @@ define(
         Support([dtype for dtype in (*FLOATS, INT32) if dtype is not BFLOAT16], on=("Kirin",)),
     ],
     roomy=True,
+    # torch_npu's in-place form calls it so.
+    may_alias={"out": "x"},
     scalar_dtype=_scalar_dtype,
     converts={"scalars": _working_dtype},
     alternatives=[

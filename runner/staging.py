@@ -104,7 +104,8 @@ class Staged:
         return self.call.slots(self.op.written)
 
     def request(self, launches: int) -> Request:
-        arguments = [(p.c_type, self._argument(name)) for name, p in self.op.parameters.items()]
+        aliases = self.op.aliases
+        arguments = [(p.c_type, self._argument(aliases.get(p.name, p.name))) for p in self.op.prototype.parameters]
         return Request(self.op.name, arguments, self.buffers, launches, self._arena.size, self.op.reshapes)
 
     def _argument(self, name: str) -> Any:

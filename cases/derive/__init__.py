@@ -25,6 +25,7 @@ def derived_cases(
             *sequences.twins(op),
             *crossing.crossed(op),
             *crossing.large(op),
+            *crossing.in_place(op),
         ]
     if tier == "nightly":
         found += [*crossing.crossed_again(op), *crossing.beyond_32_bits(op), *sequences.long_run(op, companions)]

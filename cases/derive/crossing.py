@@ -160,6 +160,17 @@ def large(op: Operator) -> Iterator[Derived]:
                     yield derived
 
 
+def in_place(op: Operator) -> Iterator[Derived]:
+    """With the output in the memory of the input, where work that is done twice shows."""
+    if op.may_alias:
+        axes = {
+            axis: labels for axis, labels in axes_of(op.aliased).items() if axis in ("dtype", "shape", "form", "rows")
+        }
+        yield from _cover(op.aliased, "in-place", "ci", axes, _product(axes, "dtype", "shape"))
+        for turn, shape in enumerate([*shapes.TILE_A_CORE, "tiles"]):
+            yield from _plain(op.aliased, "in-place", "ci", op.all_dtypes[turn % len(op.all_dtypes)], shape)
+
+
 def beyond_32_bits(op: Operator) -> Iterator[Derived]:
     for shape in shapes.BEYOND_32_BITS:
         yield from _plain(op, "huge", "nightly", _one_of_each_width(op)[0], shape)

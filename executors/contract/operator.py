@@ -1,7 +1,7 @@
 """The statement of an operator. Cases, expectations, goldens and the docs' tables all derive from it."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cache, cached_property
 from typing import Any, Literal
 
@@ -98,6 +98,8 @@ class Operator:
     dtype: Callable[[Call], Any] | None = None
     roomy: bool = False
     reshapes: bool = False
+    may_alias: Mapping[str, str] = field(default_factory=dict)
+    aliases: Mapping[str, str] = field(default_factory=dict)  # set only by `aliased`
 
     mixes: Mapping[str, Sequence[DType]] = field(default_factory=dict)
     fixed: Mapping[str, Sequence[DType]] = field(default_factory=dict)
@@ -126,7 +128,16 @@ class Operator:
 
     @cached_property
     def parameters(self) -> dict[str, Parameter]:
-        return {parameter.name: parameter for parameter in self.prototype.parameters}
+        return {p.name: p for p in self.prototype.parameters if p.name not in self.aliases}
+
+    @cached_property
+    def aliased(self) -> "Operator":
+        """The same operator, called with each output of `may_alias` in the memory of its input."""
+        own = {name: dtypes for name, dtypes in self.mixes.items() if name not in self.may_alias}
+        # Rules are kept where they still apply, since some speak only of separate outputs.
+        rules = [rule for rule in self.rules if rule.broken or rule.name not in ("output shape", "same dtype")]
+        written = tuple(self.may_alias.values())
+        return replace(self, aliases=self.may_alias, may_alias={}, outputs=written, mixes=own, rules=rules)
 
     @cache  # noqa: B019  (operators live as long as the process)
     def names(self, *kinds: str) -> tuple[str, ...]:
@@ -143,7 +154,7 @@ class Operator:
     @cached_property
     def in_place(self) -> tuple[str, ...]:
         """CANN's names for arguments that are both read and written end in Ref."""
-        return tuple(name for name in self.tensors if name.endswith("Ref"))
+        return tuple(name for name in self.tensors if name.endswith("Ref") or name in self.aliases.values())
 
     @cached_property
     def written(self) -> tuple[str, ...]:
@@ -195,7 +206,9 @@ class Operator:
             shapes = {}  # the call is invalid, and must still be passed with some output
         for name in self.pure_outputs:
             complete[name] = self._output(name, partial, shapes.get(name))
-        return Call(complete, lead)
+        call = Call(complete, lead)
+        call.__dict__.update({output: complete[source] for output, source in self.aliases.items()})
+        return call
 
     def output_shapes(self, call: Call) -> dict[str, Any]:
         """Raises for arguments that have no result. A list's entry is a list of shapes."""
