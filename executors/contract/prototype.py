@@ -1,9 +1,10 @@
 """An operator's C prototype, without the workspace size and the executor that end every one."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
+_INTEGERS = ("int", *(f"{sign}int{bits}_t" for sign in ("", "u") for bits in (8, 16, 32, 64)))
 # Each C type, with `const` and spaces left out, and the kind of argument that it takes.
 KINDS = {
     "aclTensor*": "tensor",
@@ -18,15 +19,24 @@ KINDS = {
     "bool": "bool",
     "float": "float",
     "double": "float",
-    **dict.fromkeys(("int", "int8_t", "uint8_t", "int32_t", "uint32_t", "int64_t", "uint64_t"), "int"),
+    **dict.fromkeys(_INTEGERS, "int"),
 }
-_PHASE_ONE = "GetWorkspaceSize"
+# Other spellings of the same types on 64-bit Linux.
+_SYNONYMS = {
+    **dict.fromkeys(("long", "longint", "longlong", "longlongint", "ssize_t"), "int64_t"),
+    **dict.fromkeys(("size_t", "unsignedlong", "unsignedlonglong"), "uint64_t"),
+    **dict.fromkeys(("unsigned", "unsignedint"), "uint32_t"),
+    "aclFormat": "int",
+}
+PHASE_ONE = "GetWorkspaceSize"
 
 
 @dataclass(frozen=True)
 class Parameter:
     name: str
     c_type: str
+    # Only a hint: CANN declares some tensors const and writes them.
+    const: bool = field(default=False, compare=False)
 
     @cached_property
     def kind(self) -> str:
@@ -36,6 +46,9 @@ class Parameter:
     def is_pointer(self) -> bool:
         return self.c_type.endswith("*")
 
+    def __str__(self) -> str:
+        return f"{self.c_type} {self.name}"
+
 
 @dataclass(frozen=True)
 class Prototype:
@@ -43,7 +56,12 @@ class Prototype:
     parameters: tuple[Parameter, ...]
 
     def __str__(self) -> str:
-        return f"{self.name}({', '.join(f'{p.c_type} {p.name}' for p in self.parameters)})"
+        return f"{self.name}({', '.join(map(str, self.parameters))})"
+
+    def is_called_like(self, other: "Prototype") -> bool:
+        """Whether the types agree by position. Names and `const` do not count."""
+        mine, others = (["int32_t" if p.c_type == "int" else p.c_type for p in x.parameters] for x in (self, other))
+        return mine == others
 
 
 def parse_prototype(text: str) -> Prototype:
@@ -51,16 +69,20 @@ def parse_prototype(text: str) -> Prototype:
     found = re.fullmatch(r"[\w\s]*?(\w+)\s*\((.*)\)\s*;?\s*", text, re.DOTALL)
     if not found:
         raise ValueError(f'"{text}" is not a C prototype such as aclnnFoo(const aclTensor* self, aclTensor* out)')
-    name = found[1].removesuffix(_PHASE_ONE)
+    name = found[1].removesuffix(PHASE_ONE)
     declarations = [part.strip() for part in found[2].split(",") if part.strip()]
     if declarations and "aclOpExecutor" in declarations[-1]:
         del declarations[-2:]
-    return Prototype(name, tuple(_parameter(declaration, name) for declaration in declarations))
+    return Prototype(name, tuple(_parameter(declaration, name, n) for n, declaration in enumerate(declarations)))
 
 
-def _parameter(declaration: str, op: str) -> Parameter:
-    *type_words, name = [word for word in re.findall(r"\w+|\S", declaration) if word != "const"] or [""]
-    c_type = "".join(type_words)
+def _parameter(declaration: str, op: str, position: int) -> Parameter:
+    words = re.findall(r"\w+|\S", declaration.partition("=")[0])
+    kept = [word for word in words if word not in ("const", "struct", "enum", "__restrict", "__restrict__")]
+    if _SYNONYMS.get("".join(kept), "".join(kept)) in KINDS:
+        kept.append(f"argument{position}")
+    *type_words, name = kept or [""]
+    c_type = _SYNONYMS.get("".join(type_words), "".join(type_words))
     if c_type not in KINDS or not name.isidentifier():
-        raise ValueError(f'{op} has a parameter that cannot be passed: "{declaration}"')
-    return Parameter(name, c_type)
+        raise ValueError(f'{op} has a parameter that cannot be passed: "{" ".join(declaration.split())}"')
+    return Parameter(name, c_type, "const" in words[: words.index("*") if "*" in words else None])
