@@ -94,7 +94,12 @@ FILE_KEYS = {
     "format": {"description": "the version of this format", "const": FORMAT},
     "op": {"description": "the operator", **_TEXT},
     "note": _NOTE,
-    "derive": {"description": "add the cases that follow from the operator's contract", "type": "boolean"},
+    "derive": {
+        "description": "add the cases that follow from the contract; a share keeps that much in ci, the rest in nightly",
+        "type": ["boolean", "number"],
+        "minimum": 0,
+        "maximum": 1,
+    },
     "mix_with": {"description": "operators whose calls join the derived long run", "type": "array", "items": _TEXT},
     "overrides": {"description": "for this file's cases", "type": "array", "items": _ref("Override")},
     "cases": {"description": "the cases", "type": "array", "items": _object(CASE_KEYS, "id", "args")},

@@ -37,8 +37,8 @@ def load_native(document: Any, selection: Selection) -> list[Case]:
     with within('"mix_with"'):
         companions = [find_operator(text_of(other)) for other in list_of(document.get("mix_with", []))]
     derive = document.get("derive", False)
-    if not isinstance(derive, bool):
-        raise CaseFileError(f'"derive" is true or false, not {shown(derive)}')
+    if not isinstance(derive, int | float) or not 0 <= derive <= 1:
+        raise CaseFileError(f'"derive" is true, false or a share such as 0.25, not {shown(derive)}')
     with within('"cases"'):
         entries = list_of(document.get("cases", []))
     if not entries and not derive:
@@ -50,7 +50,7 @@ def load_native(document: Any, selection: Selection) -> list[Case]:
             for case in _expand(op, entry, axes, overrides, selection.seed):
                 if cases.setdefault(case.name, case) is not case:
                     raise CaseFileError(f"the id {shown(case.name)} is given twice. Rename one of the cases.")
-    derived = derived_cases(op, selection.tier, companions, overrides) if derive else []
+    derived = derived_cases(op, selection.tier, float(derive), companions, overrides) if derive else []
     return [*cases.values(), *derived]
 
 

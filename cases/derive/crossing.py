@@ -9,23 +9,25 @@ from ...golden.data import CLASSES
 from ...golden.dtypes import ORDINARY, DType
 from ...golden.layout import LAYOUTS
 from . import shapes
-from .recipe import Derived, Recipe, base_recipe, derive, first_valid, read_tensors
+from .recipe import Derived, Recipe, base_recipe, costly_forms, derive, first_valid, read_tensors, thinned
 from .values import VALUES
 
 Axes = dict[str, list[str]]
 Choice = tuple[str, str]  # an axis and a label on it
 
 _ATTEMPTS = 6
+_ORDINARY_NAMES = {dtype.name for dtype in ORDINARY}
 # Most calls in real use are plain, and kernels have their fastest paths there.
 _PLAIN_SHARE = 0.6
 # The three sizes around a boundary meet every dtype. On the other axes they count as one choice.
 _GROUPS = {label: group for group, labels in shapes.AROUND.items() for label in labels}
-_MEDIUM = [*shapes.SMALL, *shapes.ROWS, *_GROUPS]
+_MEDIUM = [*shapes.SMALL, "0x3x5", "2x3x0", *shapes.ROWS, *_GROUPS]
 
 
 def axes_of(op: Operator) -> Axes:
     """Beyond the first three, an axis may also be left plain."""
-    axes = {"dtype": [dtype.name for dtype in op.all_dtypes], "shape": _MEDIUM, "form": list(op.forms)}
+    forms = [form for form in op.forms if form not in costly_forms(op)] or list(op.forms)
+    axes = {"dtype": [dtype.name for dtype in op.all_dtypes], "shape": _MEDIUM, "form": forms}
     axes["rows"] = ["3-rows", "2x2-rows"]
     if op.shape is not None:
         axes["sized"] = ["as-output"]
@@ -45,7 +47,7 @@ def axes_of(op: Operator) -> Axes:
 def _completions(op: Operator, axes: Axes, given: Recipe, seed: str) -> Iterator[Recipe]:
     """Ways to choose on the other axes: at random, then ever plainer."""
     chance = random.Random(f"{op.name} {given} {seed}").random  # the one method whose results Python keeps stable
-    ordinary = [name for name in axes["dtype"] if any(name == dtype.name for dtype in ORDINARY)] or axes["dtype"]
+    ordinary = [name for name in axes["dtype"] if name in _ORDINARY_NAMES] or axes["dtype"]
     for attempt in range(_ATTEMPTS + 2):
         recipe = {}
         for axis, labels in axes.items():
@@ -74,7 +76,7 @@ def _choices(recipe: Recipe) -> list[Choice]:
 
 
 def _cover(
-    op: Operator, group: str, tier: str, axes: Axes, wanted: Iterable[Recipe], seed: str = "", once: bool = False
+    op: Operator, group: str, axes: Axes, wanted: Iterable[Recipe], seed: str = "", once: bool = False
 ) -> Iterator[Derived]:
     """A valid case for each wanted set of choices that has one. With `once`, pairs that have met are passed over."""
     met: set[tuple[Choice, ...]] = set()
@@ -84,7 +86,7 @@ def _cover(
         found = first_valid(op, _completions(op, axes, given, seed))
         if found is not None:
             met.update(itertools.combinations(_choices(found[0]), 2))
-            yield derive(group, tier, op, *found)
+            yield derive(group, op, *found)
 
 
 def _product(axes: Axes, *names: str) -> Iterator[Recipe]:
@@ -102,22 +104,41 @@ def _usable(op: Operator, axes: Axes) -> Axes:
     return {**axes, "shape": usable}
 
 
-def crossed(op: Operator, tier: str = "ci", seed: str = "") -> Iterator[Derived]:
+def _pairs(axes: Axes, share: float) -> Iterator[Recipe]:
+    """However small the share, every dtype meets every class of values."""
+    for first, second in itertools.combinations([axis for axis in axes if axis not in ("rows", "sized")], 2):
+        essential = first == "dtype" and second.startswith("data:")
+        yield from thinned(_product(axes, first, second), 1 if essential else share)
+
+
+def crossed(op: Operator, share: float, seed: str = "") -> Iterator[Derived]:
     axes = _usable(op, axes_of(op))
-    paired = [axis for axis in axes if axis not in ("rows", "sized")]
-    wanted = itertools.chain.from_iterable(_product(axes, *pair) for pair in itertools.combinations(paired, 2))
-    return _cover(op, "cross", tier, axes, wanted, seed, once=True)
+    return _cover(op, "cross", axes, _pairs(axes, share), seed, once=True)
+
+
+def long_lists(op: Operator, share: float) -> Iterator[Derived]:
+    """The costly forms meet every dtype here, and the other axes in the nightly tier."""
+    axes = {**_usable(op, axes_of(op)), "form": [form for form in op.forms if form in costly_forms(op)]}
+    plain = ({"dtype": dtype, "shape": "41", "form": form} for dtype in axes["dtype"] for form in axes["form"])
+    for recipe in thinned(plain, share):
+        if found := first_valid(op, [recipe]):
+            yield derive("list", op, *found)
+    if axes["form"]:
+        yield from _cover(op, "list", axes, thinned(_product(axes, "dtype", "form"), share))
 
 
 def crossed_again(op: Operator) -> Iterator[Derived]:
     """The same pairs in other company, and every large size with every dtype, form and layout."""
     for seed in "abc":
-        yield from crossed(op, "nightly", seed)
+        yield from crossed(op, 1, seed)
+    if costly_forms(op):
+        axes = {**_usable(op, axes_of(op)), "form": sorted(costly_forms(op))}
+        yield from _cover(op, "list", axes, (p for p in _pairs(axes, 1) if "form" in p), once=True)
     axes = _large_axes(op, [*shapes.TILE_A_CORE, *shapes.SEVERAL_TILES])
     wanted = itertools.chain.from_iterable(
         _product(axes, *((axis, "shape") if axis == "dtype" else ("shape", axis))) for axis in axes if axis != "shape"
     )
-    yield from _cover(op, "large", "nightly", axes, wanted, once=True)
+    yield from _cover(op, "large", axes, wanted, once=True)
 
 
 def _large_axes(op: Operator, sizes: Sequence[str]) -> Axes:
@@ -130,47 +151,49 @@ def _one_of_each_width(op: Operator) -> list[DType]:
     return sorted({dtype.itemsize: dtype for dtype in reversed(ordinary)}.values(), key=lambda dtype: dtype.itemsize)
 
 
-def _plain(op: Operator, group: str, tier: str, dtype: DType, shape: str) -> Iterator[Derived]:
+def _plain(op: Operator, group: str, dtype: DType, shape: str) -> Iterator[Derived]:
     """Dense, and with data in which no two stretches are alike."""
     data = {f"data:{name}": "full" for name in read_tensors(op) if op.precision == "moves"}
     forms = (base_recipe(op)["form"], *op.forms)
     found = first_valid(op, ({"dtype": dtype.name, "shape": shape, "form": form, **data} for form in forms))
     if found is not None:
-        yield derive(group, tier, op, *found)
+        yield derive(group, op, *found)
 
 
-def large(op: Operator) -> Iterator[Derived]:
+def large(op: Operator, share: float) -> Iterator[Derived]:
     """Several tiles on every core. These are costly, so every choice meets some large size, not each one."""
     widths = _one_of_each_width(op)
-    for dtype in op.all_dtypes:
-        yield from _plain(op, "large", "ci", dtype, "tiles")
-    for turn, shape in enumerate([*shapes.TILE_A_CORE, *shapes.SEVERAL_TILES]):
+    for dtype in (*op.all_dtypes[:3], *thinned(op.all_dtypes[3:], share / 2 if share < 1 else 1)):
+        yield from _plain(op, "large", dtype, "tiles")
+    sizes = list(enumerate([*shapes.TILE_A_CORE, *shapes.SEVERAL_TILES]))
+    for turn, shape in (*sizes[-2:-1], *thinned(sizes, share)):
         for dtype in {op.all_dtypes[turn % min(3, len(op.all_dtypes))]: 0, widths[turn % len(widths)]: 0}:
-            yield from _plain(op, "large", "ci", dtype, shape)
-    yield from _plain(op, "large", "ci", widths[0], "over-2p24")
+            yield from _plain(op, "large", dtype, shape)
+    if share == 1:
+        yield from _plain(op, "large", widths[0], "over-2p24")
 
     axes = _large_axes(op, ["tile-a-core+1", "short-rows", "long-rows", "many-batches"])
     seen: set[str] = set()
     for axis in [axis for axis in axes if axis == "form" or axis.startswith("layout:")] if axes["shape"] else []:
-        for label in axes[axis]:
+        for label in thinned(axes[axis], share):
             name = label if axis == "form" else f"{axis[7:]}-{label}"
             if name not in seen:
-                for derived in _cover(op, "large", "ci", axes, [{axis: label}]):
+                for derived in _cover(op, "large", axes, [{axis: label}]):
                     seen.update(derived.name.split("/"))
                     yield derived
 
 
-def in_place(op: Operator) -> Iterator[Derived]:
+def in_place(op: Operator, share: float) -> Iterator[Derived]:
     """With the output in the memory of the input, where work that is done twice shows."""
     if op.may_alias:
         axes = {
             axis: labels for axis, labels in axes_of(op.aliased).items() if axis in ("dtype", "shape", "form", "rows")
         }
-        yield from _cover(op.aliased, "in-place", "ci", axes, _product(axes, "dtype", "shape"))
-        for turn, shape in enumerate([*shapes.TILE_A_CORE, "tiles"]):
-            yield from _plain(op.aliased, "in-place", "ci", op.all_dtypes[turn % len(op.all_dtypes)], shape)
+        yield from _cover(op.aliased, "in-place", axes, thinned(_product(axes, "dtype", "shape"), share))
+        for turn, shape in thinned(enumerate([*shapes.TILE_A_CORE, "tiles"]), share):
+            yield from _plain(op.aliased, "in-place", op.all_dtypes[turn % len(op.all_dtypes)], shape)
 
 
 def beyond_32_bits(op: Operator) -> Iterator[Derived]:
     for shape in shapes.BEYOND_32_BITS:
-        yield from _plain(op, "huge", "nightly", _one_of_each_width(op)[0], shape)
+        yield from _plain(op, "huge", _one_of_each_width(op)[0], shape)

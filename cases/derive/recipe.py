@@ -1,12 +1,10 @@
 """A derived call, named by its choice on each axis and built for a chip only when it is wanted."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
-
-from msgspec.structs import replace
+from typing import Any, TypeVar
 
 from ...executors.contract.call import Call, Scalar, Tensor
 from ...executors.contract.expectation import broken_rules, is_invalid_everywhere
@@ -23,16 +21,17 @@ from .values import VALUES, value_for
 # An axis -> the label chosen on it. The axes are "dtype", "shape", "form", "rows", "sized" and "format", and
 # "layout:NAME", "data:NAME" and "dtype:NAME" for an argument. What is left out is plain.
 Recipe = dict[str, str]
+T = TypeVar("T")
 
 # A form may make a call this much larger than its shape.
 _GROWTH, _GROWTH_ALLOWANCE = 2.5, 250_000
+_MANY_TENSORS = 20
 _ROWS = {"3-rows": (3,), "2x2-rows": (2, 2)}
 
 
 @dataclass(frozen=True, slots=True)
 class Derived:
     name: str
-    tier: str
     calls: Callable[[Chip], Sequence[tuple[Operator, Call]]]
     input_bytes: int
     status: Status = None
@@ -41,12 +40,12 @@ class Derived:
         return [Step(op, call, self.status) for op, call in self.calls(target.chip)]
 
 
-def fixed(name: str, tier: str, calls: Sequence[tuple[Operator, Call]], status: Status = None) -> Derived:
+def fixed(name: str, calls: Sequence[tuple[Operator, Call]], status: Status = None) -> Derived:
     """Calls that are the same on every chip."""
-    return Derived(name, tier, lambda chip: calls, input_bytes(*calls[0]), status)
+    return Derived(name, lambda chip: calls, input_bytes(*calls[0]), status)
 
 
-def derive(group: str, tier: str, op: Operator, recipe: Recipe, call: Call, status: Status = None) -> Derived:
+def derive(group: str, op: Operator, recipe: Recipe, call: Call, status: Status = None) -> Derived:
     """`call` is the recipe's on the reference chip, and also serves a chip on whose sizes the recipe does not work."""
 
     def calls(chip: Chip) -> list[tuple[Operator, Call]]:
@@ -54,7 +53,12 @@ def derive(group: str, tier: str, op: Operator, recipe: Recipe, call: Call, stat
         return [(op, own if own is not None and is_valid(op, own) == is_valid(op, call) else call)]
 
     labels = (label if ":" not in axis else f"{axis.split(':')[1]}-{label}" for axis, label in recipe.items())
-    return Derived("/".join([group, *labels]), tier, calls, input_bytes(op, call), status)
+    return Derived("/".join([group, *labels]), calls, input_bytes(op, call), status)
+
+
+def thinned(items: Iterable[T], share: float) -> Iterator[T]:
+    """Steps of the golden ratio spread evenly, and fall in with no period of the items."""
+    return (item for position, item in enumerate(items) if position * 0.6180339887498949 % 1 < share)
 
 
 def first_valid(op: Operator, recipes: Iterable[Recipe]) -> tuple[Recipe, Call] | None:
@@ -74,6 +78,13 @@ def is_valid(op: Operator, call: Call) -> bool:
 def read_tensors(op: Operator) -> list[str]:
     """The inputs whose values matter and may be anything."""
     return [name for name in op.input_tensors if name not in op.data and not (op.overwrites and name in op.in_place)]
+
+
+@cache
+def costly_forms(op: Operator) -> frozenset[str]:
+    """Those with long lists, one call of which takes as long as a dozen others."""
+    calls = {form: build(op, {**base_recipe(op), "form": form}) for form in op.forms}
+    return frozenset(form for form, call in calls.items() if call and len(call.members(*op.tensors)) > _MANY_TENSORS)
 
 
 @cache
@@ -204,5 +215,9 @@ def _varied(scalar: Scalar, index: int) -> Scalar:
     """Members of a list get different scalars, so that one taken for another shows. Every other one stays special."""
     if index == 0 or scalar.dtype is BOOL or (index % 2 == 0 and not 1 < abs(scalar.value) < 8):
         return scalar
-    value = (index * 37 % 101 + 1) * (0.37 if scalar.dtype.is_inexact else 1)
-    return replace(scalar, value=scalar.dtype.round(value))
+    return _member_scalar(scalar.dtype, index * 37 % 101 + 1)
+
+
+@cache
+def _member_scalar(dtype: DType, number: int) -> Scalar:
+    return Scalar(dtype, dtype.round(number * 0.37 if dtype.is_inexact else number))

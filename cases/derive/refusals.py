@@ -24,7 +24,7 @@ def every_dtype(op: Operator) -> Iterator[Derived]:
         valid = first_valid(op, [recipe, *others]) if dtype in op.all_dtypes else None
         recipe, call = valid or (recipe, build(op, recipe))
         if call is not None:
-            yield derive("dtype", "smoke", op, recipe, call, "per-contract")
+            yield derive("dtype", op, recipe, call, "per-contract")
 
 
 def violations(op: Operator) -> Iterator[Derived]:
@@ -34,7 +34,7 @@ def violations(op: Operator) -> Iterator[Derived]:
     for label, changes in _spoilings(op, good):
         call = op.call({**good.args, **changes})
         if broken_rules(op, call):
-            yield fixed(f"refusal/{label}", "smoke", [(op, call)], "per-contract")
+            yield fixed(f"refusal/{label}", [(op, call)], "per-contract")
 
 
 def _with_lists_of_three(op: Operator, call: Call) -> Call:

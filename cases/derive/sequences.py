@@ -19,10 +19,10 @@ _LONG_RUN_STEPS = 400
 Args = dict[str, Any]
 
 
-def twins(op: Operator) -> Iterator[Derived]:
+def twins(op: Operator, share: float) -> Iterator[Derived]:
     """Two calls that differ in one thing, in both orders, and then the first again."""
     base = base_recipe(op)
-    for dtype in [dtype for dtype in op.all_dtypes if dtype in ORDINARY][:2]:
+    for dtype in [dtype for dtype in op.all_dtypes if dtype in ORDINARY][: 2 if share > 0.5 else 1]:
         model = build(op, {**base, "dtype": dtype.name})
         if model is None:
             continue
@@ -33,7 +33,7 @@ def twins(op: Operator) -> Iterator[Derived]:
             twin = op.call({**_inputs(op, first), **dict(_changes(op, first)).get(label, {})})
             if is_valid(op, first) and is_valid(op, twin):
                 calls = [first, twin, first] if order == "second" else [twin, first, twin]
-                yield fixed(f"twin/{dtype}/{label}/{order}", "ci", [(op, call) for call in calls])
+                yield fixed(f"twin/{dtype}/{label}/{order}", [(op, call) for call in calls])
 
 
 def _inputs(op: Operator, call: Call) -> Args:
@@ -102,4 +102,4 @@ def long_run(op: Operator, companions: Sequence[Operator]) -> Iterator[Derived]:
     small = [d for member in (op, op, *companions) for d in sweeps.plain_forms(member)]
     pool = [call for derived in small for call in derived.calls(REFERENCE_CHIP)]
     chance = random.Random(op.name).random
-    yield fixed("long-run", "nightly", [pool[0], *(pool[int(chance() * len(pool))] for _ in range(_LONG_RUN_STEPS))])
+    yield fixed("long-run", [pool[0], *(pool[int(chance() * len(pool))] for _ in range(_LONG_RUN_STEPS))])

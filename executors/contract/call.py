@@ -76,7 +76,11 @@ class Call:
 
     def members(self, *names: str) -> list[Any]:
         """The tensors or scalars that these arguments hold, singly or in lists."""
-        return [member for _, member in self.slots(names)]
+        found = []
+        for name in names:
+            value = self.args.get(name)
+            found += value if isinstance(value, list) else [value]
+        return [member for member in found if member is not None]
 
     def slots(self, names: Iterable[str]) -> Iterator[tuple[Slot, Any]]:
         for name in names:

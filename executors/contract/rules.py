@@ -66,9 +66,9 @@ def _same_dtype_names(op: Operator) -> tuple[str, ...]:
 
 
 def _differing_dtypes(op: Operator, call: Call) -> bool:
+    first = call.members(op.tensors[0])
     for (name, index), tensor in call.slots(_same_dtype_names(op)):
         if index is not None:
-            first = call.members(op.tensors[0])
             expected = first[min(index, len(first) - 1)].dtype
         else:
             expected = op.output_dtype(name, call) if name in op.pure_outputs else call.lead.dtype

@@ -1,0 +1,65 @@
+"""`opconform list`: the operators, and how far the cases cover each one's contract."""
+
+import argparse
+import json
+from pathlib import Path
+from typing import Any
+
+from ...cases.selection import TIERS
+from ..options import Settings, add_options
+from .run import find_root
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("paths", nargs="*", metavar="PATH", help="the cases to count; by default the shipped ones")
+    add_options(parser.add_argument, ("--op", "--plugin"))
+    parser.add_argument("--tier", choices=TIERS, default="smoke", help="count this tier; smoke by default")
+    parser.add_argument("--json", action="store_true", help="print an array with one object for each operator")
+
+
+def main(args: argparse.Namespace) -> int:
+    from ...cases.coverage import Coverage
+    from ...cases.document import within
+    from ...executors.contract.registry import entries, find_operator
+    from ..project import load_project
+    from ..suite import load_suite
+
+    paths = [Path(path) for path in args.paths]
+    settings = Settings.from_options(args, find_root(paths))
+    load_project(settings)
+    with within("--op"):
+        names = [find_operator(name).name for name in settings.op] or list(entries())
+    coverage = {name: Coverage(find_operator(name)) for name in names}
+    for _, _, case in load_suite(paths, settings.selection()):
+        if case.op in coverage:
+            coverage[case.op].add(case)
+    rows = [coverage[name].summary() | {"executor": str(entries()[name].source)} for name in names]
+    print(json.dumps(rows, indent=1) if args.json else _table(rows, args.tier, detailed=bool(settings.op)))
+    return 0
+
+
+def _table(rows: list[dict[str, Any]], tier: str, detailed: bool) -> str:
+    parts = list(rows[0]["coverage"])
+    cells = [["operator", "compared", "cases", *parts, "products"]]
+    for row in rows:
+        counts = [
+            f"{len(own['covered'])}/{len(own['covered']) + len(own['missing'])}" for own in row["coverage"].values()
+        ]
+        cells.append(
+            [
+                row["op"],
+                "exactly" if row["exact"] else "in tolerance",
+                f"{row['cases']:,}",
+                *counts,
+                " ".join(row["products"]),
+            ]
+        )
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    lines = ["  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip() for row in cells]
+    lines += ["", f"{len(rows)} operators. The figures say how much of each contract the {tier} tier reaches."]
+    for row in rows if detailed else ():
+        lines += ["", row["prototype"]]
+        for part, own in row["coverage"].items():
+            missing = f" (no case: {', '.join(own['missing'])})" if own["missing"] else ""
+            lines.append(f"  {part}: {', '.join(own['covered'])}{missing}")
+    return "\n".join(lines)
