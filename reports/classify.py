@@ -55,8 +55,19 @@ def inputs_differ(old: Result, new: Result) -> bool:
     return _differ(old.digests.inputs, new.digests.inputs)
 
 
+def was_refused(result: Result) -> bool | None:
+    """None if that is unknown. A refusal has no status when torch raised, or CANN would not create an argument."""
+    if result.status is not None:
+        return result.status != 0
+    if result.digests.outputs:
+        return False
+    if result.verdict == "pass":
+        return True if result.expected in ("refusal", "disputed") else None
+    return True if _kinds(result) == {"status"} and result.expected == "values" else None
+
+
 def _now_refused(old: Result, new: Result) -> bool:
-    return old.status == 0 and bool(new.status)
+    return was_refused(old) is False and was_refused(new) is True
 
 
 class Classifier:
@@ -102,7 +113,7 @@ class Classifier:
         return racy and _kinds(new) <= set(VALUE_KINDS)
 
     def _passing(self, old: Result, new: Result) -> Change:
-        if _differ(old.status, new.status):
+        if _differ(old.status, new.status) or _differ(was_refused(old), was_refused(new)):
             return Change(
                 "status_changed", ("status_changed", "refused") if _now_refused(old, new) else ("status_changed",)
             )

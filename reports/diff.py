@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from . import tables
-from .classify import CAUSES, CLASSES, Change, Classifier, inputs_differ
+from .classify import CAUSES, CLASSES, Change, Classifier, inputs_differ, was_refused
 from .frames import FAILING, Run, to_frame
 from .gates import DEFAULT_GATES
 from .known import KnownFailures
@@ -83,6 +83,8 @@ class Diff:
                 found.append(f"The {what} differs ({was} and {now}), so a change need not come from CANN.")
         if differing := int(self.cases["inputs_differ"].sum()):
             found.append(f"The inputs differ in {plural(differing, 'case')}, whose outputs cannot be compared.")
+        if errors := int(self.cases["new_verdict"].eq("error").sum()):
+            found.append(f"The new run could not judge {plural(errors, 'case')}: the case or the harness had an error.")
         excused = self.cases["class"].eq("newly_failing") & self.cases["cause"].ne("")
         for cause, count in self.cases.loc[excused, "cause"].value_counts().items():
             found.append(
@@ -192,7 +194,7 @@ def _in_words(name: str, old: Result | None, new: Result | None) -> str:
 def _state(result: Result | None) -> str:
     if result is None:
         return "absent"
-    refused = f"refused with {result.status}" if result.status else None
+    refused = f"refused with {result.status}" if result.status else "refused" if was_refused(result) else None
     if not result.findings:
         return refused or result.verdict
     first = result.findings[0]

@@ -46,7 +46,7 @@ def listed(values: Iterable[str]) -> list[str]:
 def precision_table(frame: pd.DataFrame) -> pd.DataFrame:
     """For each operator and dtype: how many cases had each verdict, and the largest of each error."""
     counts = {verdict: frame["verdict"] == verdict for verdict in VERDICTS}
-    refused = counts["pass"] & (frame["status"].fillna(0) != 0)
+    refused = counts["pass"] & ((frame["status"].fillna(0) != 0) | frame["expected"].eq("refusal"))
     groups = with_dtype(frame[["op", "dtype", *ERRORS]]).assign(cases=1, refused=refused, **counts)
     by_cell = groups.groupby(["op", "dtype"])
     table = by_cell[["cases", *VERDICTS, "refused"]].sum().join(by_cell[list(ERRORS)].max())
