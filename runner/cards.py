@@ -1,12 +1,18 @@
 """A worker's card, and the device process on it. A card that does not work is left out."""
 
+import contextlib
+import time
 from collections.abc import Mapping
 
 from .device.arena import Arena
 from .device.protocol import CardError, Hello, NodeError, Setup
 from .device_process import DeviceProcess
+from .health import TIMEOUT, Checkup, check_card
 from .node import Node
 from .options import Settings
+
+# A card may be busy for a moment with what a killed process left behind.
+_SETTLE_SECONDS = 1.0
 
 
 class Cards:
@@ -19,6 +25,8 @@ class Cards:
         self.left_out: dict[int, str] = {}
         self._setup, self._environment = setup, environment
         self._process: DeviceProcess | None = None
+        self._ready: DeviceProcess | None = None
+        self._first: Hello | None = None
 
     def start(self) -> DeviceProcess:
         """Without waiting, so that CANN loads while the caller does something else."""
@@ -28,31 +36,78 @@ class Cards:
 
     def process(self) -> DeviceProcess:
         """One that is ready. Raises NodeError."""
-        while True:
-            process = self.start()
+        tried_again = False
+        while (process := self.start()) is not self._ready:
             try:
-                self._count(process.hello().cards)
-                return process
+                self._accept(process.hello())
+                self._ready = process
             except CardError as error:
-                self._count(process.cards or self.count or 1)
-                self.leave_out(str(error))
+                self._count(process.cards or self.count)
+                if tried_again:
+                    self._count(self.count or self._count_on_neighbour())
+                    self.leave_out(str(error))
+                else:
+                    time.sleep(_SETTLE_SECONDS)
+                tried_again = not tried_again
+        return process
+
+    def _accept(self, hello: Hello) -> None:
+        self._count(hello.cards)
+        first = self._first = self._first or hello
+        if (first.cann, first.versions) != (hello.cann, hello.versions):
+            self.stop()
+            raise NodeError(f"the install changed during the run: CANN was {first.cann}, and is now {hello.cann}.")
 
     def _count(self, cards: int) -> None:
-        self.count = cards
-        self.card %= cards
+        if cards:
+            self.count = cards
+            self.card %= cards
+
+    def _count_on_neighbour(self) -> int:
+        """A card that takes its process down at the start never says how many others there are."""
+        process = DeviceProcess(self._setup._replace(card=self.card + 1), self._environment, self.arena)
+        with contextlib.suppress(NodeError):
+            process.hello()
+        process.stop()
+        return process.cards or 1
 
     def hello(self) -> Hello:
         return self.process().hello()
+
+    @property
+    def lost_process(self) -> bool:
+        """Whether the last device process was ended by something other than its call."""
+        return self._process is not None and self._process.lost
 
     def usable(self) -> list[int]:
         """The current card, then those after it."""
         cards = ((self.card + step) % self.count for step in range(self.count))
         return [card for card in cards if card not in self.left_out]
 
+    def check(self, card: int, suspect: str | None = None, timeout: float = TIMEOUT) -> Checkup:
+        """In a fresh process, and through aclnn whatever the back end. Raises NodeError."""
+        # After a crash the process that the next case needs will do.
+        ours = card == self.card and self._setup.backend == "aclnn" and not (self._process and self._process.alive)
+        cards = self if ours else Cards(Setup("aclnn", card), self._environment)
+        try:
+            return check_card(cards.start, cards.arena, suspect, timeout)
+        except CardError as error:
+            return Checkup("broken", str(error))
+        finally:
+            if not ours:
+                cards.close()
+
+    def name(self, card: int) -> str:
+        """With the number that npu-smi shows, where that is another."""
+        visible = self._environment.get("ASCEND_RT_VISIBLE_DEVICES", "").split(",")
+        physical = visible[card].strip() if card < len(visible) else ""
+        return f"card {card}" + (f" (device {physical})" if physical not in ("", str(card)) else "")
+
     def leave_out(self, why: str) -> None:
         self.left_out[self.card] = why
         if not self.usable():
-            causes = "\n".join(f"card {card}: {cause}" for card, cause in sorted(self.left_out.items()))
+            self.stop()
+            causes = "\n".join(f"{self.name(card)}: {cause}" for card, cause in sorted(self.left_out.items()))
             raise NodeError(f"no card passes a trivial check. `opconform doctor` tells more.\n{causes}")
         self.move_to(self.usable()[0])
 

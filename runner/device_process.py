@@ -18,6 +18,8 @@ from .device.protocol import CardError, Hello, NodeError, Reply, Request, Setup
 
 _START_SECONDS = 300.0
 _STOP_SECONDS = 20.0
+# The first call of a process also pays for what CANN loads on demand.
+_WARM_UP_SECONDS = 5.0
 _OUTPUT_KEPT = 2000
 # The working folder leaves the path, so that no file of the user's can stand in for a module.
 _BOOTSTRAP = "import sys; sys.path[:] = filter(None, sys.path); from opconform.runner.device.main import main; main()"
@@ -29,11 +31,12 @@ class DeviceProcess:
     def __init__(self, setup: Setup, environment: Mapping[str, str], arena: Arena) -> None:
         self.card = setup.card
         self.cards: int | None = None
+        self.lost = False  # ended by something other than a call
         self._hello: Hello | None = None
         self._output = memory_file("opconform-output")
         self._output_start = 0
         ours, theirs = socket.socketpair()
-        with theirs:
+        try:
             self._process = subprocess.Popen(
                 [sys.executable, "-c", _BOOTSTRAP, *map(str, (os.getpid(), theirs.fileno(), arena.descriptor))],
                 env=environment,
@@ -44,10 +47,17 @@ class DeviceProcess:
                 # Ctrl-C must reach only the worker, or it would look like a crash.
                 start_new_session=True,
             )
+        except OSError as error:
+            ours.close()
+            os.close(self._output)
+            raise NodeError(f"no device process can be started: {error.strerror}.") from None
+        finally:
+            theirs.close()
         self._channel = Channel(ours)
         self._poll = select.poll()
         self._poll.register(ours, select.POLLIN)
         self._sent_at = time.monotonic()
+        self._warm_up = _WARM_UP_SECONDS
         self._busy = self.alive = True
         self._send(setup)
 
@@ -72,7 +82,7 @@ class DeviceProcess:
         if self._output_start > 1 << 20:
             os.ftruncate(self._output, 0)
             self._output_start = os.lseek(self._output, 0, os.SEEK_SET)
-        self._sent_at, self._busy = time.monotonic(), True
+        self._sent_at, self._busy, self._warm_up = time.monotonic() + self._warm_up, True, 0.0
         self._send(request)
 
     def receive(self, timeout: float) -> Reply:
@@ -84,9 +94,11 @@ class DeviceProcess:
         return reply
 
     def _send(self, message: Any) -> None:
-        # If the process is gone, receiving says how it went.
-        with contextlib.suppress(OSError):
+        try:
             self._channel.send(message)
+        except OSError:
+            # It ended before this call could have done anything to it. Receiving says how.
+            self.lost = True
 
     def _receive(self, timeout: float) -> Any:
         # A child that CANN forked may hold the socket open, so the process is watched too.
@@ -109,11 +121,13 @@ class DeviceProcess:
             self._process.wait(5)
         code, output = self._process.returncode, self._last_output()
         self.kill()
-        if code in (-signal.SIGKILL, -signal.SIGTERM):
-            cause = "from outside, as happens when the machine runs out of memory"
-            return Reply("killed", message=f"the device process got {_signal_name(-code)} {cause}{output}", fatal=True)
         how = f"died of {_signal_name(-code)}" if code and code < 0 else f"exited with status {code}"
-        return Reply("died", message=f"the device process {how}{output}", fatal=True)
+        if code in (-signal.SIGKILL, -signal.SIGTERM):
+            self.lost = True
+            how = f"got {_signal_name(-code)} from outside, as happens when the machine runs out of memory"
+        elif self.lost:
+            how += " between two calls"
+        return Reply("killed" if self.lost else "died", message=f"the device process {how}{output}", fatal=True)
 
     def _last_output(self) -> str:
         start = max(self._output_start, os.fstat(self._output).st_size - _OUTPUT_KEPT)

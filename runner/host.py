@@ -2,18 +2,19 @@
 
 import contextlib
 import ctypes
+import fcntl
 import os
 import tempfile
+import time
 from collections.abc import Iterator
 from pathlib import Path
-
-import filelock
-
-from ..golden.tensors import torch
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 # Below this, a case is not worth a look at the free memory.
 _SMALL = 64 << 20
+_USABLE = 0.9
+_EVERYTHING = 1 << 62
+_has_claim = False
 
 
 class NoMemoryError(MemoryError):
@@ -22,6 +23,8 @@ class NoMemoryError(MemoryError):
 
 def tune() -> None:
     """One thread, so that workers do not fight and no golden depends on how many there are."""
+    from ..golden.tensors import torch
+
     torch.set_num_threads(1)
     with contextlib.suppress(OSError, AttributeError):
         # Let the C library keep freed blocks. Each fresh page costs more than filling it does.
@@ -63,14 +66,58 @@ def _control_groups() -> Iterator[tuple[Path, str, str]]:
 
 @contextlib.contextmanager
 def memory_for(nbytes: int, workers: int) -> Iterator[None]:
-    """A case that needs more than its worker's share waits until no other such case runs on this host."""
-    if nbytes < _SMALL or nbytes * 2 * workers < available_memory():
+    """Waits until the case fits beside the large cases that are running on this host, in any run of this user's."""
+    if nbytes < _SMALL:
         yield
         return
-    with filelock.FileLock(Path(tempfile.gettempdir(), f"opconform-large-case-{os.getuid()}.lock")):
+    # Small cases claim nothing, so room is left for one in each other worker.
+    with _claim(nbytes, spare=(workers - 1) * _SMALL):
         free = available_memory()
-        if nbytes > 0.9 * free:
+        if nbytes > _USABLE * free:
             raise NoMemoryError(
                 f"the case needs {nbytes / 2**30:,.1f} GiB of host memory, and {free / 2**30:,.1f} are free"
             )
         yield
+
+
+def alone() -> contextlib.AbstractContextManager[None]:
+    """No other large case runs on this host meanwhile."""
+    return _claim(_EVERYTHING)
+
+
+@contextlib.contextmanager
+def _claim(nbytes: int, spare: int = 0) -> Iterator[None]:
+    """A claim is a locked file with its size in its name, so it ends with its process, however that ends."""
+    global _has_claim
+    if _has_claim:
+        yield
+        return
+    folder = Path(tempfile.gettempdir(), f"opconform-memory-{os.getuid()}")
+    with contextlib.ExitStack() as claim:
+        # Without a usable folder, as on a full disk, the look at the free memory is all that is left.
+        with contextlib.suppress(OSError):
+            folder.mkdir(0o700, exist_ok=True)
+            # Whoever waits keeps the queue's lock, so that smaller cases cannot pass it for ever.
+            with (folder / "queue").open("a") as queue:
+                fcntl.flock(queue, fcntl.LOCK_EX)
+                while (claimed := _claimed(folder)) and claimed + nbytes + spare > _USABLE * available_memory():
+                    time.sleep(0.05)
+                file = claim.enter_context(tempfile.NamedTemporaryFile(prefix=f"{nbytes}.", dir=folder))
+                fcntl.flock(file, fcntl.LOCK_EX)
+        _has_claim = True
+        try:
+            yield
+        finally:
+            _has_claim = False
+
+
+def _claimed(folder: Path) -> int:
+    total = 0
+    for path in folder.glob("[0-9]*.*"):
+        with contextlib.suppress(FileNotFoundError), path.open() as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+                path.unlink()
+            except BlockingIOError:
+                total += int(path.name.partition(".")[0])
+    return total

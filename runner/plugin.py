@@ -4,21 +4,26 @@ PYTEST_DONT_REWRITE
 """
 
 import argparse
+import contextlib
+import dataclasses
+import math
 import os
+import time
 from collections.abc import Generator
 from typing import Any
 
 import msgspec
 import pytest
 
-from ..cases.discovery import json_files
+from ..cases.discovery import SHIPPED, is_json, json_files
 from .cards import Cards
 from .collector import Collector, named_paths
+from .commands.run import find_root
 from .device.main import die_with_parent
 from .device.protocol import NodeError, Setup
-from .messages import WORKER_KEY, Greeting
+from .messages import WORKER_KEY, Assignment, encoded
 from .node import choose_node
-from .options import Settings, add_options
+from .options import NO_BACKEND, Settings, add_options
 from .recorder import Recorder
 
 
@@ -28,39 +33,70 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption("--only-cases", action="store_true", help=argparse.SUPPRESS)
 
 
+def _settings(config: pytest.Config) -> Settings:
+    root = config.rootpath
+    if config.option.only_cases:
+        # Each host finds the shipped cases where it has them.
+        config.args = config.option.file_or_dir or [str(SHIPPED)]
+        root = find_root(named_paths(config) if config.option.file_or_dir else ())
+    settings = Settings.from_options(config.option, root)
+    if config.option.collectonly:
+        return dataclasses.replace(settings, backend=NO_BACKEND, device=None, resume=False)
+    return settings
+
+
 def pytest_configure(config: pytest.Config) -> None:
-    settings, only_cases = Settings.from_options(config.option, config.rootpath), config.option.only_cases
-    from_controller = getattr(config, "workerinput", {}).get(WORKER_KEY)
-    if from_controller is None:
-        recorder = Recorder(config, settings, only_cases)
-        config.pluginmanager.register(recorder, "opconform-recorder")
-        collector = Collector(config, settings, recorder.done.copy(), recorder.greet, only_cases)
-    else:
-        if from_controller["parent"] == os.getppid():
-            die_with_parent(os.getppid())
-
-        def greet(greeting: Greeting) -> None:
-            from_controller["channel"].send(msgspec.json.encode(greeting))
-
-        collector = Collector(config, settings, set(from_controller["done"]), greet, only_cases)
+    settings = _settings(config)
+    is_worker = WORKER_KEY in getattr(config, "workerinput", {})
+    collector = _serve_controller(config, settings) if is_worker else _control(config, settings)
     config.pluginmanager.register(collector, "opconform-collector")
+
+
+def _control(config: pytest.Config, settings: Settings) -> Collector:
+    for path in named_paths(config) if config.option.only_cases else ():
+        if not os.path.exists(path):  # noqa: PTH110  (never raises)
+            raise pytest.UsageError(f"{path}: there is no such file or folder")
+        if not path.is_dir() and not is_json(path):
+            raise pytest.UsageError(f"{path}: a case file's name must end in .json, and not begin with a dot")
+    recorder, seconds = Recorder(config, settings), settings.max_duration or math.inf
+    config.pluginmanager.register(recorder, "opconform-recorder")
+    if config.getoption("tx", None) and not config.option.collectonly:
+        from .distribution import Distribution
+
+        # Without a mode, xdist would pass over --tx in silence, and test this host instead.
+        config.option.dist = "load" if config.option.dist == "no" else config.option.dist
+        config.pluginmanager.register(Distribution(config, recorder, time.monotonic() + seconds))
+    return Collector(config, settings, Assignment(0, list(recorder.done), seconds), recorder.greet)
+
+
+def _serve_controller(config: pytest.Config, settings: Settings) -> Collector:
+    channel, written = config.workerinput[WORKER_KEY]  # type: ignore[attr-defined]
+    assignment = msgspec.msgpack.decode(written, type=Assignment)
+    if assignment.parent == os.getppid():
+        die_with_parent(os.getppid())
+
+    def greet(greeting: object) -> None:
+        with contextlib.suppress(OSError):
+            channel.send(encoded(greeting))
+
+    collector = Collector(config, settings, assignment, greet)
+    # The controller closes the channel to stop the run, and so does its death.
+    channel.setcallback(lambda _: collector.stop(), endmarker=None)
+    return collector
 
 
 @pytest.hookimpl(optionalhook=True, tryfirst=True)
 def pytest_xdist_auto_num_workers(config: pytest.Config) -> int | None:
     """One worker for each card."""
+    settings = _settings(config)
     if not json_files(named_paths(config)):
         return None
-    settings = Settings.from_options(config.option, config.rootpath)
     try:
         node = choose_node(settings)
         if node.install is None:
             return None
-        cards = Cards(Setup("aclnn", 0), node.environment)
-        try:
+        with contextlib.closing(Cards(Setup("aclnn", 0), node.environment)) as cards:
             return cards.hello().cards
-        finally:
-            cards.close()
     except NodeError as error:
         raise pytest.UsageError(str(error)) from None
 

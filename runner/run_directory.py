@@ -14,7 +14,7 @@ from ..reports.runs import RunError, read_info, write_info
 _IDENTITY = {
     "backend": "the back end",
     "device": "the torch device",
-    "simulated": "whether it is simulated",
+    "simulated": "being simulated",
     "soc": "the SoC",
     "cann": "CANN",
     "overflow_mode": "the overflow mode",
@@ -26,11 +26,21 @@ _IDENTITY = {
 }
 
 
+def _identity(info: RunInfo) -> dict[str, object]:
+    return {name: getattr(info, field) for field, name in _IDENTITY.items()} | {
+        "CANN's operator packages": {name: version for name, version in info.versions.items() if name.startswith("op")},
+        # Without a version, only its place tells one install from another.
+        "the CANN install": None if info.cann or info.simulated else info.install,
+        "ASCEND_CUSTOM_OPP_PATH": info.environment.get("ASCEND_CUSTOM_OPP_PATH") or None,
+    }
+
+
 def difference(first: RunInfo, second: RunInfo) -> str | None:
-    for field, name in _IDENTITY.items():
-        one, other = getattr(first, field), getattr(second, field)
-        if one != other:
-            return f"{name} differs" + ("" if field == "selection" else f" ({one}, and now {other})")
+    others = _identity(second)
+    for name, one in _identity(first).items():
+        if one != others[name]:
+            values = "" if name == _IDENTITY["selection"] else f" ({one} against {others[name]})"
+            return f"they differ in {name}{values}"
     return None
 
 
@@ -88,7 +98,12 @@ class RunDirectory:
         if not resume:
             raise RunError(f"{self.path} already holds a run. Choose another --out, or go on with it by --resume.")
         earlier = read_info(self.path)
-        self._drop_torn_line(size)
+        try:
+            self._drop_torn_line(size)
+            for half_written in self.path.glob(f".{RUN_FILE}.*"):
+                half_written.unlink()
+        except OSError as error:
+            raise self._unwritable(error) from None
         return earlier
 
     def _drop_torn_line(self, size: int) -> None:
@@ -103,9 +118,7 @@ class RunDirectory:
             os.ftruncate(self._results, end)
 
     def _unwritable(self, error: OSError) -> RunError:
-        advice = (
-            " Make room, and go on with --resume." if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG) else ""
-        )
+        advice = " Make room." if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG) else ""
         return RunError(f"the run directory {self.path} cannot be written: {error.strerror}.{advice}")
 
     def append(self, line: bytes) -> None:

@@ -6,16 +6,14 @@ import platform
 import time
 import traceback
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from importlib import metadata
 from pathlib import Path
 
 import msgspec
 import xxhash
 
-from ..cases.arguments import read_call
-from ..cases.model import Case, Settled, Step
-from ..executors.contract.registry import entries, find_operator
+from ..cases.model import Case, Settled
+from ..executors.contract.registry import entries
 from ..golden.standards import OURS
 from ..golden.targets import Target, identify, release_text
 from ..reports.known import FAILED
@@ -30,14 +28,7 @@ from .options import NO_BACKEND, Settings
 from .project import Project, load_project
 from .stepper import Stepper, verdict_of
 
-_TRIVIAL_TENSOR = {"dtype": "float32", "shape": [2, 16]}
-_TRIVIAL_CALLS = {
-    "aclnnInplaceFillScalar": {"selfRef": _TRIVIAL_TENSOR, "value": 1},
-    "aclnnConstantPadNd": {"self": _TRIVIAL_TENSOR, "pad": [8, 8], "value": 0},
-    "aclnnClampMaxTensor": {"self": _TRIVIAL_TENSOR, "max": _TRIVIAL_TENSOR},
-}
 _BROKE_DOWN = ("crash", "timeout")
-_TRIVIAL_TIMEOUT = 20.0
 
 
 class Worker:
@@ -60,6 +51,8 @@ class Worker:
         cache = Cache(Path(settings.cache_dir) if settings.cache_dir else None) if uses_cache else None
         self._stepper = Stepper(settings, self.target, cards, cache, node.install, workers, self.info)
         self._last_failed_op: str | None = None
+        self._on_cann, self._has_company = on_cann, workers > 1
+        self._values_checked: set[int] = set()
 
     def run(self, case: Case, case_id: str, file: str) -> Result:
         started = time.perf_counter()
@@ -70,42 +63,47 @@ class Worker:
         result = self._on_healthy_card(case, case_id, file)
         if result.verdict in FAILED:
             self._last_failed_op = case.op
-            if self.settings.retries:
+            if self.settings.retries and result.card is not None:
                 self._label(case, result)
         result.times["total"] = time.perf_counter() - started
         result.times = {part: round(seconds, 6) for part, seconds in result.times.items()}
         return self._known.apply(result)
 
     def _on_healthy_card(self, case: Case, case_id: str, file: str) -> Result:
+        """An attempt that says more about the node than about the operator is made again."""
         second_chance = True
-        while True:
-            result = self._attempt(case, case_id, file)
-            if result.verdict not in _BROKE_DOWN:
-                return result
-            if trouble := self.card_trouble():
-                self.cards.leave_out(trouble)
-            elif result.status in statuses.SICK_DEVICE and second_chance:
+        with contextlib.ExitStack() as stack:
+            while True:
+                result = self._attempt(case, case_id, file)
+                if result.verdict == "pass" or result.card is None:
+                    return result
+                if trouble := self._card_trouble(result):
+                    self.cards.leave_out(trouble)
+                    continue
+                kind = result.findings[0].kind
+                starved = kind == "out_of_memory" and self._has_company
+                if starved or (kind == "harness" and self.cards.lost_process):
+                    stack.enter_context(host.alone())
                 # Such a status speaks of the card, which has recovered. Only if it comes again is it the case's doing.
+                elif result.status not in statuses.SICK_DEVICE:
+                    return result
+                if not second_chance:
+                    return result
                 second_chance = False
-            else:
-                return result
 
-    def card_trouble(self) -> str | None:
-        """Why the card is sick, if even trivial calls of several operators break down on it."""
-        stepper = replace(
-            self._stepper, cache=None, info=msgspec.structs.replace(self.info, libraries={}, prototypes={})
-        )
-        stepper.settings = Settings(backend=self.settings.backend, timeout=_TRIVIAL_TIMEOUT)
-        trouble = None
-        for name, args in _TRIVIAL_CALLS.items():
-            if entries()[name].shipped:
-                result, op = Result("", "", name, "pass", []), find_operator(name)
-                stepper.run(Step(op, read_call(op, args, "")), "", (), result)
-                if result.verdict in ("pass", "fail"):
-                    return None
-                if result.verdict in _BROKE_DOWN:
-                    trouble = f"even a trivial {name} ends so: {result.findings[0].message}"
-        return trouble
+    def _card_trouble(self, result: Result) -> str | None:
+        """Why the card, and not the operator, is at fault."""
+        cards, card = self.cards, self.cards.card
+        # Only another card can show that wrong values are not CANN's own, and one look is enough.
+        first_wrong = result.verdict == "fail" and cards.count > 1 and card not in self._values_checked
+        if not self._on_cann or not (first_wrong or result.verdict in _BROKE_DOWN):
+            return None
+        self._values_checked.add(card)
+        state, detail = cards.check(card, result.op)
+        if state == "wrong":
+            others = (cards.check(other).state for other in cards.usable()[1:])
+            return detail if "well" in others else None
+        return detail if state == "broken" else None
 
     def _attempt(self, case: Case, case_id: str, file: str) -> Result:
         results = []
@@ -121,6 +119,8 @@ class Worker:
             return Result(case_id, file, case.op, verdict_of([settled.finding]), [settled.finding])
         except NodeError:
             raise
+        except MemoryError:
+            return Result(case_id, file, case.op, "skip", [Finding("out_of_memory", "the host ran out of memory")])
         except Exception as error:
             self.cards.stop()
             frame = traceback.extract_tb(error.__traceback__)[-1]
@@ -133,8 +133,9 @@ class Worker:
         home = self.cards.card
 
         def fails_on(card: int) -> bool:
-            self.cards.move_to(card)
-            return self._on_healthy_card(case, failed.id, failed.file).verdict in FAILED
+            self.cards.move_to(card if card in self.cards.usable() else self.cards.card)
+            # A retry that is skipped, as for lack of memory, has not shown that the case can pass.
+            return self._on_healthy_card(case, failed.id, failed.file).verdict != "pass"
 
         others = [card for card in self.cards.usable() if card != home]
         cards = others or [home]
@@ -146,7 +147,8 @@ class Worker:
         self.cards.move_to(home if home in self.cards.usable() else self.cards.usable()[0])
 
     def notes(self) -> list[str]:
-        return [f"Card {card} was left out: {why}" for card, why in self.cards.left_out.items()]
+        left_out = self.cards.left_out.items()
+        return [f"On {self.info.host}, {self.cards.name(card)} was left out: {why}" for card, why in left_out]
 
     def close(self) -> None:
         if self._stepper.cache is not None:
@@ -209,6 +211,8 @@ def _version(package: str) -> str:
 def open_worker(settings: Settings) -> Iterator[Worker]:
     """For running cases without pytest."""
     node = choose_node(settings)
-    with contextlib.closing(cards_for(settings, node)) as cards:
-        with contextlib.closing(Worker(settings, node, load_project(settings), cards)) as worker:
-            yield worker
+    with (
+        contextlib.closing(cards_for(settings, node)) as cards,
+        contextlib.closing(Worker(settings, node, load_project(settings), cards)) as worker,
+    ):
+        yield worker

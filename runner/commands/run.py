@@ -5,9 +5,15 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from ...cases.discovery import SHIPPED, is_json
-from ...cases.document import CaseFileError
+from ...cases.discovery import SHIPPED
 from ..options import add_options
+
+_PLUGINS = ("opconform.runner.plugin", "xdist", "no:cacheprovider", "no:warnings", "no:logging", "no:faulthandler")
+_FIXED = (
+    *(f"--config-file={os.devnull}", "--rootdir=.", "--noconftest", "--assert=plain", "--capture=no"),
+    *("--only-cases", "--no-header", "-q", "-rN"),
+    *(word for plugin in _PLUGINS for word in ("-p", plugin)),
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -40,43 +46,8 @@ def find_root(paths: Sequence[Path] = ()) -> Path:
 def run_pytest(words: Sequence[str]) -> int:
     import pytest
 
-    class Defaults:
-        """Only pytest's own parser can tell a path from the value of one of its options."""
-
-        @pytest.hookimpl(tryfirst=True)
-        def pytest_cmdline_main(self, config: pytest.Config) -> int | None:
-            paths.extend(config.option.file_or_dir)
-            return 0
-
-    paths: list[str] = []
     # Other plugins on the machine may claim our options' names, and workers inherit this.
     os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
-    fixed = [
-        "-c",
-        os.devnull,
-        "--noconftest",
-        "--assert=plain",
-        "--capture=no",
-        "--only-cases",
-        "--no-header",
-        "-q",
-        "-rN",
-    ]
-    for plugin in (
-        "opconform.runner.plugin",
-        "xdist",
-        "no:cacheprovider",
-        "no:warnings",
-        "no:logging",
-        "no:faulthandler",
-    ):
-        fixed += ["-p", plugin]
-    if status := pytest.main([*fixed, *words], plugins=[Defaults()]):
-        return int(status)
-    named = [Path(path.split("::")[0]) for path in paths]
-    for path in named:
-        if not path.exists():
-            raise CaseFileError(f"{path}: there is no such file or folder")
-        if path.is_file() and not is_json(path):
-            raise CaseFileError(f"{path}: a case file's name must end in .json")
-    return int(pytest.main([*fixed, f"--rootdir={find_root(named)}", *words, *([] if paths else [str(SHIPPED)])]))
+    for variable in ("PYTEST_ADDOPTS", "PYTEST_PLUGINS"):
+        os.environ.pop(variable, None)
+    return int(pytest.main([*_FIXED, *words]))

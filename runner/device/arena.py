@@ -4,7 +4,10 @@ import ctypes
 import mmap
 import os
 
+from .protocol import NodeError
+
 _SMALLEST = 1 << 20
+_CLOSE_ON_EXEC = 1
 
 
 class Arena:
@@ -19,13 +22,21 @@ class Arena:
     def reserve(self, size: int) -> None:
         if size > self.size or not self.size:
             size = max(1 << (size - 1).bit_length(), _SMALLEST)
-            os.ftruncate(self.descriptor, size)
+            try:
+                os.ftruncate(self.descriptor, size)
+            except OSError as error:
+                if size > _SMALLEST:
+                    raise MemoryError from None
+                raise NodeError(f"no shared memory can be made: {error.strerror}. Raise `ulimit -f`.") from None
             self.attach(size)
 
     def attach(self, size: int) -> None:
         if size != self.size:
             # The earlier mapping goes when the last array that uses it does.
-            self.memory = mmap.mmap(self.descriptor, size)
+            try:
+                self.memory = mmap.mmap(self.descriptor, size)
+            except OSError:
+                raise MemoryError from None
             self.address = ctypes.addressof(ctypes.c_char.from_buffer(self.memory))
             self.size = size
 
@@ -42,7 +53,10 @@ class Arena:
 def memory_file(name: str) -> int:
     if hasattr(os, "memfd_create"):
         return os.memfd_create(name)
-    # Conda's Pythons are built against a C library that is too old for it.
+    # Conda's Pythons are built against a C library that is too old for it, though the machine's own seldom is.
+    library = ctypes.CDLL(None)
+    if hasattr(library, "memfd_create") and (descriptor := library.memfd_create(name.encode(), _CLOSE_ON_EXEC)) >= 0:
+        return int(descriptor)
     import tempfile
 
     with tempfile.TemporaryFile(prefix=name) as file:

@@ -12,6 +12,7 @@ RUNTIME_LIBRARIES = ("libascendcl.so", "libacl_rt.so")
 META_LIBRARY = "libnnopbase.so"
 _FEATURE_LIBRARIES = ("ops_infer", "ops_train", "math", "sparse", "fft", "rand")
 _ARCH = platform.machine()
+_STUB_FOLDER = re.compile(r"/(devlib|stub)(/linux)?(/aarch64|/x86_64)?$")
 _PACKAGES = re.compile(r"\w+-linux|runtime|compiler|toolkit|fwkacllib|acllib|atc|hccl|opp|opp_kernel")
 
 
@@ -36,17 +37,25 @@ class Install:
 
     def find(self, *names: str) -> Path | None:
         paths = (folder / name for name in names for folder in self.library_folders)
-        return next((path for path in paths if path.is_file()), None)
+        return next((path for path in paths if os.path.isfile(path)), None)  # noqa: PTH113  (never raises)
 
     def require(self, *names: str) -> Path:
         found = self.find(*names)
         if found is None:
             state = "does not exist" if not self.root.is_dir() else f"has no {' or '.join(names)} in lib64"
+            if self.root.is_dir() and (stub := self._stub(names)):
+                state += f", only the link-only stub {stub}, which does nothing"
             raise NodeError(
                 f"{self.root} is not a usable CANN install: it {state}. "
                 "Source the set_env.sh of a CANN install, or pass --simulate."
             )
         return found
+
+    def _stub(self, names: Iterable[str]) -> Path | None:
+        patterns = (
+            f"{top}{folder}/**/{name}" for top in ("", "*/") for folder in ("devlib", "lib64/stub") for name in names
+        )
+        return next((path for pattern in patterns for path in self.root.glob(pattern)), None)
 
     def search_path(self) -> list[Path]:
         """The folders that set_env.sh puts on LD_LIBRARY_PATH."""
@@ -54,7 +63,7 @@ class Install:
         tiling = self.opp / "built-in/op_impl/ai_core/tbe/op_tiling/lib/linux" / _ARCH
         plugins = [lib64 / "plugin/opskernel", lib64 / "plugin/nnengine"]
         folders = [*self.library_folders, *plugins, tiling, driver, driver / "common", driver / "driver"]
-        return [folder for folder in folders if folder.is_dir()]
+        return list(filter(os.path.isdir, folders))
 
     def vendors(self) -> list[Path]:
         """The custom operator packages, in the order in which torch_npu searches them."""
@@ -63,7 +72,7 @@ class Install:
         return named + [self.opp / "vendors" / name.strip() for name in priority.split(",") if name.strip()]
 
     def custom_libraries(self) -> list[Path]:
-        return [path for vendor in self.vendors() if (path := vendor / "op_api/lib/libcust_opapi.so").is_file()]
+        return list(filter(os.path.isfile, (vendor / "op_api/lib/libcust_opapi.so" for vendor in self.vendors())))
 
     def operator_libraries(self) -> list[Path]:
         """CANN does not support libopapi.so together with the libraries that replace it."""
@@ -120,4 +129,4 @@ def installs_of(libraries: Iterable[Path]) -> dict[Path, Path]:
 
 def is_stub(library: Path) -> bool:
     """These folders hold libraries that are only for linking, and do nothing."""
-    return library.name in (*RUNTIME_LIBRARIES, META_LIBRARY) and bool({"devlib", "stub"} & set(library.parts[-4:-1]))
+    return library.name in (*RUNTIME_LIBRARIES, META_LIBRARY) and bool(_STUB_FOLDER.search(str(library.parent)))

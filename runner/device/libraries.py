@@ -116,9 +116,10 @@ def _open(path: Path, scope: int) -> ctypes.CDLL:
         return ctypes.CDLL(str(path), mode=scope | os.RTLD_LAZY)
     except OSError as error:
         check_one_install(path.resolve())
-        raise NodeError(
-            f"{path} cannot be loaded: {error}. Is the driver installed, and has this CANN's set_env.sh been sourced?"
-        ) from None
+        advice = "Is the driver installed, and has this CANN's set_env.sh been sourced?"
+        if path.name == "libcust_opapi.so":
+            advice = "Build that package for this CANN, or take it off ASCEND_CUSTOM_OPP_PATH and vendors/config.ini."
+        raise NodeError(f"{path} cannot be loaded: {error}. {advice}") from None
 
 
 def _phases_in(library: ctypes.CDLL, op: str) -> Phases | None:
