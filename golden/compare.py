@@ -2,17 +2,17 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cache
 
 import numpy as np
 
 from .dtypes import BFLOAT16, FLOAT16, Array, DType
-from .errors import Errors, Totals
+from .errors import BLOCK, Errors, Totals
 from .standards import Standard
 from .tensors import from_bits
 from .tolerance import Tolerance
 
-BLOCK = 1 << 15
 WORST_KEPT = 5
 
 
@@ -24,6 +24,7 @@ class Piece:
     golden: Array
     scale: Array | None = None  # for each element; None means the root mean square of the golden, at most 1
     alternatives: Callable[[], Iterable[Array]] = tuple  # other goldens that are as right, computed on demand
+    unspecified: Callable[[], Array | None] = field(default=lambda: None)  # marks elements that may hold anything
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,7 @@ class Comparison:
         self.bad: Array | None = None  # for each element, once any is wrong
         self.worst: list[Mismatch] = []
         self.allowance_used = 0.0
+        self.unjudged = 0  # elements that differ where no value is promised
         self._part = dtype.part
         self._parts = 2 if dtype.kind == "complex" else 1
 
@@ -67,24 +69,26 @@ class Comparison:
             self.totals.measured += len(actual) * self._parts
             return
         actual, golden = actual.view(self._part.storage), self._split(piece.golden)
-        scale = None if piece.scale is None else np.repeat(piece.scale, 2) if self._parts == 2 else piece.scale
-        alternatives: list[Array] | None = None
+        scale = None if piece.scale is None else _for_each_part(piece.scale, self.dtype)
+        others = cache(lambda: [self._split(other) for other in piece.alternatives()])
         with np.errstate(all="ignore"):
             for start in range(0, len(actual), BLOCK):
                 block = slice(start, start + BLOCK)
                 bits, expected, block_scale = actual[block], golden[block], None if scale is None else scale[block]
                 verdicts = self._judge(bits, expected, block_scale)
-                if verdicts.bad is not None:
-                    if alternatives is None:
-                        alternatives = [self._split(other) for other in piece.alternatives()]
-                    for other in alternatives:
-                        if verdicts.bad is None:
-                            break
-                        also_bad = self._judge(bits, other[block], block_scale).bad
-                        excused = verdicts.bad if also_bad is None else verdicts.bad & ~also_bad
-                        if excused.any():
-                            expected = np.where(excused, other[block], expected)
-                            verdicts = self._judge(bits, expected, block_scale)
+                for other in others() if verdicts.bad is not None else ():
+                    also_bad = self._judge(bits, other[block], block_scale).bad
+                    excused = verdicts.bad if also_bad is None else verdicts.bad & ~also_bad
+                    if excused.any():
+                        expected = np.where(excused, other[block], expected)
+                        verdicts = self._judge(bits, expected, block_scale)
+                    if verdicts.bad is None:
+                        break
+                if verdicts.bad is not None and (free := piece.unspecified()) is not None:
+                    excused = verdicts.bad & _for_each_part(free, self.dtype)[block]
+                    self.unjudged += int(np.count_nonzero(excused.reshape(-1, self._parts).any(axis=1)))
+                    expected = np.where(excused, bits if self.tolerance is None else self._values(bits), expected)
+                    verdicts = self._judge(bits, expected, block_scale)
                 self._record(verdicts, piece.start * self._parts + start, bits, expected)
 
     def _split(self, golden: Array) -> Array:
@@ -148,19 +152,46 @@ def same_bits(first: Array, second: Array) -> bool:
     return all((first[at : at + step] == second[at : at + step]).all() for at in range(0, len(first), step))
 
 
-def _within(actual: Array, golden: Array, scale: Array | None, dtype: DType, tolerance: Tolerance) -> _Verdicts:
-    errors = Errors(actual, golden, dtype)
-    floor: Array | float
+def _for_each_part(values: Array, dtype: DType) -> Array:
+    return np.repeat(values, 2) if dtype.kind == "complex" else values
+
+
+def _floor(errors: Errors, scale: Array | None) -> Array | float:
     if scale is None:
-        floor = min(1.0, math.sqrt(errors.golden_squares / max(errors.count, 1)))
-    else:
-        floor = scale if errors.finite is None else scale[errors.finite]
-    verdicts = _Verdicts(errors=errors)
-    if errors.finite is None and not errors.max_abs:
-        return verdicts
+        return min(1.0, math.sqrt(errors.golden_squares / max(errors.count, 1)))
+    return scale if errors.finite is None else scale[errors.finite]
+
+
+def _allowance(errors: Errors, floor: Array | float, tolerance: Tolerance) -> Array:
     allowance = np.maximum(errors.magnitude, floor)
     allowance *= tolerance.rtol
     allowance += tolerance.step
+    return allowance
+
+
+def allowances(golden: Array, scale: Array | None, dtype: DType, tolerance: Tolerance) -> Array:
+    """Of each part of each element of a piece, as `Comparison` applies them. 0 where the golden is not finite."""
+    golden, scale = golden.view(golden.real.dtype), None if scale is None else _for_each_part(scale, dtype)
+    found = np.zeros(len(golden))
+    with np.errstate(all="ignore"):
+        for block in (slice(start, start + BLOCK) for start in range(0, len(golden), BLOCK)):
+            errors = Errors(golden[block], golden[block], dtype.part)
+            floor = _floor(errors, None if scale is None else scale[block])
+            found[block][slice(None) if errors.finite is None else errors.finite] = _allowance(errors, floor, tolerance)
+    return found
+
+
+def _within(actual: Array, golden: Array, scale: Array | None, dtype: DType, tolerance: Tolerance) -> _Verdicts:
+    errors = Errors(actual, golden, dtype)
+    floor = _floor(errors, scale)
+    verdicts = _Verdicts(errors=errors)
+    if errors.finite is None and not errors.max_abs:
+        return verdicts
+    if errors.finite is None and scale is None and floor == 1 and errors.max_balance <= tolerance.rtol:
+        # The usual case needs no further pass: beside an allowance of at least `rtol`, a subnormal step is nothing.
+        verdicts.used = errors.max_balance / (tolerance.rtol + tolerance.step)
+        return verdicts
+    allowance = _allowance(errors, floor, tolerance)
     verdicts.used = float(np.fmax.reduce(errors.absolute / allowance, initial=0))
     if errors.finite is None:
         if verdicts.used > 1:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from functools import partial
+from typing import ClassVar
 
 import numpy as np
 
@@ -52,7 +53,7 @@ class MixedTolerance(Standard):
 
     RTOL = _powers(-9, -6, -10, -2, -1)
     ATOL = _powers(-9, -6, -16, -4, -3)
-    CAP: ByDtype = {"float16": 0.1, "bfloat16": 1, "float32": 0.01, "float8_e4m3fn": 1, "float8_e5m2": 0.1}
+    CAP: ByDtype = dict(zip(RTOL, (0.1, 1, 0.01, 1, 0.1), strict=True))
 
     def __init__(self, dtype: DType, ulp_at_one: bool = False) -> None:
         super().__init__(dtype, f"mixed{'-ttk' * ulp_at_one} 2026-07-15", self.RTOL)
@@ -62,7 +63,7 @@ class MixedTolerance(Standard):
         self._unmatched = self._over_cap = 0
 
     def _observe(self, errors: Errors) -> None:
-        if errors.max_abs > self.atol and errors.mare > self.rtol / 2:
+        if errors.max_abs > self.atol and max(errors.max_rel, errors.mare) > self.rtol / 2:
             self._unmatched += int(np.count_nonzero(errors.absolute > self.atol + self.rtol * errors.magnitude))
         if errors.max_abs > self.cap and (self._ulp_at_one or errors.max_ulp > self.ulps):
             in_ulps = self.ulps * self.dtype.epsilon * (1.0 if self._ulp_at_one else errors.binades())
@@ -96,7 +97,7 @@ class MereMare(Standard):
 class SingleBenchmark(Standard):
     """The figures are those of Huawei's ATB tests. They let any negative bias pass; here its size counts."""
 
-    ERROR: Mapping[str, ByDtype] = {
+    ERROR: ClassVar[Mapping[str, ByDtype]] = {
         "single": _powers(-8, -7, -11),
         "single-high-precision": _powers(-11, -8, -14),
         "single-fused": _powers(-9, -7, -12),

@@ -61,14 +61,14 @@ class Judge:
         self._staged, self._target, self._policy = staged, target, policy
         op, call = staged.op, staged.call
         self._outputs = dict(staged.outputs())
-        self._tolerances: dict[Slot, Tolerance | None] = {}
+        self.tolerances: dict[Slot, Tolerance | None] = {}
         for slot, tensor in self._outputs.items():
             exact = op.is_exact(tensor.dtype) and (policy.rtol is None or not tensor.dtype.is_inexact)
-            working = op.compute(call) if op.compute and not exact else None
-            through = (tensor.dtype, working or tensor.dtype)
-            self._tolerances[slot] = None if exact else tolerance_for(*through, rtol=policy.rtol)
-        toleranced = frozenset(slot[0] for slot, tolerance in self._tolerances.items() if tolerance)
+            through = [] if exact else op.rounded_in(call, tensor.dtype)
+            self.tolerances[slot] = None if exact else tolerance_for(*through, rtol=policy.rtol)
+        toleranced = frozenset(slot[0] for slot, tolerance in self.tolerances.items() if tolerance)
         self._reference = Reference(op, call, staged.inputs, target, toleranced)
+        self.shapes = self._reference.shapes
         self._kept: list[tuple[Slot, Piece]] | None = None
         self._golden_digests: dict[Slot, bytes] | None = None
         self._informative = {"zero": False, "NaN": False, "untouched": False}
@@ -82,17 +82,17 @@ class Judge:
         """Do what can be done before the outputs are there. An exact golden is needed only as a digest."""
         size = sum(tensor.size for tensor in self._outputs.values())
         if size <= (_LARGEST_KEPT if self._reference.toleranced else SLAB) or self._staged.op.reshapes:
-            self._kept = list(self._pieces())
+            self._kept = list(self.pieces())
         elif not self._reference.toleranced:
             self.golden_digest()
 
     def golden_digest(self) -> str:
         if self._golden_digests is None:
-            for _ in self._pieces():
+            for _ in self.pieces():
                 pass
         return _combined(self._golden_digests or {})
 
-    def _pieces(self) -> Iterator[tuple[Slot, Piece]]:
+    def pieces(self) -> Iterator[tuple[Slot, Piece]]:
         if self._kept is not None or self._golden_digests is not None:
             yield from self._reference.pieces() if self._kept is None else self._kept
             return
@@ -104,7 +104,7 @@ class Judge:
         self._golden_digests = {slot: digest.digest() for slot, digest in digests.items()}
 
     def _survey(self, slot: Slot, piece: Piece) -> None:
-        dtype, golden, tolerance = self._outputs[slot].dtype, piece.golden, self._tolerances[slot]
+        dtype, golden, tolerance = self._outputs[slot].dtype, piece.golden, self.tolerances[slot]
         if self._target.saturates and not self.golden_is_nonfinite:
             beyond = tolerance and not (np.abs(golden) * (1 + tolerance.rtol) < dtype.limits[1]).all()
             self.golden_is_nonfinite = bool(beyond or (not tolerance and is_nonfinite(dtype, golden)))
@@ -122,7 +122,7 @@ class Judge:
     def check_answers(self, answers: Mapping[str, list[Array]]) -> None:
         """Raises CaseError if the golden is not what the case says that it should be."""
         self.golden_digest()
-        for slot, shape in self._reference.shapes.items():
+        for slot, shape in self.shapes.items():
             if slot[0] in answers:
                 answer = answers[slot[0]][slot[1] or 0]
                 if answer.shape != shape and (answer.size or 0 not in shape):
@@ -140,7 +140,7 @@ class Judge:
         storage = self._staged.storage(slot, "first" if which == "first" else "second")
         if tensor.layout != "contiguous":
             storage = np.ascontiguousarray(tensor.placement.view(storage, tensor.shape)).reshape(-1)
-        return storage[: int(np.prod(self._reference.shapes[slot]))] if self._staged.op.roomy else storage
+        return storage[: int(np.prod(self.shapes[slot]))] if self._staged.op.roomy else storage
 
     def output_digest(self) -> str:
         if self._staged.op.reshapes:
@@ -155,8 +155,8 @@ class Judge:
         comparisons = {}
         for slot, bits in actual.items():
             beside = [standards[slot]] if standards and slot in standards else []
-            comparisons[slot] = Comparison(self._outputs[slot].dtype, len(bits), self._tolerances[slot], totals, beside)
-        for slot, piece in self._pieces():
+            comparisons[slot] = Comparison(self._outputs[slot].dtype, len(bits), self.tolerances[slot], totals, beside)
+        for slot, piece in self.pieces():
             if slot in actual:
                 comparisons[slot].add(actual[slot][piece.start : piece.start + len(piece.golden)], piece)
         return comparisons
@@ -165,7 +165,7 @@ class Judge:
         """After `output_digest`."""
         totals = Totals()
         standards = {
-            slot: self._policy.standard(t.dtype.part) for slot, t in self._outputs.items() if self._tolerances[slot]
+            slot: self._policy.standard(t.dtype.part) for slot, t in self._outputs.items() if self.tolerances[slot]
         }
         self._standards = {slot: standard for slot, standard in standards.items() if standard.applies}
         if not self._reference.toleranced and self._golden_digests == self._first_digests:
@@ -190,8 +190,12 @@ class Judge:
             if totals.elements and not informative:
                 filling = "left untouched" if what == "untouched" else f"all {what}"
                 warnings.append(Finding("vacuous", f"an output that is {filling} would pass this case"))
+        if unjudged := sum(comparison.unjudged for comparison in self._comparisons.values()):
+            warnings.append(
+                Finding("unspecified", f"{unjudged:,} elements differ where the contract promises no value")
+            )
         for slot, comparison in self._comparisons.items():
-            tolerance = self._tolerances[slot]
+            tolerance = self.tolerances[slot]
             if tolerance and tolerance.tight_rtol and comparison.bad is None:
                 over = comparison.allowance_used * tolerance.rtol / tolerance.tight_rtol
                 if over > 1:
@@ -207,7 +211,7 @@ class Judge:
             position = self._staged.positions[slot]
             differs = position in reply.differing
             findings += self._gap_findings(slot, differs)
-            shape, actual = self._reference.shapes[slot], self._first[slot]
+            shape, actual = self.shapes[slot], self._first[slot]
             if reply.shapes.get(position, shape) != shape:
                 found = f"{list(reply.shapes[position])}, expected {list(shape)}"
                 findings.append(Finding("values", f"{slot_text(slot)} has the shape {found}", "shape"))
@@ -283,9 +287,9 @@ class Judge:
     def _expected(self, slot: Slot) -> Array:
         dtype = self._outputs[slot].dtype
         expected = np.empty(len(self._first[slot]), dtype.storage)
-        for own, piece in self._pieces():
+        for own, piece in self.pieces():
             if own == slot:
-                bits = dtype.encode(piece.golden) if self._tolerances[slot] else piece.golden
+                bits = dtype.encode(piece.golden) if self.tolerances[slot] else piece.golden
                 expected[piece.start : piece.start + len(bits)] = bits
         return expected
 
