@@ -1,7 +1,9 @@
 """Chooses between this machine's CANN and the simulator, and makes the device process's environment."""
 
+import importlib.util
 import os
 from dataclasses import dataclass
+from importlib import metadata
 from pathlib import Path
 
 from .. import simulator
@@ -18,6 +20,21 @@ _ROOT_VARIABLES = (
 )
 _USUAL_ROOTS = ("cann", "ascend-toolkit/latest", "nnae/latest", "nnrt/latest")
 _SIMULATOR_MARK = "opconform-simulator.json"
+# These replace the user's settings, and None removes one. Each closes a way to a false pass.
+_FOR_TORCH_NPU = {
+    "TORCH_DEVICE_BACKEND_AUTOLOAD": "0",
+    # After an error the task queue drops every later launch without a word.
+    "ASCEND_LAUNCH_BLOCKING": "1",
+    "TASK_QUEUE_ENABLE": "0",
+    # The older operator interface, and the CPU, raise instead of standing in.
+    "ACL_OP_INIT_MODE": "2",
+    "TORCH_NPU_FALLBACK_CPU_DISABLE": "1",
+    # Only the default allocator's free blocks can be poisoned.
+    "PYTORCH_NPU_ALLOC_CONF": None,
+    "PYTORCH_ALLOC_CONF": None,
+    "PYTORCH_NO_NPU_MEMORY_CACHING": None,
+}
+_TORCH_OWN_DEVICES = ("cpu", "cuda", "xpu", "mps", "meta")
 # Recorded with each run.
 TELLING_VARIABLES = (
     "ASCEND_HOME_PATH",
@@ -43,7 +60,7 @@ def _prefixes() -> list[Path]:
 
 
 def ascend_trace() -> str | None:
-    """Any sign that this is an Ascend node. Where there is one, a broken CANN is an error and never a simulated pass."""
+    """Any sign that this is an Ascend node. Where there is one, a broken CANN is an error, never a simulated pass."""
     variables = [name for name in (*_ROOT_VARIABLES, "ASCEND_OPP_PATH") if os.environ.get(name)]
     files = [*Path("/dev").glob("davinci*"), *filter(os.path.exists, [*_prefixes(), Path("/etc/ascend_install.info")])]
     return next((str(trace) for trace in (*variables, *files)), None)
@@ -60,9 +77,29 @@ def find_cann() -> Path:
     return (named or usual)[0].absolute()
 
 
+def _environment_for(settings: Settings) -> dict[str, str]:
+    if settings.backend == "torch_npu":
+        _require_torch_npu()
+        return {name: value for name, value in {**os.environ, **_FOR_TORCH_NPU}.items() if value is not None}
+    if settings.backend == "torch":
+        # Other devices come with a plug-in. torch loads every one, and fails on a torch_npu that has no CANN.
+        needs_plugin = (settings.device or "cpu").partition(":")[0] not in _TORCH_OWN_DEVICES
+        return {**os.environ, "TORCH_DEVICE_BACKEND_AUTOLOAD": str(int(needs_plugin))}
+    return dict(os.environ)
+
+
+def _require_torch_npu() -> None:
+    if importlib.util.find_spec("torch_npu") is None:
+        release = metadata.version("torch").partition("+")[0]
+        raise NodeError(
+            f'--backend torch_npu needs torch_npu, which is not installed. Run pip install "torch_npu=={release}.*" '
+            'for the torch that is here, or pip install ".[npu]" in opconform\'s folder. --backend aclnn needs neither.'
+        )
+
+
 def choose_node(settings: Settings) -> Node:
     """Raises NodeError."""
-    environment = dict(os.environ)
+    environment = _environment_for(settings)
     shaped = bool(settings.sim_soc or settings.sim_cann or settings.sim_fault)
     if settings.device and settings.backend != "torch":
         raise NodeError("--device is for --backend torch. ASCEND_RT_VISIBLE_DEVICES chooses among NPUs.")

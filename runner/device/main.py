@@ -50,6 +50,15 @@ def die_with_parent(parent: int) -> None:
 
 
 def _backend(setup: Setup) -> Backend:
+    """Only the torch back ends import torch, which takes seconds."""
+    if setup.backend == "torch_npu":
+        from .torch_ascend import TorchNpu
+
+        return TorchNpu(setup)
+    if setup.backend == "torch":
+        from .torch_backend import Torch
+
+        return Torch(setup)
     from .aclnn import Aclnn
 
     return Aclnn(setup)

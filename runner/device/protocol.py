@@ -126,3 +126,4 @@ class Reply:
     differing: set[int] = field(default_factory=set)  # the buffers whose second launch left other bytes
     shapes: dict[int, tuple[int, ...]] = field(default_factory=dict)
     unchecked: set[str] = field(default_factory=set)  # the kinds of finding that this back end could not look for
+    notes: set[str] = field(default_factory=set)  # what of the case did not reach the operator as it was stated

@@ -1,0 +1,56 @@
+"""A request's arguments as torch takes them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from .backend import Place
+from .protocol import Buffer, DTypeValue, Request, ScalarValue, Stop
+
+_FORMAT_TAGS = {3: "NCL", 4: "NCHW", 5: "NCDHW"}
+_TORCH_NAMES = {"float8_e8m0": "float8_e8m0fnu"}
+
+
+def format_tag(rank: int) -> str:
+    """The format that torch_npu gives to CANN with an ordinary tensor."""
+    return _FORMAT_TAGS.get(rank, "ND")
+
+
+def torch_dtype(name: str) -> torch.dtype | None:
+    found = getattr(torch, _TORCH_NAMES.get(name, name), None)
+    return found if isinstance(found, torch.dtype) else None
+
+
+def tensor_at(place: Place, buffer: Buffer) -> torch.Tensor:
+    """No operator runs. The storage leaves the guard bands out and cannot grow, so torch cannot move the tensor."""
+    storage = place.block[place.offset : place.offset + buffer.nbytes]
+    tensor = torch.empty(0, dtype=_required_dtype(buffer.dtype), device=storage.device)
+    return tensor.set_(storage, buffer.offset, buffer.shape, buffer.strides)
+
+
+def torch_arguments(request: Request, tensors: Sequence[torch.Tensor]) -> list[Any]:
+    """An output that is in the memory of an input is the very same object, also if it is a list."""
+    lists: dict[tuple[int, ...], list[torch.Tensor]] = {}
+
+    def convert(c_type: str, value: Any) -> Any:
+        if value is None:
+            return None
+        if c_type == "aclTensor*":
+            return tensors[value]
+        if c_type == "aclTensorList*":
+            return lists.setdefault(tuple(value), [tensors[position] for position in value])
+        if isinstance(value, list):
+            return [convert("", member) for member in value]
+        if isinstance(value, DTypeValue):
+            return _required_dtype(value.name)
+        return value.value if isinstance(value, ScalarValue) else value
+
+    return [convert(c_type, value) for c_type, value in request.arguments]
+
+
+def _required_dtype(name: str) -> torch.dtype:
+    dtype = torch_dtype(name)
+    if dtype is None:
+        raise Stop("not_exercised", f"torch {torch.__version__} has no {name}")
+    return dtype
