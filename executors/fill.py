@@ -2,10 +2,31 @@
 
 import torch
 
-from ..golden.dtypes import BASE, BOOL, COMPLEX, ORDINARY, WIDE_UNSIGNED
+from ..golden.conversion import can_cast, promote
+from ..golden.dtypes import (
+    BASE,
+    BFLOAT16,
+    BOOL,
+    COMPLEX,
+    FLOAT32,
+    FLOAT64,
+    FLOATS,
+    FP4,
+    FP8,
+    INT8,
+    INT32,
+    INT64,
+    INTEGERS,
+    ORDINARY,
+    UINT16,
+    WIDE_UNSIGNED,
+    DType,
+    Number,
+)
 from .contract.call import Call
-from .contract.operator import Rule, Support, lead_dtype, promoted
-from .contract.products import CLASSIC, NEWER, by_generation
+from .contract.forms import broadcast_forms
+from .contract.operator import Rule, Support, lead_dtype, promoted, usual_scalar_dtype
+from .contract.products import CLASSIC, NEWER, OLDER, by_generation
 from .contract.registry import define
 
 
@@ -29,4 +50,100 @@ define(
         Rule("value promotes", lambda c: promoted(c, "value") is None),
         Rule("complex with bool or unsigned", _complex_with, "disputed"),
     ],
+)
+
+
+def _value_does_not_convert(c: Call) -> bool:
+    return promote(c.value.dtype, c.selfRef.dtype) is None or not can_cast(c.value.dtype, c.selfRef.dtype)
+
+
+def _narrows_integer(c: Call) -> bool:
+    """No page says whether a value that does not fit wraps or saturates."""
+    return c.selfRef.dtype.kind == c.value.dtype.kind == "int" and promoted(c, "value") is not c.selfRef.dtype
+
+
+define(
+    "aclnnInplaceFillTensor(aclTensor* selfRef, const aclTensor* value)",
+    golden=lambda self, value: value.reshape(()).expand(self.shape),
+    torch_call=torch.Tensor.fill_,
+    precision="moves",
+    products=CLASSIC,
+    dtypes=[
+        *by_generation((*FLOATS, *INTEGERS, BOOL)),
+        # The source takes the first three, which later pages drop, and refuses the others, which they add.
+        Support([FLOAT64, *COMPLEX], disputed=True),
+        Support(WIDE_UNSIGNED, since=(9, 0), disputed=True),
+    ],
+    overwrites=True,
+    shape=lambda c: c.selfRef.shape,
+    independent=lambda c: c.selfRef.rank,
+    mixes={"value": ORDINARY},
+    compute=lead_dtype,
+    rules=[
+        Rule("one value", lambda c: c.value.shape not in ((), (1,))),
+        Rule("value converts", _value_does_not_convert, "unsettled"),
+        Rule("no narrower integer", _narrows_integer, "outside"),
+    ],
+    # The source never looks at the value's dtype.
+    lenient=lambda c: c.value.dtype is not c.selfRef.dtype,
+    forms={"value-rank0": lambda shape: {"value": ()}, "value-one": lambda shape: {"value": (1,)}},
+)
+
+
+def _splits_fp4_byte(c: Call) -> bool:
+    return c.selfRef.dtype in FP4 and bool((c.selfRef.shape or (1,))[-1] % 2)
+
+
+define(
+    "aclnnInplaceZero(aclTensor* selfRef)",
+    golden=torch.zeros_like,
+    torch_call=torch.Tensor.zero_,
+    precision="moves",
+    products=CLASSIC,
+    dtypes=[
+        *by_generation((*BASE, *COMPLEX, BOOL, UINT16)),
+        Support([BFLOAT16], on=OLDER, disputed=True),
+        # E8M0 has no zero.
+        Support([*(dtype for dtype in FP8 if dtype.name != "float8_e8m0"), *FP4], on=("950",)),
+    ],
+    overwrites=True,
+    rules=[Rule("rank", outcome="unsettled"), Rule("even FP4", _splits_fp4_byte, "unsettled")],
+)
+
+define(
+    "aclnnInplaceOne(const aclTensor* selfRef)",
+    golden=torch.ones_like,
+    torch_call=lambda self: torch.ones(self.shape, out=self),
+    precision="moves",
+    products=CLASSIC,
+    dtypes=[*by_generation((*BASE, BOOL)), Support([UINT16], since=(9, 0), disputed=True)],
+    overwrites=True,
+    rules=[Rule("rank", status=None)],
+)
+
+_MASKED = (*FLOATS, INT8, INT32, INT64, BOOL)
+
+
+def _without_double(tensor: DType, value: Number) -> DType:
+    usual = usual_scalar_dtype(tensor, value)
+    return FLOAT32 if usual is FLOAT64 else usual
+
+
+define(
+    "aclnnInplaceMaskedFillScalar(aclTensor* selfRef, const aclTensor* mask, const aclScalar* value)",
+    golden=torch.masked_fill,
+    torch_call=torch.Tensor.masked_fill_,
+    precision="moves",
+    products=CLASSIC,
+    dtypes=by_generation(_MASKED),
+    fixed={"mask": [BOOL]},
+    converts={"value": lead_dtype},
+    scalar_dtype=_without_double,
+    rules=[
+        *(Rule(name, status=None) for name in ("rank", "output shape")),
+        # The source converts any value, and torch_npu sends doubles.
+        Rule("value dtype", lambda c: c.value.dtype not in _MASKED or _value_does_not_convert(c), "disputed"),
+        Rule("bfloat16 value", lambda c: c.value.dtype is BFLOAT16, "disputed", on=OLDER),
+    ],
+    forms=broadcast_forms("selfRef", "mask"),
 )

@@ -16,9 +16,12 @@ from ..registry import Kernel, operator
 PRODUCTS = ("A2", "A3", "950", "Kirin")
 
 
+def require_late_kernel(call: Call) -> None:
+    call.require(call.product != "950" or call.release >= (9, 1), "the 950 has this kernel from CANN 9.1", NO_KERNEL)
+
+
 def check_lists(call: Call, x: list[Tensor], out: list[Tensor], supported: Collection[DType]) -> DType:
     """The rules that the foreach family shares. Returns the dtype of the lists."""
-    call.require(call.product != "950" or call.release >= (9, 1), "the 950 has this kernel from CANN 9.1", NO_KERNEL)
     call.require(x and out, "the lists must not be empty")
     dtype = x[0].dtype
     call.require_dtype(x[0], call.native(supported))
@@ -34,6 +37,12 @@ def check_lists(call: Call, x: list[Tensor], out: list[Tensor], supported: Colle
     return dtype
 
 
+def check_scalars(call: Call, x: list[Tensor], scalars: list[Scalar]) -> None:
+    call.require(len(scalars) == len(x), "there must be one scalar for each tensor", TILING_ERROR)
+    kinds = "bi" if x[0].dtype is INT32 else "bif"
+    call.require(all(scalar.dtype.kind in kinds for scalar in scalars), f"a scalar's dtype does not suit {x[0].dtype}")
+
+
 def shaped_like(source: Tensor, target: Tensor) -> Tensor:
     """An output member of another shape than its input takes the result in its first elements."""
     return target if target.shape == source.shape else target.view(source.shape, dense_strides(source.shape))
@@ -45,10 +54,9 @@ def shaped_like(source: Tensor, target: Tensor) -> Tensor:
     library="nn",
 )
 def foreach_add_scalar_list(call: Call, x: list[Tensor], scalars: list[Scalar], out: list[Tensor]) -> Kernel:
+    require_late_kernel(call)
     dtype = check_lists(call, x, out, {FLOAT32, FLOAT16, BFLOAT16, INT32})
-    call.require(len(scalars) == len(x), "there must be one scalar for each tensor", TILING_ERROR)
-    kinds = "bi" if dtype is INT32 else "bif"
-    call.require(all(scalar.dtype.kind in kinds for scalar in scalars), f"a scalar's dtype does not suit {dtype}")
+    check_scalars(call, x, scalars)
     addends = [scalar.to(working(dtype)) for scalar in scalars]
 
     def kernel() -> None:
