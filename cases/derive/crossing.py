@@ -39,7 +39,7 @@ def axes_of(op: Operator) -> Axes:
     for name in op.scalars:
         axes[f"data:{name}"] = [label for label in VALUES if label not in ("ordinary", "fraction", "too-large")]
     for name, dtypes in op.mixes.items():
-        if name in op.tensors:
+        if name not in op.scalars:
             axes[f"dtype:{name}"] = [dtype.name for dtype in dtypes]
     return axes
 

@@ -147,6 +147,9 @@ def _call(op: Operator, recipe: Recipe, dtype: DType, shape: Shape) -> Call | No
     if form is None:
         return None
     args = {name: value for name, value in form.items() if name not in op.tensors or value is None}
+    for name in op.names("dtype"):
+        chosen = _dtype(recipe[f"dtype:{name}"]) if f"dtype:{name}" in recipe else form.get(name, dtype)
+        args[name] = chosen(dtype) if callable(chosen) else chosen
     members = form.get(op.tensors[0], [shape])
     for name in op.tensors:
         if name in args:
@@ -182,7 +185,8 @@ def _tensor_fields(op: Operator, name: str, recipe: Recipe, lead: DType) -> dict
     elif name not in op.pure_outputs:
         fields["dtype"] = lead if lead in allowed or name in op.mixes else allowed[0]
     if name not in op.pure_outputs:
-        fields["data"] = _data(recipe.get(f"data:{name}"), fields["dtype"], op.data.get(name, ORDINARY_DATA))
+        usual = op.data.get(name) or op.usual_data.get(name, ORDINARY_DATA)
+        fields["data"] = _data(recipe.get(f"data:{name}"), fields["dtype"], usual)
         if fields["data"] is None:
             return None
     return fields

@@ -82,6 +82,10 @@ class Call:
             found += value if isinstance(value, list) else [value]
         return [member for member in found if member is not None]
 
+    def dtypes(self, *names: str) -> list[DType]:
+        """Of these arguments' tensors and scalars, or the arguments themselves where they name a dtype."""
+        return [member if isinstance(member, DType) else member.dtype for member in self.members(*names)]
+
     def slots(self, names: Iterable[str]) -> Iterator[tuple[Slot, Any]]:
         for name in names:
             value = self.args.get(name)

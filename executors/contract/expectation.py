@@ -113,7 +113,7 @@ def _expect_on(
 
 def _restricted_dtypes(op: Operator, call: Call, with_lead: bool) -> set[DType]:
     """The call's dtypes that the operator takes on some products or releases, and so perhaps not on this one."""
-    dtypes = {tensor.dtype for tensor in call.members(*op.tensors[:1], *(n for n in op.mixes if n in op.tensors))}
+    dtypes = call.dtypes(*op.tensors[:1], *(name for name in op.mixes if name not in op.scalars))
     return {dtype for dtype in dtypes if dtype in op.all_dtypes or (with_lead and dtype is call.lead.dtype)}
 
 

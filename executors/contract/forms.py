@@ -1,6 +1,6 @@
 """Ready-made `forms`: the ways in which an operator's derived cases vary its other arguments."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -104,3 +104,47 @@ def list_forms(*names: str, limits: Sequence[int] = (12, 16, 24, 32, 48, 50, 256
     for length in sorted({limit + step for limit in limits for step in (0, 1)} | {limit - 1 for limit in limits[-2:]}):
         members[f"{length}-members"] = partial(long, length)
     return {label: partial(listed, make) for label, make in members.items()}
+
+
+def crossed_forms(forms: Mapping[str, Form], **settings: Sequence[Any]) -> dict[str, Form]:
+    """The same forms, which take turns at the values of each further argument. The first form gets the first values."""
+
+    def completed(form: Form, more: dict[str, Any], shape: Shape) -> dict[str, Any] | None:
+        own = form(shape)
+        return None if own is None else more | own
+
+    return {
+        label: partial(completed, form, {name: values[turn % len(values)] for name, values in settings.items()})
+        for turn, (label, form) in enumerate(forms.items())
+    }
+
+
+def dim_forms(name: str) -> dict[str, Form]:
+    """One dimension, counted from either end."""
+    return {
+        "last": lambda shape: {name: -1},
+        "first": lambda shape: {name: 0},
+        "last-by-number": lambda shape: {name: len(shape) - 1} if shape else None,
+        "middle": lambda shape: {name: 1} if len(shape) > 2 else None,
+        "next-to-last": lambda shape: {name: -2} if len(shape) > 1 else None,
+    }
+
+
+def dims_forms(name: str) -> dict[str, Form]:
+    """Sets of dimensions: inner, outer, both, alternating, unsorted and all."""
+    choices: dict[str, tuple[int, Callable[[int], Iterable[int]]]] = {
+        "last": (0, lambda rank: [-1]),
+        "first": (0, lambda rank: [0]),
+        "all": (1, range),
+        "unnamed": (0, lambda rank: []),
+        "middle": (3, lambda rank: [1]),
+        "last-two": (3, lambda rank: [-2, -1]),
+        "outer-and-inner": (3, lambda rank: [rank - 1, -rank]),
+        "all-but-last": (2, lambda rank: range(rank - 1)),
+        "alternating": (4, lambda rank: range(1, rank, 2)),
+    }
+
+    def chosen(lowest_rank: int, dims: Callable[[int], Iterable[int]], shape: Shape) -> dict[str, Any] | None:
+        return {name: list(dims(len(shape)))} if len(shape) >= lowest_rank else None
+
+    return {label: partial(chosen, *choice) for label, choice in choices.items()}

@@ -55,6 +55,16 @@ class Alternative(Scope):
     converts: Mapping[str, Callable[[Call], DType]] | None = None
 
 
+@dataclass(frozen=True)
+class Unspecified(Scope):
+    """Elements for which any value is right. A case warns when it has relied on this.
+
+    `where` gets the call and then the golden's arguments, and returns a mask that broadcasts to each output.
+    """
+
+    where: Callable[..., Any]
+
+
 def promoted(call: Call, *names: str) -> DType | None:
     """The common dtype of the first tensor and these arguments."""
     common: DType | None = call.lead.dtype
@@ -91,6 +101,7 @@ class Operator:
     products: tuple[str, ...] = PRODUCTS
     ranks: tuple[int, int] = (0, 8)
 
+    lead: str | None = None  # the tensor that `dtypes` and `ranks` speak of, if not the first
     outputs: tuple[str, ...] = ()
     optional: tuple[str, ...] = ()
     overwrites: bool = False
@@ -111,12 +122,17 @@ class Operator:
     rules: Sequence[Rule] = ()
     lenient: Callable[[Call], Any] | None = None
     alternatives: Sequence[Alternative] = ()
+    unspecified: Sequence[Unspecified] = ()
+    flushes: tuple[str, ...] = ()  # the products that may take subnormal operands and results for zero
+    may_saturate: bool = False  # an integer result that does not fit may stop at the limit instead of wrapping
+    through: Callable[[Call], DType | None] | None = None  # a coarser dtype than `compute` that sets the tolerance
     scale: Callable[..., Any] | None = None
     independent: Callable[[Call], int] | None = None
     deterministic: bool = True
 
     forms: Mapping[str, Form] = field(default_factory=lambda: {"plain": lambda shape: {}})
     data: Mapping[str, Data] = field(default_factory=dict)
+    usual_data: Mapping[str, Data] = field(default_factory=dict)  # unlike `data`, the classes of values still apply
 
     @cached_property
     def prototype(self) -> Prototype:
@@ -145,7 +161,8 @@ class Operator:
 
     @cached_property
     def tensors(self) -> tuple[str, ...]:
-        return self.names("tensor", "tensors")
+        """The lead comes first."""
+        return tuple(sorted(self.names("tensor", "tensors"), key=lambda name: name != self.lead))
 
     @cached_property
     def scalars(self) -> tuple[str, ...]:
@@ -192,6 +209,10 @@ class Operator:
 
     def is_exact(self, output: DType) -> bool:
         return self.precision in ("moves", "exact") or not output.is_inexact
+
+    def rounded_in(self, call: Call, output: DType) -> list[DType]:
+        """The dtypes that a result passes through. The coarsest sets its tolerance."""
+        return [output, *(dtype for find in (self.compute, self.through) if (dtype := find and find(call)))]
 
     def call(self, args: Mapping[str, Any]) -> Call:
         """Complete a call. An output may be left out, or given as a dict of some of its fields."""

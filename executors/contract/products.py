@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from ...golden.dtypes import BFLOAT16, DType
+from .call import Call
 from .operator import Support
 
 NEWER = ("A2", "A3", "950")
@@ -10,6 +11,17 @@ OLDER = ("910", "310P")
 CLASSIC = NEWER + OLDER
 
 
+def as_listed(dtypes: Sequence[DType], older: tuple[str, ...] = OLDER) -> list[Support]:
+    """For pages that list the `older` products from CANN 9.0 on. The source accepts them all, in every release."""
+    plain = [dtype for dtype in dtypes if dtype is not BFLOAT16]
+    return [Support(dtypes, on=NEWER), Support(plain, on=older, since=(9, 0)), Support(plain, disputed=True)]
+
+
 def by_generation(dtypes: Sequence[DType]) -> list[Support]:
     """These dtypes, less bfloat16 on the chips before A2."""
     return [Support(dtypes, on=NEWER), Support([dtype for dtype in dtypes if dtype is not BFLOAT16])]
+
+
+def unchecked_output(call: Call, dtypes: Sequence[DType]) -> bool:
+    """For `lenient`, where the source leaves an output dtype that the product may lack to a later step."""
+    return call.out.dtype is not call.lead.dtype and (call.out.dtype is BFLOAT16 or call.out.dtype not in dtypes)

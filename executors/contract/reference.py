@@ -3,8 +3,8 @@
 import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -14,8 +14,9 @@ from ...golden.conversion import readings
 from ...golden.data import encode_exactly
 from ...golden.dtypes import BOOL, Array, DType
 from ...golden.layout import Shape, slabs
-from ...golden.targets import Target
+from ...golden.targets import Scope, Target
 from ...golden.tensors import HALVES, NATIVE, as_integers, cast, from_bits, to_array, to_bits, torch
+from . import leeway
 from .call import Call, Scalar, Slot, Tensor
 from .operator import Operator
 from .rules import independent_dims
@@ -37,6 +38,7 @@ class _Variant:
     converts: Mapping[str, Callable[[Call], DType]]
     round_once: bool = False
     reading: int = 0
+    operands: Callable[[torch.Tensor], torch.Tensor] | None = None  # applied once they have their common dtype
 
 
 class Reference:
@@ -47,6 +49,7 @@ class Reference:
     ) -> None:
         self.op, self.call, self.inputs, self.target, self.toleranced = op, call, inputs, target, toleranced
         self._primary = _Variant(op.golden, op.compute, op.converts)
+        self._one_dtype = len(set(call.dtypes(*(name for name in op.tensors if name not in op.fixed)))) == 1
         due = op.output_shapes(call)
         # For an operator that reshapes its output, this is corrected once the golden has run.
         self.shapes: dict[Slot, Shape] = {
@@ -68,13 +71,26 @@ class Reference:
                     golden = self._checked(slot, slab, goldens[slot[0]])
                     others = partial(self._alternatives, evaluate, slot)
                     flat = self._flat(slot, golden, self._primary)
-                    yield slot, Piece(starts[slot], flat, self._scale(slot, golden, scales), others)
+                    piece = Piece(starts[slot], flat, self._scale(slot, golden, scales), others)
+                    piece.unspecified = cache(partial(self._unspecified, evaluate, slot, piece.scale))
+                    yield slot, piece
                     starts[slot] += len(flat)
+
+    @property
+    def _moves(self) -> bool:
+        """Whether bits go unchanged from the inputs to the outputs."""
+        return self.op.precision == "moves" and self._one_dtype
+
+    def _applies(self, scope: Scope) -> bool:
+        return any(scope.covers(*candidate) for candidate in self.target.candidates)
+
+    def _working_dtype(self) -> DType:
+        return (self.op.compute and self.op.compute(self.call)) or self.call.lead.dtype
 
     def _evaluate(self, member: int | None, slab: tuple[slice, ...], rank: int, variant: _Variant) -> dict[str, Any]:
         lead = self.call.lead
         common = variant.compute(self.call) if variant.compute else None
-        moved = self.op.precision == "moves" and (
+        moved = self._moves and (
             lead.dtype not in NATIVE or lead.dtype is BOOL or self._piece_size(member, slab) > _LARGEST_WIDENED
         )
         args = []
@@ -135,6 +151,8 @@ class Reference:
         tensor = from_bits(bits, spec.dtype)
         if common is not None and slot[0] not in self.op.fixed:
             tensor = cast(tensor, common, variant.round_once)
+        if variant.operands:
+            tensor = variant.operands(tensor)
         if tensor.dtype in HALVES:
             return tensor.float()
         return tensor if self.op.precision in ("moves", "exact") else tensor.to(_WIDER.get(tensor.dtype, tensor.dtype))
@@ -159,7 +177,7 @@ class Reference:
 
     def _flat(self, slot: Slot, golden: torch.Tensor, variant: _Variant) -> Array:
         dtype = self.output(slot).dtype
-        was_moved = self.op.precision == "moves" and not (golden.is_floating_point() or golden.is_complex())
+        was_moved = self._moves and not (golden.is_floating_point() or golden.is_complex())
         if was_moved and golden.element_size() == dtype.itemsize:
             bits = to_bits(golden, dtype)
             return dtype.decode(bits).astype(np.float64) if slot[0] in self.toleranced else bits
@@ -181,29 +199,55 @@ class Reference:
 
     def _scale(self, slot: Slot, golden: torch.Tensor, scales: dict[str, Any]) -> Array | None:
         scale = scales.get(slot[0])
-        if slot[0] not in self.toleranced or (scale is None and self.op.precision != "accumulates"):
+        accumulates = self.op.precision == "accumulates"
+        if slot[0] not in self.toleranced or (scale is None and not accumulates and not golden.is_complex()):
             return None
-        if scale is None:
-            rows = torch.atleast_1d(golden).abs().double().nan_to_num(0, 0, 0)
-            scale = rows.square().mean(-1, keepdim=True).sqrt().reshape(golden.shape[:-1] + (1,) * (golden.dim() > 0))
-        # A scale that overflowed would allow anything.
-        scale = torch.as_tensor(scale).abs().to(golden.real.dtype if golden.is_complex() else golden.dtype)
-        return to_array(scale.nan_to_num(0, 0, 0).broadcast_to(golden.shape))
+        underflows = accumulates and self._applies(Scope(on=self.op.flushes))
+        return to_array(leeway.full_scale(golden, scale, accumulates, self._working_dtype() if underflows else None))
+
+    def _unspecified(self, evaluate: Callable[[_Variant], dict[str, Any]], slot: Slot, scale: Array | None) -> Array:
+        golden, output = evaluate(self._primary)[slot[0]], self.output(slot).dtype
+        mask = torch.zeros(golden.shape, dtype=torch.bool)
+        for entry in filter(self._applies, self.op.unspecified):
+            mask |= evaluate(replace(self._primary, golden=partial(entry.where, self.call)))[slot[0]]
+        if golden.dtype is torch.int32 and self._applies(leeway.INEXACT_NARROWING):
+            mask |= leeway.narrows_inexactly(golden, output)
+        flat = to_array(mask)
+        if slot[0] in self.toleranced:
+            flat |= leeway.may_overflow(to_array(golden.abs().double()), scale, self._working_dtype(), output)
+        return flat
 
     def _alternatives(self, evaluate: Callable[[_Variant], dict[str, Any]], slot: Slot) -> Iterator[Array]:
         op = self.op
         variants = [self._primary] + [
             _Variant(other.golden or op.golden, other.compute or op.compute, _first(other.converts, op.converts))
             for other in op.alternatives
-            if any(other.covers(*candidate) for candidate in self.target.candidates)
+            if self._applies(other)
         ]
+        if self.target.saturates:
+            variants += [replace(variant, operands=leeway.saturated) for variant in variants]
+        flushes = slot[0] in self.toleranced or op.precision == "exact"
+        flushes = flushes and self._applies(Scope(on=op.flushes))
+        if flushes:
+            variants += [replace(variant, operands=leeway.flushed) for variant in variants if not variant.operands]
         mixed = len({tensor.dtype for tensor in self.call.members(*op.tensors)}) > 1
         for base, round_once in itertools.product(variants, (False, True) if mixed else (False,)):
             converted = [(s, dtype) for name, dtype in base.converts.items() for s in self.call.members(name)]
             for reading in range(max((len(readings(s.value, dtype(self.call))) for s, dtype in converted), default=1)):
-                variant = _Variant(base.golden, base.compute, base.converts, round_once, reading)
+                variant = replace(base, round_once=round_once, reading=reading)
+                if variant == self._primary and not flushes:
+                    continue
+                golden = evaluate(variant)[slot[0]]
                 if variant != self._primary:
-                    yield self._flat(slot, evaluate(variant)[slot[0]], variant)
+                    yield self._flat(slot, golden, variant)
+                if flushes:
+                    yield self._flat(slot, leeway.flushed(golden, self._working_dtype()), variant)
+        if op.may_saturate and self._working_dtype().kind == "int":
+            wrapped, real = (
+                evaluate(replace(self._primary, operands=to))[slot[0]] for to in (None, torch.Tensor.double)
+            )
+            for golden in leeway.saturations(wrapped, real, self.output(slot).dtype):
+                yield self._flat(slot, golden, self._primary)
 
 
 def _first(preferred: Any, fallback: Any) -> Any:

@@ -46,7 +46,8 @@ def _validate(op: Operator) -> None:
         raise ValueError(f"{op.name} has no tensor parameter")
     if not op.all_dtypes:
         raise ValueError(f"{op.name} has no dtypes")
-    for name in (*op.outputs, *op.optional, *op.mixes, *op.fixed, *op.converts, *op.lengths, *op.data):
+    data, lead = (*op.data, *op.usual_data), [op.lead] if op.lead else []
+    for name in (*op.outputs, *op.optional, *op.mixes, *op.fixed, *op.converts, *op.lengths, *data, *lead):
         if name not in op.parameters:
             raise ValueError(f'{op.name} has no parameter "{name}".{suggest(name, op.parameters)}')
     rules_of(op)

@@ -41,11 +41,22 @@ def rules_of(op: Operator) -> tuple[Rule, ...]:
     rules = {rule.name: rule for rule in standard}
     own = []
     for rule in op.rules:
-        inherited = rules.pop(rule.name, None)
+        inherited = rules.get(rule.name)
         if rule.broken is None and inherited is None:
             raise ValueError(f'the rule "{rule.name}" has no test, and is not one of {op.name}\'s standard rules')
         own.append(replace(rule, broken=inherited.broken) if inherited and rule.broken is None else rule)
-    return (*rules.values(), *own)
+    changed = {rule.name for rule in own}
+    return (*(rule for rule in standard if rule.name not in changed), *own)
+
+
+def valid_dim(dim: int, rank: int) -> bool:
+    """A tensor of rank 0 counts as having one dimension."""
+    return -max(rank, 1) <= dim < max(rank, 1)
+
+
+def any_status(*names: str) -> list[Rule]:
+    """Standard rules for which the operator's page gives no status."""
+    return [Rule(name, status=None) for name in names]
 
 
 def _null(op: Operator, call: Call) -> bool:
@@ -57,7 +68,7 @@ def _null(op: Operator, call: Call) -> bool:
 
 def _foreign_dtype(op: Operator, call: Call) -> bool:
     allowed = {op.tensors[0]: op.all_dtypes, **op.mixes, **op.fixed}
-    return any(member.dtype not in dtypes for name, dtypes in allowed.items() for member in call.members(name))
+    return any(dtype not in dtypes for name, dtypes in allowed.items() for dtype in call.dtypes(name))
 
 
 @cache
@@ -132,7 +143,8 @@ def _rewrites_same_values(op: Operator, call: Call, member: int | None, output: 
         return False
     for (_, index), tensor in call.slots(op.input_tensors):
         dims = [dim - output.rank for dim in repeated if output.rank - dim <= tensor.rank]
-        if index in (None, member) and any(tensor.shape[d] > 1 and tensor.placement.strides[d] for d in dims):
+        feeds = member is None or index in (None, member)
+        if feeds and any(tensor.shape[d] > 1 and tensor.placement.strides[d] for d in dims):
             return False
     return True
 

@@ -58,6 +58,8 @@ class Effect:
     before: Callable[[Call], object] = _nothing
     #: What the kernel sees of an input.
     load: Callable[[Call, Tensor, Array], Array] = field(default_factory=lambda: lambda _call, _tensor, values: values)
+    #: Replacements for the steps that an arithmetic kernel names, such as "sum".
+    steps: dict[str, Callable[..., Any]] = field(default_factory=dict)
     #: Which tiles of an output are computed, and in what order.
     split: Callable[[Call, Work, list[Tile]], list[Tile]] | None = None
     #: What is stored for a tile, given its right values.

@@ -1,0 +1,134 @@
+"""Operators that join tensors, choose between them, or find their non-zero elements."""
+
+from collections.abc import Callable
+from functools import partial, reduce
+from typing import Any
+
+import torch
+
+from ..golden.conversion import promote
+from ..golden.data import Choice
+from ..golden.dtypes import BASE, BOOL, COMPLEX64, COMPLEX128, FP4, FP8, INT64, ORDINARY, UINT8, WIDE_UNSIGNED
+from ..golden.layout import Shape
+from .contract.call import Call, Tensor
+from .contract.forms import broadcast_forms
+from .contract.operator import Rule, Support, promoted
+from .contract.products import CLASSIC, as_listed
+from .contract.registry import define
+from .contract.rules import any_status
+
+_JOINABLE = (*BASE, BOOL, COMPLEX64)
+
+
+def _joined(c: Call) -> list[Tensor]:
+    """As in torch, a member of shape [0] is passed over, whatever the rank of the others."""
+    return [member for member in c.tensors if member.shape != (0,)] or c.tensors[:1]
+
+
+def _joined_shape(c: Call) -> Shape:
+    shape = list(_joined(c)[0].shape)
+    shape[c.dim] = sum(member.shape[c.dim] for member in _joined(c))
+    return tuple(shape)
+
+
+def _joined_dtype(c: Call) -> Any:
+    return reduce(lambda first, second: first and promote(first, second), [member.dtype for member in _joined(c)])
+
+
+def _other_sizes_differ(c: Call) -> bool:
+    others = {(m.rank, *(n for dim, n in enumerate(m.shape) if dim != c.dim % max(m.rank, 1))) for m in _joined(c)}
+    return len(others) > 1
+
+
+def _members(dim: int, lengths: Callable[[int], list[int]], shape: Shape) -> dict[str, Any]:
+    at = range(len(shape))[dim]
+    return {"dim": dim, "tensors": [(*shape[:at], length, *shape[at + 1 :]) for length in lengths(shape[at])]}
+
+
+_LENGTHS: dict[str, Callable[[int], list[int]]] = {
+    "unequal": lambda n: [n, 1, n // 2 + 2],
+    "pair": lambda n: [n, n],
+    "single": lambda n: [n],
+    "some-empty": lambda n: [0, n, 0, 3],
+}
+
+define(
+    "aclnnCat(const aclTensorList* tensors, int64_t dim, aclTensor* out)",
+    golden=torch.cat,
+    torch_call=lambda tensors, dim, out: torch.cat(tensors, dim, out=out),
+    precision="moves",
+    products=CLASSIC,
+    dtypes=[
+        *as_listed(_JOINABLE),
+        Support(WIDE_UNSIGNED, on=("950",)),
+        Support(FP8, on=("950",), since=(9, 0)),
+        Support(FP4, on=("950",), since=(9, 1)),
+    ],
+    ranks=(1, 8),
+    mixes={"out": (*_JOINABLE, *WIDE_UNSIGNED, *FP8, *FP4)},
+    compute=_joined_dtype,
+    shape=_joined_shape,
+    independent=lambda c: c.dim % _joined(c)[0].rank,
+    # The source drops members of shape [0] unchecked, and copies a lone member without looking at the output.
+    lenient=lambda c: sum(m.size > 0 for m in c.tensors) < 2 or len(_joined(c)) < len(c.tensors),
+    rules=[
+        *any_status("rank", "output shape"),
+        Rule("dim in range", lambda c: not -_joined(c)[0].rank <= c.dim < _joined(c)[0].rank),
+        Rule("other sizes equal", _other_sizes_differ),
+        Rule("at most 32 tensors", lambda c: len(c.tensors) > 32, "disputed", until=(8, 5)),
+        Rule("contiguous output", lambda c: not c.out.is_contiguous, "disputed"),
+        Rule("no complex128", lambda c: _joined_dtype(c) is COMPLEX128, status=None),
+        Rule(
+            "special dtypes stay",
+            lambda c: c.out.dtype is not c.lead.dtype and not {c.out.dtype, c.lead.dtype} <= set(_JOINABLE),
+            "unsettled",
+        ),
+        Rule("even FP4", lambda c: c.lead.dtype in FP4 and any(m.shape[-1] % 2 for m in c.tensors), "unsettled"),
+    ],
+    forms={
+        **{f"{name}.dim{dim}": partial(_members, dim, _LENGTHS[name]) for dim in (-1, 0, 1) for name in _LENGTHS},
+        "33-members": partial(_members, -1, lambda n: [1 + index % 3 for index in range(32)] + [n]),
+    },
+)
+
+define(
+    "aclnnSWhere(const aclTensor* condition, const aclTensor* self, const aclTensor* other, aclTensor* out)",
+    golden=lambda condition, self, other: torch.where(condition != 0, self, other),
+    torch_call=lambda condition, self, other, out: torch.where(condition, self, other, out=out),
+    precision="moves",
+    products=CLASSIC,
+    lead="self",
+    dtypes=as_listed(ORDINARY),
+    fixed={"condition": (BOOL, UINT8)},
+    mixes={"other": ORDINARY},
+    compute=lambda c: promoted(c, "other"),
+    rules=[
+        # The source leaves these to the casts that follow its checks.
+        Rule("promotion", lambda c: promoted(c, "other") is None and c.out.size > 0, status=None),
+        Rule("same dtype", lambda c: c.out.dtype is not promoted(c, "other"), "unsettled"),
+    ],
+    data={"condition": Choice((0, 0, 0, 1, 2, 64))},
+    forms=broadcast_forms("self", "condition", "other"),
+)
+
+define(
+    "aclnnNonzero(const aclTensor* self, aclTensor* out)",
+    golden=torch.nonzero,
+    torch_call=lambda self, out: torch.nonzero(self),
+    precision="exact",
+    products=CLASSIC,
+    dtypes=[*as_listed((*BASE, BOOL)), Support(WIDE_UNSIGNED, on=("950",))],
+    fixed={"out": (INT64,)},
+    shape=lambda c: (c.self.size, c.self.rank),
+    roomy=True,
+    reshapes=True,
+    rules=[
+        *any_status("rank"),
+        Rule("output shape", lambda c: c.out.shape != (c.self.size, c.self.rank), "unsettled"),
+        Rule("rank 1 or more", lambda c: c.self.rank == 0, "unsettled"),
+        Rule("contiguous output", lambda c: not c.out.is_contiguous, "unsettled"),
+        Rule("output under 2 GB", lambda c: c.out.nbytes >= 2e9, "unsettled"),
+    ],
+    # No subnormal values: a device that flushes them would find other elements.
+    data={"self": Choice((0, 0, 0, 1, 2, 100))},
+)

@@ -1,0 +1,150 @@
+"""Functions of one tensor, and conversion between dtypes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ..arguments import Tensor
+from ..call import Call
+from ..dtypes import (
+    BOOL,
+    COMPLEX,
+    FLOAT8_E8M0,
+    FLOAT32,
+    FLOAT64,
+    FLOATS,
+    FP4,
+    FP8,
+    HALVES,
+    INT64,
+    INTEGERS,
+    WIDE_UNSIGNED,
+    Array,
+    DType,
+    bits,
+    decode,
+)
+from ..errors import INNER_NULL
+from ..hardware import PRODUCTS
+from ..registry import Kernel, operator
+from . import numerics
+from .binary import NUMBERS, require_cast, require_cast_kernel, rounded
+from .numerics import flushed, step
+
+_SINGLES = HALVES | {FLOAT32}
+
+
+def _floating(dtype: DType) -> DType:
+    return dtype if dtype.kind in "fc" else FLOAT32
+
+
+def _apply(call: Call, function: Callable[[Array], Array], self: Tensor, out: Tensor, dtype: DType) -> Kernel:
+    call.require_rank(self, out)
+    call.require_shape(out, self.shape)
+    if not self.size:
+        return None
+    require_cast_kernel(call, out)
+    return lambda: call.map(rounded(call, step(call, "function", function), dtype, out), out, self, dtype=dtype)
+
+
+@operator("aclnnExp(const aclTensor* self, aclTensor* out)")
+def exp(call: Call, self: Tensor, out: Tensor) -> Kernel:
+    call.require_dtype(self, call.native(FLOATS | COMPLEX | {BOOL, INT64}))
+    require_cast(call, _floating(self.dtype), out)
+    return _apply(call, numerics.exp, self, out, _floating(self.dtype))
+
+
+def _log(x: Array) -> Array:
+    return np.log2(flushed(x)) * np.float32(np.log(2)) if x.dtype == np.float32 else np.log(x)
+
+
+@operator("aclnnLog(const aclTensor* self, aclTensor* out)")
+def log(call: Call, self: Tensor, out: Tensor) -> Kernel:
+    call.require_dtype(self, call.native(NUMBERS))
+    call.require_dtype(out, call.native(FLOATS | COMPLEX))
+    require_cast(call, self.dtype, out)
+    return _apply(call, _log, self, out, _floating(self.dtype))
+
+
+@operator("aclnnSqrt(const aclTensor* self, aclTensor* out)")
+def sqrt(call: Call, self: Tensor, out: Tensor) -> Kernel:
+    call.require_dtype(self, call.native(NUMBERS))
+    require_cast(call, _floating(self.dtype), out)
+    dtype = FLOAT64 if self.dtype is INT64 else _floating(self.dtype)
+    return _apply(call, lambda x: np.sqrt(flushed(x)), self, out, dtype)
+
+
+def _tanh(x: Array) -> Array:
+    """Exact to a few steps of 1, and so not relatively near 0."""
+    power = numerics.exp(np.clip(x, np.float32(-10), np.float32(10)) * np.float32(2))
+    return (power - np.float32(1)) / (power + np.float32(1))
+
+
+@operator("aclnnTanh(const aclTensor* self, aclTensor* out)")
+def tanh(call: Call, self: Tensor, out: Tensor) -> Kernel:
+    for tensor in (self, out):
+        call.require_dtype(tensor, call.native(_SINGLES | INTEGERS | {BOOL}))
+    require_cast(call, _floating(self.dtype), out)
+    call.require(self.format == out.format, "self and out must have the same format")
+    return _apply(call, _tanh, self, out, _floating(self.dtype))
+
+
+def _sigmoid(x: Array) -> Array:
+    one = x.dtype.type(1)
+    return flushed(one / (one + numerics.exp(-x)))
+
+
+@operator("aclnnSigmoid(const aclTensor* self, aclTensor* out)", library="nn")
+def sigmoid(call: Call, self: Tensor, out: Tensor) -> Kernel:
+    call.require_dtype(self, call.native(NUMBERS))
+    call.require_dtype(out, FLOATS | COMPLEX)
+    return _apply(call, _sigmoid, self, out, self.dtype if self.dtype.kind in "fc" else out.dtype)
+
+
+def _gelu(x: Array) -> Array:
+    """The tanh form, written as x times a sigmoid."""
+    inner = x * (np.float32(1) + np.float32(0.044715) * x * x) * np.float32(-1.5957691)
+    return flushed(x / (np.float32(1) + numerics.exp(inner)))
+
+
+@operator("aclnnGelu(const aclTensor* self, aclTensor* out)", library="nn")
+def gelu(call: Call, self: Tensor, out: Tensor) -> Kernel:
+    call.require_dtype(self, call.native(_SINGLES))
+    call.require(out.dtype is self.dtype, "self and out must have the same dtype")
+    return _apply(call, _gelu, self, out, self.dtype)
+
+
+def _convert(call: Call, values: Array, dtype: DType) -> Array:
+    """A float that an integer type cannot hold stops at the type's limit, and NaN becomes 0."""
+    if values.dtype.kind in "biu" or dtype not in INTEGERS | WIDE_UNSIGNED:
+        return call.cast(values, dtype)
+    real = values.real if values.dtype.kind == "c" else values
+    real, limits = real if real.dtype == np.float64 else real.astype(np.float32), np.iinfo(dtype.numpy)
+    low, high = real <= float(limits.min), real >= float(limits.max)
+    result = np.where(low | high | np.isnan(real), 0, real).astype(dtype.numpy)
+    result[low], result[high] = limits.min, limits.max
+    return result
+
+
+@operator("aclnnCast(const aclTensor* self, const aclDataType dtype, aclTensor* out)", products=PRODUCTS)
+def cast(call: Call, self: Tensor, dtype: DType, out: Tensor) -> Kernel:
+    minifloats = (FP8 | FP4) - {FLOAT8_E8M0}
+    supported = call.native(NUMBERS | WIDE_UNSIGNED) | (minifloats if call.product == "950" else set())
+    call.require_dtype(self, supported)
+    call.require(dtype in supported, f"the dtype {dtype} is not supported on {call.chip.name}")
+    call.require_rank(self)
+    call.require_shape(out, self.shape)
+    if not self.size:
+        return None
+    pair = {self.dtype, dtype}
+    routed = not pair & minifloats or pair <= minifloats | _SINGLES
+    call.require(routed, f"there is no cast from {self.dtype} to {dtype}", INNER_NULL)
+    call.require(out.dtype is dtype, "the copy to out needs equal dtypes", INNER_NULL)
+
+    def kernel() -> None:
+        source, convert = decode(call.load(self), self.dtype), step(call, "convert", _convert)
+        call.tiled(out, lambda box, part: np.copyto(bits(part), bits(convert(call, source[box], dtype))))
+
+    return kernel
