@@ -84,10 +84,11 @@ FAULTS = [
           "The value for a complex64 tensor loses its imaginary part.",
           lambda f: f.dtype is COMPLEX64 and f.scalar.dtype.kind == "c",
           m.scalars("value", lambda scalar: scalar.value.real), "constant"),
+    # On A2 and later the operator's page allows this, by citing the promotion of a tensor with a scalar.
     Fault("inplace-clamp-bound-narrowed", "F29", INPLACE_CLAMP,
           "An int64 bound is narrowed to int32 before it is compared with an int32 tensor.",
           lambda f: f.dtype is INT32 and f["max"].dtype is INT64,
-          m.loaded("max", lambda bound: bound.astype(np.int32)), "other"),
+          m.loaded("max", lambda bound: bound.astype(np.int32)), "other", soc="Ascend310P3"),
     Fault("clamp-nan-input-lost", "F30", CLAMP,
           "The float16 minimum is a compare and select, which loses a NaN in self.",
           lambda f: _all_are(f, FLOAT16),
