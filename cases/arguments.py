@@ -13,7 +13,7 @@ from ..golden.data import CLASSES, Choice, Data, Given, Named, Normal, Uniform, 
 from ..golden.dtypes import FLOAT32, FP6, Array, DType, Number, dtype_named
 from ..golden.layout import Layout, Shape, format_named, layout_named, strided
 from ..reports.text import suggest
-from .document import CaseFileError, integer, list_of, number, real, required, shown, table, text_of, within
+from .document import CaseFileError, integer, list_of, name_of, number, real, required, shown, table, text_of, within
 from .keys import DATA_KEYS, LAYOUT_KEYS, SCALAR_KEYS, TENSOR_KEYS
 
 # A CANN shape has room for 25 dimensions.
@@ -80,7 +80,7 @@ def _argument(op: Operator, name: str, value: Any, lead: DType, key: str) -> Any
         case "bool":
             return bool(real(value))
         case "dtype":
-            return dtype_named(text_of(value))
+            return dtype_named(name_of(value))
     return value if value == "" else text_of(value)
 
 
@@ -124,7 +124,7 @@ def _fields(written: dict[str, Any]) -> dict[str, Any]:
 
 def _input(value: Any, usual: Data | None) -> Tensor:
     written = table(value, TENSOR_KEYS, '{"dtype": "float16", "shape": [2, 3]}')
-    dtype = dtype_named(text_of(required(written, "dtype")))
+    dtype = dtype_named(name_of(required(written, "dtype")))
     sources = [key for key in DATA_KEYS if key in written]
     if len(sources) > 1:
         raise CaseFileError(f'"{sources[0]}" and "{sources[1]}" both give the data. Keep one of them.')
@@ -158,7 +158,7 @@ def read_shape(value: Any) -> Shape:
 def _layout(value: Any) -> Any:
     if isinstance(value, dict):
         return table(value, LAYOUT_KEYS, "")
-    name = text_of(value).strip().lower()
+    name = name_of(value).lower()
     layout_named(name, ())
     return name
 
@@ -172,10 +172,10 @@ def _strides(written: dict[str, Any], shape: Shape | None) -> Layout:
 
 
 _FIELD_READERS: dict[str, Callable[[Any], Any]] = {
-    "dtype": lambda value: dtype_named(text_of(value)),
+    "dtype": lambda value: dtype_named(name_of(value)),
     "shape": read_shape,
     "layout": _layout,
-    "format": lambda value: format_named(text_of(value)),
+    "format": lambda value: format_named(name_of(value)),
 }
 
 
@@ -195,10 +195,10 @@ def check_tensor(tensor: Tensor) -> None:
 
 def _data(source: str, value: Any, dtype: DType) -> Data:
     if source == "data":
-        if text_of(value) not in CLASSES:
+        if (name := name_of(value).lower()) not in CLASSES:
             hint = suggest(value, CLASSES) or f" The classes are {', '.join(CLASSES)}."
             raise CaseFileError(f"unknown class of values {shown(value)}.{hint}")
-        return Named(value)
+        return Named(name)
     if source in ("fill", "choice"):
         values = [value] if source == "fill" else list_of(value)
         if not 0 < len(values) <= MAX_LIST_LENGTH:
@@ -246,7 +246,7 @@ def _scalar(op: Operator, value: Any, lead: DType, key: str) -> Scalar:
     if ("value" in written) == ("range" in written):
         raise CaseFileError('a scalar needs either a "value" or a "range"')
     if "dtype" in written:
-        dtype = dtype_named(text_of(written["dtype"]))
+        dtype = dtype_named(name_of(written["dtype"]))
     else:
         dtype = op.scalar_dtype(lead, number(written.get("value", 0)))
     if "range" in written:

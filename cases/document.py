@@ -2,18 +2,19 @@
 
 import json
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from ..reports.text import read_text, suggest
+from ..reports.text import printable, read_text, suggest
 
 MAX_FILE_BYTES = 64 << 20
 MAX_NESTING = 64
 
 _STRING = r'"[^"\\\n]*(?:\\.[^"\\\n]*)*(?:"|\\?$)'
-_COMMENTS = re.compile(rf"{_STRING}|(//[^\n]*|#[^\n]*|/\*[\s\S]*?(?:\*/|\Z)|[\u00a0\u3000]+)", re.MULTILINE)
+_COMMENTS = re.compile(rf"{_STRING}|(//[^\n]*|#[^\n]*|^```\w*$|/\*[\s\S]*?(?:\*/|\Z)|[\u00a0\u3000]+)", re.MULTILINE)
 _TRAILING_COMMAS = re.compile(rf"{_STRING}|[\[{{]\s*,|(,)(?=\s*[\]}}])", re.MULTILINE)
 _KEYS_AND_BRACKETS = re.compile(rf"({_STRING})(\s*:)?|[\[\]{{}}]", re.MULTILINE)
 _PLAIN_FORMS = {"，": ",", "、": ",", "：": ":", "“": '"', "”": '"', "‘": '"', "’": '"', "'": '"', "【": "[", "】": "]"}
@@ -34,6 +35,11 @@ _PYTHON_WORDS = {"True": "true", "False": "false", "None": "null", "nan": '"nan"
 
 class CaseFileError(ValueError):
     """Bad input. The message grows outward until it names the file."""
+
+    def __init__(self, message: str) -> None:
+        # It quotes the file, which may hold anything.
+        lines = (line if len(line) <= 2000 else f"{line[:1500]} ... {line[-400:]}" for line in message.split("\n"))
+        super().__init__("\n".join(map(printable, lines)))
 
 
 class _RepeatedKeyError(Exception):
@@ -170,6 +176,11 @@ def text_of(value: Any) -> str:
     return value
 
 
+def name_of(value: Any) -> str:
+    """A name from a fixed set, which may have been typed with spaces around it or in full-width letters."""
+    return unicodedata.normalize("NFKC", text_of(value)).strip()
+
+
 def list_of(value: Any) -> list[Any]:
     if not isinstance(value, list):
         raise CaseFileError(f"expected a list, and found {shown(value)}")
@@ -181,7 +192,7 @@ def number(value: Any) -> bool | int | float | complex:
     if isinstance(value, bool | float) or (isinstance(value, int) and abs(value) < 2**1023):
         return value
     if isinstance(value, str) and len(value) < 100:
-        word = value.strip().lower()
+        word = unicodedata.normalize("NFKC", value).strip().lower()
         if word in ("true", "false"):
             return word == "true"
         for read in (int, float, complex):

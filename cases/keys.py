@@ -1,5 +1,6 @@
 """The keys of a case file. The loader checks against these tables, and the shipped JSON Schema is made from them."""
 
+import json
 from typing import Any
 
 import msgspec
@@ -116,3 +117,7 @@ def json_schema() -> Schema:
         **_object(FILE_KEYS, "format", "op"),
         "$defs": {"argument": argument, **msgspec.json.schema(Override)["$defs"]},
     }
+
+
+if __name__ == "__main__":
+    print(json.dumps(json_schema(), indent=1))

@@ -1,13 +1,19 @@
 """One entry of a case file standing for many cases."""
 
+import contextlib
 import itertools
 import math
 from collections.abc import Iterator, Sequence
+from statistics import fmean
 from typing import Any
 
 from ..golden.dtypes import DType, dtype_named
 from ..reports.text import suggest
-from .document import CaseFileError, shown, within
+from .document import CaseFileError, integer, name_of, shown, within
+
+MAX_CASES = 250_000
+# Numbers, words and list members, over all the cases of a file.
+MAX_VALUES = 10_000_000
 
 Axes = dict[str, dict[str, Any]]  # an axis's name -> each value's label -> the value
 
@@ -16,7 +22,8 @@ def read_axes(matrix: Any, supported: Sequence[DType]) -> Axes:
     if not isinstance(matrix, dict):
         raise CaseFileError(f'expected an object such as {{"dtype": ["float16", "int8"]}}, and found {shown(matrix)}')
     axes = {}
-    for name, values in matrix.items():
+    # By name, since tools that sort or shuffle a file's keys must not change its ids.
+    for name, values in sorted(matrix.items()):
         with within(f'"{name}"'):
             axes[name] = _labelled([dtype.name for dtype in supported] if values == "supported" else values)
     return axes
@@ -25,13 +32,14 @@ def read_axes(matrix: Any, supported: Sequence[DType]) -> Axes:
 def _labelled(values: Any) -> dict[str, Any]:
     if not isinstance(values, list | dict) or not values:
         raise CaseFileError(f'expected a list of values, an object of named ones or "supported", not {shown(values)}')
+    check_size(len(values), 0)
     if isinstance(values, dict):
         return values
     labelled: dict[str, Any] = {}
     for value in values:
-        if _label(value) in labelled:
+        if (label := _label(value)) in labelled:
             raise CaseFileError(f"{shown(value)} is given twice")
-        labelled[_label(value)] = value
+        labelled[label] = value
     return labelled
 
 
@@ -45,7 +53,7 @@ def _label(value: Any) -> str:
         return str(int(value))
     if isinstance(value, str):
         try:
-            return dtype_named(value).name
+            return dtype_named(name_of(value)).name
         except ValueError:
             return value
     return shown(value)
@@ -53,6 +61,38 @@ def _label(value: Any) -> str:
 
 def count(axes: Axes) -> int:
     return math.prod(map(len, axes.values()))
+
+
+def values_of_case(axes: Axes, entry: dict[str, Any]) -> float:
+    """How many values a case of this entry holds on average, once its matrix and its counts are spelt out."""
+    weights = {f"${name}": fmean(_weight(value, {}, {}) for value in axis.values()) for name, axis in axes.items()}
+    counts = {f"${name}": axis for name, axis in axes.items()}
+    later = entry.get("then")
+    if isinstance(later, str) and later in counts:
+        later = max((value for value in counts[later].values() if isinstance(value, list)), key=len, default=None)
+    args, *others = (_weight(entry.get(key), weights, counts) for key in ("args", "expect", "then"))
+    # Each further call starts from the arguments of the first.
+    return args * (1 + (len(later) if isinstance(later, list) else 0)) + sum(others)
+
+
+def _weight(value: Any, weights: dict[str, float], axes: Axes) -> float:
+    if isinstance(value, list):
+        return 1 + sum(_weight(item, weights, axes) for item in value)
+    if not isinstance(value, dict):
+        return weights.get(value, 1) if isinstance(value, str) else 1
+    count, members = value.get("count", 1), 1.0
+    # A count that makes no sense is reported when its case is read.
+    with contextlib.suppress(CaseFileError):
+        written = axes[count].values() if isinstance(count, str) and count in axes else [count]
+        members = 1 if count == 1 else max(fmean(integer(each, 0, MAX_VALUES) for each in written), 1)
+    return members * _weight(list(value.values()), weights, axes)
+
+
+def check_size(cases: int, values: float) -> None:
+    if cases > MAX_CASES:
+        raise CaseFileError(f"the file expands to more than the limit of {MAX_CASES:,} cases. Split it.")
+    if values > MAX_VALUES:
+        raise CaseFileError(f"the file's cases hold more than the limit of {MAX_VALUES:,} values in all. Split it.")
 
 
 def expand(axes: Axes, template: Any) -> Iterator[tuple[list[str], Any]]:

@@ -1,5 +1,6 @@
 """Our own case files."""
 
+import unicodedata
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -13,12 +14,10 @@ from ..reports.text import suggest
 from . import matrix
 from .arguments import literal, read_call
 from .derive import derived_cases
-from .document import CaseFileError, integer, list_of, required, shown, table, text_of, within
+from .document import CaseFileError, integer, list_of, name_of, required, shown, table, text_of, within
 from .keys import CASE_KEYS, FILE_KEYS, FORMAT, STEP_KEYS
 from .model import Case, Status, Step, input_bytes
 from .selection import TIERS, Selection
-
-MAX_CASES = 250_000
 
 
 def load_native(document: Any, selection: Selection) -> list[Case]:
@@ -29,13 +28,13 @@ def load_native(document: Any, selection: Selection) -> list[Case]:
             raise CaseFileError(f"this opconform reads case files up to format {FORMAT}. Upgrade opconform.")
     name = required(document, "op")
     with within('"op"'):
-        op = find_operator(text_of(name))
+        op = find_operator(name_of(name))
     if not selection.wants_op(op.name):
         return []
     with within('"overrides"'):
         overrides = read_overrides(document.get("overrides", []), op.name)
     with within('"mix_with"'):
-        companions = [find_operator(text_of(other)) for other in list_of(document.get("mix_with", []))]
+        companions = [find_operator(name_of(other)) for other in list_of(document.get("mix_with", []))]
     derive = document.get("derive", False)
     if not isinstance(derive, int | float) or not 0 <= derive <= 1:
         raise CaseFileError(f'"derive" is true, false or a share such as 0.25, not {shown(derive)}')
@@ -66,7 +65,8 @@ def read_overrides(written: Any, op: str = "*") -> tuple[Override, ...]:
             try:
                 override = msgspec.convert({"op": op, **entry}, Override, strict=False)
             except msgspec.ValidationError as error:
-                raise CaseFileError(str(error).replace("`$.", "`")) from None
+                cause, _, key = str(error).removesuffix("`").partition(" - at `$.")
+                raise CaseFileError(f'"{key}" cannot be {shown(entry.get(key))}. {cause}.' if key else cause) from None
             override.validate()
             overrides.append(override)
     return tuple(overrides)
@@ -74,7 +74,7 @@ def read_overrides(written: Any, op: str = "*") -> tuple[Override, ...]:
 
 def _with_axes(op: Operator, entries: list[Any]) -> list[tuple[str, dict[str, Any], matrix.Axes]]:
     """Count every matrix before any is expanded, so that refusing too many cases is quick."""
-    found, total = [], 0
+    found, cases, values = [], 0, 0.0
     for position, entry in enumerate(entries, 1):
         named = isinstance(entry, dict) and isinstance(entry.get("id"), str | int)
         place = f"case {shown(entry['id'])}" if named else f"case number {position}"
@@ -82,9 +82,11 @@ def _with_axes(op: Operator, entries: list[Any]) -> list[tuple[str, dict[str, An
             entry = table(entry, CASE_KEYS, '{"id": "small", "args": {...}}')
             with within('"matrix"'):
                 axes = matrix.read_axes(entry.get("matrix", {}), op.all_dtypes)
-            total += matrix.count(axes)
-            if total > MAX_CASES:
-                raise CaseFileError(f"the file expands to more than the limit of {MAX_CASES:,} cases. Split it.")
+            count = matrix.count(axes)
+            cases += count
+            matrix.check_size(cases, values)
+            values += count * matrix.values_of_case(axes, entry)
+            matrix.check_size(cases, values)
         found.append((place, entry, axes))
     return found
 
@@ -99,7 +101,7 @@ def _expand(
             raise CaseFileError('ids that begin with "derived/" are kept for derived cases')
     template = {key: value for key, value in entry.items() if key not in ("id", "matrix")}
     for labels, filled in matrix.expand(axes, template):
-        name = "/".join([own_id, *labels])
+        name = unicodedata.normalize("NFC", "/".join([own_id, *labels]))
         if len(name) > 1000 or any(ord(letter) < 32 or 0xD800 <= ord(letter) < 0xE000 for letter in name):
             raise CaseFileError("an id has at most 1,000 characters, and no control characters")
         first = required(filled, "args")
@@ -125,11 +127,13 @@ class _Fixed:
 
 
 def _tier(value: Any) -> str | None:
-    if value is not None and str(value).lower() not in TIERS:
-        raise CaseFileError(
-            f"unknown tier {shown(value)}.{suggest(str(value), TIERS)} The tiers are {', '.join(TIERS)}."
-        )
-    return value and value.lower()
+    if value is None:
+        return None
+    with within('"tier"'):
+        tier = name_of(value).lower()
+    if tier not in TIERS:
+        raise CaseFileError(f"unknown tier {shown(value)}.{suggest(tier, TIERS)} The tiers are {', '.join(TIERS)}.")
+    return tier
 
 
 def _step(op: Operator, args: Any, expect: Any, key: str) -> Step:
@@ -154,8 +158,9 @@ def _step(op: Operator, args: Any, expect: Any, key: str) -> Step:
 
 
 def _status(value: Any) -> Status:
-    if value is None or value in ("refused", "per-contract"):
-        return value
+    word = name_of(value).lower() if isinstance(value, str) else value
+    if word is None or word in ("refused", "per-contract"):
+        return word
     try:
         return integer(value, 0, 2**31 - 1)
     except CaseFileError:

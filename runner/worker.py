@@ -126,7 +126,15 @@ class Worker:
             frame = traceback.extract_tb(error.__traceback__)[-1]
             message = f"{type(error).__name__}: {error}\nraised in {frame.filename}, line {frame.lineno}"
             return Result(case_id, file, case.op, "error", [Finding("harness", message)])
-        return results[0] if len(steps) == 1 else _joined(results, len(steps))
+        if len(steps) == 1:
+            return results[0]
+        idle = [result for result in results if result.verdict == "skip" and result.findings[0].kind == "not_exercised"]
+        if idle and results[-1].verdict in ("pass", "skip") and self.settings.backend != NO_BACKEND:
+            idle[0].findings[
+                0
+            ].message += f"\n{len(idle)} of the {len(steps)} calls were not exercised, and no other failed."
+            return idle[0]
+        return _joined(results, len(steps))
 
     def _label(self, case: Case, failed: Result) -> None:
         """Each retry has a fresh process, on another card if there is one. None changes the verdict."""
