@@ -98,7 +98,8 @@ class Recorder:
             self._directory.write_info(info)
         else:
             self._directory = None
-        self._info, self._started = info, time.monotonic()
+        self._info = info
+        self._started = self._shown = time.monotonic()
         if info.planned and self._directory is not None:
             self._say(f"opconform: {info.planned:,} cases, {subject(info)}", bold=True, yellow=info.simulated)
             self._say(f"Writing to {self._directory.path}")

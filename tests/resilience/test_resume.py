@@ -1,0 +1,119 @@
+"""Runs that are stopped, killed or out of disk, and runs in parts."""
+
+import os
+import random
+import resource
+import signal
+
+import pytest
+
+from opconform.reports.runs import read_info, read_results
+
+HANG = 1021
+
+
+def outcomes(results):
+    return {name: (result["verdict"], result["digests"]) for name, result in results.items()}
+
+
+def test_each_case_ends_up_there_once_however_the_run_is_stopped(jobs, fills):
+    file, chance, night = fills(range(1, 1201)), random.Random(0), jobs.folder / "night"
+    assert jobs.call(file)[0] == 0
+    undisturbed = outcomes(jobs.results())
+    night.rename(jobs.folder / "undisturbed")
+
+    def go_on(more_cases):
+        done, process = jobs.text().count("\n"), jobs.run(file, "--resume")
+        jobs.wait_for_results(process, done + more_cases)
+        return process
+
+    process = jobs.run(file)
+    jobs.wait_for((night / "results.jsonl").exists)
+    process.kill()
+    process.join()
+    for _ in range(4):
+        process = go_on(chance.randrange(1, 40))
+        process.kill()
+        process.join()
+        assert not read_info(night).complete
+    os.truncate(night / "results.jsonl", (night / "results.jsonl").stat().st_size - chance.randrange(2, 200))
+
+    process = go_on(5)
+    os.killpg(process.pid, signal.SIGINT)
+    code, output = jobs.finish(process)
+    assert code == 2 and "UNFINISHED" in output
+
+    code, output = jobs.call(file, "--resume", "--max-duration=0.001")
+    assert code == 2 and "UNFINISHED" in output
+
+    # From here on its files cannot grow, as on a full disk, and the write that meets the limit is torn.
+    process = go_on(5)
+    limit = (night / "results.jsonl").stat().st_size + 5000
+    resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (limit, limit))
+    code, output = jobs.finish(process)
+    assert code == 4 and "cannot be written" in output and "--resume" in output
+    assert not read_info(night).complete
+
+    assert jobs.call(file, "--resume")[0] == 0
+    assert outcomes(jobs.results()) == undisturbed and read_info(night).complete
+    jobs.wait_for(lambda: not jobs.alive())
+
+
+def test_a_disk_that_is_full_from_the_first_result(jobs, fills):
+    (jobs.folder / "night").mkdir()
+    (jobs.folder / "night/results.jsonl").symlink_to("/dev/full")
+    code, output = jobs.call(fills([1, 2]))
+    assert code == 4 and "No space left on device" in output
+    (jobs.folder / "night/results.jsonl").unlink()
+    assert (jobs.call(fills([1, 2]), "--resume")[0], len(jobs.results())) == (0, 2)
+
+
+def test_a_run_is_never_overwritten_nor_continued_as_another(jobs, fills):
+    file = fills([1, 2, 3])
+    assert jobs.call(file, "--max-duration=0.001")[0] == 2
+    before = (jobs.text(), jobs.info())
+    for words, cause in {
+        (): "already holds a run",
+        ("--resume", "--seed=1"): "the seed (0 against 1)",
+        ("--resume", "--sim-cann=9.0"): "CANN (9.1.0 against 9.0.0)",
+        ("--resume", "-k", "not 2-3"): "the selection of cases",
+    }.items():
+        code, output = jobs.call(file, *words)
+        assert (code, cause in output, (jobs.text(), jobs.info())) == (4, True, before), output
+    assert jobs.call(file, "--resume")[0] == 0
+    finished = (jobs.text(), jobs.info())
+    assert jobs.call(file, "--resume")[0] == 0
+    assert (jobs.text(), jobs.info()) == finished
+
+
+@pytest.mark.parametrize("workers", ["-n0", "-n1"])
+def test_a_hung_run_keeps_its_folder_and_leaves_no_process_when_killed(jobs, fills, workers):
+    words = (fills([1, HANG, 2]), "--sim-fault=hang", "--timeout=1h")
+    process = jobs.run(*words, workers)
+    jobs.wait_for_results(process, 1)
+    code, output = jobs.call(*words, "--resume")
+    assert code == 4 and "another run is writing" in output
+    assert jobs.alive()
+    process.kill()
+    jobs.wait_for(lambda: not jobs.alive())
+
+
+def test_shards_merge_into_the_whole_run(jobs, fills):
+    file = fills(range(1, 21))
+    for out, *words in (
+        ["whole"],
+        ["one", "--shard=1/2"],
+        ["two", "--shard=2/2"],
+        ["other", "--shard=2/2", "--seed=1"],
+    ):
+        assert jobs.call(file, *words, f"--out={out}")[0] == 0
+
+    def merge(*shards):
+        return jobs.finish(jobs.start("opconform", "merge", *shards, "--out=night"))
+
+    for shards, cause in {("one",): "Shard 2/2 is missing", ("one", "other"): "different seeds"}.items():
+        code, output = merge(*shards)
+        assert code == 4 and cause in output
+    assert merge("one", "two")[0] == 0
+    merged, whole = ({r.id: r.digests for r in read_results(jobs.folder / name)} for name in ("night", "whole"))
+    assert merged == whole and len(jobs.results()) == 20 and jobs.info()["complete"]
