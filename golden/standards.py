@@ -53,7 +53,7 @@ class MixedTolerance(Standard):
 
     RTOL = _powers(-9, -6, -10, -2, -1)
     ATOL = _powers(-9, -6, -16, -4, -3)
-    CAP: ByDtype = dict(zip(RTOL, (0.1, 1, 0.01, 1, 0.1), strict=True))
+    CAP: ClassVar[ByDtype] = dict(zip(RTOL, (0.1, 1, 0.01, 1, 0.1), strict=True))
 
     def __init__(self, dtype: DType, ulp_at_one: bool = False) -> None:
         super().__init__(dtype, f"mixed{'-ttk' * ulp_at_one} 2026-07-15", self.RTOL)

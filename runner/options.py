@@ -56,7 +56,12 @@ def _shard(text: str) -> tuple[int, int]:
 _MANY: dict[str, Any] = {"action": "append", "default": []}
 _FLAG: dict[str, Any] = {"action": "store_true"}
 OPTIONS: dict[str, dict[str, Any]] = {
-    "--backend": {"choices": (*BACKENDS, NO_BACKEND), "default": "aclnn", "metavar": "|".join(BACKENDS), "help": "how operators are called; aclnn by default"},
+    "--backend": {
+        "choices": (*BACKENDS, NO_BACKEND),
+        "default": "aclnn",
+        "metavar": "|".join(BACKENDS),
+        "help": "how operators are called; aclnn by default",
+    },
     "--device": {"metavar": "DEVICE", "help": "the torch device of the torch back end; cpu by default"},
     "--simulate": {"action": "store_true", "default": None, "help": "use the simulator, even on an Ascend node"},
     "--no-simulate": {"action": "store_false", "dest": "simulate", "default": None, "help": "never use the simulator"},
@@ -71,16 +76,28 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "--seed": {"type": _at_least(0), "default": 0, "metavar": "N", "help": "other input data; 0 by default"},
     "--out": {"metavar": "DIR", "help": "the run directory; by default a new one under runs/"},
     "--resume": {**_FLAG, "help": "go on with the unfinished run in --out"},
-    "--timeout": {"type": duration, "metavar": "SECONDS", "help": "for one call; by default 60 s and 1 s for each 10 MB"},
+    "--timeout": {
+        "type": duration,
+        "metavar": "SECONDS",
+        "help": "for one call; by default 60 s and 1 s for each 10 MB",
+    },
     "--max-case-bytes": {"type": size, "metavar": "SIZE", "help": "skip cases whose inputs and outputs are larger"},
     "--max-duration": {"type": duration, "metavar": "TIME", "help": "stop in good order after a time such as 7h30m"},
-    "--retries": {"type": _at_least(0), "default": 0, "metavar": "N", "help": "run a failed case N more times, to label it"},
+    "--retries": {
+        "type": _at_least(0),
+        "default": 0,
+        "metavar": "N",
+        "help": "run a failed case N more times, to label it",
+    },
     "--standard": {"metavar": "NAME", "help": "let one of CANN's precision standards decide"},
-    "--known-failures": {"metavar": "FILE", "help": "accepted failures; by default known-failures.toml in the root folder"},
+    "--known-failures": {
+        "metavar": "FILE",
+        "help": "accepted failures; by default known-failures.toml in the root folder",
+    },
     "--plugin": {**_MANY, "metavar": "PATH", "help": "a file or folder of executors, ours or ATK's; repeatable"},
     "--cache-dir": {"metavar": "DIR", "help": "where verified results are remembered; by default the user's cache"},
     "--no-cache": {**_FLAG, "help": "compute every golden and comparison afresh"},
-}  # fmt: skip
+}
 
 
 def add_options(add: Callable[..., Any], flags: Iterable[str] = OPTIONS) -> None:

@@ -70,13 +70,10 @@ def main(args: argparse.Namespace) -> int:
         return sum(outcome.result in results for outcome in outcomes)
 
     scored, quirks = count("caught", "missed"), count("tolerated", "false alarm")
-    print(
-        f"\nSIMULATED. Faults caught: {count('caught')} of {scored}. False alarms: {count('false alarm')} of {quirks} quirks."
-    )
+    print(f"\nSIMULATED. Faults caught: {count('caught')} of {scored}.", end=" ")
+    print(f"False alarms: {count('false alarm')} of {quirks} quirks.")
     if count("beyond the tier", "no cases"):
-        print(
-            f"Not scored: {count('beyond the tier')} need a larger tier, {count('no cases')} have no case of their operator."
-        )
+        print(f"Not scored: {count('beyond the tier')} need a larger tier, and {count('no cases')} have no cases.")
     if args.out:
         try:
             Path(args.out).mkdir(parents=True, exist_ok=True)
