@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from .atk import is_atk, load_atk
+from .atk.files import is_atk, load_atk
 from .document import CaseFileError, parse, read_file, shown
 from .model import Case
 from .native import load_native

@@ -2,13 +2,17 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from ..executors.contract.call import Call
 from ..executors.contract.operator import Operator
 from ..executors.contract.overrides import Override
 from ..golden.targets import Target
 from ..reports.results import Finding
+
+if TYPE_CHECKING:
+    from .atk.accuracy import Accuracy
+    from .atk.model import AtkCase
 
 # A status, any refusal, or whatever the contract says of the target. None asks for values.
 Status = int | Literal["refused", "per-contract"] | None
@@ -27,6 +31,8 @@ class Step:
     call: Call
     status: Status = None
     answers: Mapping[str, Any] = field(default_factory=dict)  # an output's name -> its values, worked out by hand
+    accuracy: "Accuracy | None" = None  # the standard of an ATK case
+    message: str | None = None  # what a refusal must say
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +44,8 @@ class Case:
     steps: Callable[[Target], Sequence[Step]]
     input_bytes: int = 0
     overrides: tuple[Override, ...] = ()
+    atk: "AtkCase | None" = None  # the runner may take it through its own executors, and not through `steps`
+    by_contract: bool = True  # False where `steps` has nothing to give
 
 
 def input_bytes(op: Operator, call: Call) -> int:

@@ -64,7 +64,7 @@ def _headers(folder: Path) -> list[tuple[str, Path]]:
         Path(parent, name)
         for parent, _, names in os.walk(folder)
         for name in names
-        if name.endswith((".h", ".hpp")) and (anything or "aclnn" in os.path.join(parent[len(str(folder)) :], name))
+        if name.endswith((".h", ".hpp")) and (anything or "aclnn" in f"{parent[len(str(folder)) :]}/{name}")
     ]
     found.sort(key=lambda path: (len(path.parts), path))
     return [(path.stem.replace("_", "").lower(), path) for path in found]

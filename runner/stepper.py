@@ -2,14 +2,18 @@
 
 import cmath
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 
 from ..cases.model import Settled, Step
 from ..executors.contract.expectation import Expectation, expect
+from ..executors.contract.operator import Operator
 from ..executors.contract.overrides import Override, last
+from ..executors.contract.prototype import Prototype
 from ..executors.contract.reference import GoldenError
 from ..golden.conversion import fits
+from ..golden.dtypes import DType
 from ..golden.standards import OURS, STANDARDS
 from ..golden.targets import Target
 from ..reports.results import (
@@ -26,11 +30,13 @@ from ..reports.results import (
 )
 from . import host
 from .as_torch import as_backend_sends
+from .atk import standards as atk_standards
 from .cache import Cache, cache_key
 from .cards import Cards
 from .device import statuses
 from .device.install import Install
 from .device.protocol import Reply
+from .headers import HeaderError, installed_prototype
 from .judge import CaseError, Judge, Judgement, Policy, is_nonfinite
 from .memory_checks import judge_damage
 from .options import NO_BACKEND, Settings
@@ -39,7 +45,7 @@ from .staging import Staged, call_bytes
 _BASE_TIMEOUT, _BYTES_A_SECOND = 60.0, 10e6
 _ARENA_KEPT = 512 << 20
 _EXPECTED: dict[str, Expected] = {"values": "values", "refused": "refusal", "outside": "outside"}
-_NEEDS_NONFINITE = "the device saturates, and the case needs infinity or NaN"
+NEEDS_NONFINITE = "the device saturates, and the case needs infinity or NaN"
 _KIND_OF_STAGE = {
     "missing": "not_supported",
     "not_exercised": "not_exercised",
@@ -52,7 +58,12 @@ _KIND_OF_STAGE = {
 }
 
 
-class _Clock:
+@dataclass(frozen=True)
+class _Refusal(Expectation):
+    message: str | None = None
+
+
+class Clock:
     def __init__(self, times: dict[str, float]) -> None:
         self._times, self._last = times, time.perf_counter()
 
@@ -69,24 +80,33 @@ class Stepper:
     cache: Cache | None
     install: Install | None
     workers: int
-    info: RunInfo  # gains each operator's library as it is met
+    info: RunInfo  # gains each operator's library and prototype as it is met
+    _headers: dict[str, Prototype | None] = field(default_factory=dict, init=False)
 
     def run(self, step: Step, key: str, overrides: Sequence[Override], result: Result) -> None:
         """Fills `result`. `key` seeds the data."""
         first = step.call.members(*step.op.tensors[:1])
-        dtype = first[0].dtype if first else None
-        result.op, result.dtype, result.shapes = step.op.name, dtype and dtype.name, str(step.call)
-        overrides = [override for override in overrides if override.applies(step.op.name, dtype, self.target)]
-        result.overrides = [override.reason for override in overrides]
-        try:
-            step = as_backend_sends(step, self.settings.backend, self.target)
+        result.op, result.shapes = step.op.name, str(step.call)
+        overrides = self.applying(overrides, step.op.name, first[0].dtype if first else None, result)
+        with self.settling(result, overrides):
+            step = as_backend_sends(step, self.settings.backend, self.target, overrides)
             expectation = self._expectation(step, overrides)
             result.expected = _EXPECTED.get(expectation.outcome, "disputed")
-            with host.memory_for(self._memory_needed(step), self.workers):
-                try:
-                    self._call(step, key, expectation, overrides, result)
-                finally:
-                    self.cards.arena.trim(_ARENA_KEPT)
+            self.prototype(step.op.name, step.op)
+            with self.memory(self._memory_needed(step)):
+                self._call(step, key, expectation, overrides, result)
+
+    def applying(self, overrides: Sequence[Override], op: str, dtype: DType | None, result: Result) -> list[Override]:
+        """Notes them in `result`, with the dtype."""
+        own = [override for override in overrides if override.applies(op, dtype, self.target)]
+        result.dtype, result.overrides = dtype and dtype.name, [override.reason for override in own]
+        return own
+
+    @contextmanager
+    def settling(self, result: Result, overrides: Sequence[Override]) -> Iterator[None]:
+        """Gives `result` its verdict, however the work inside ends."""
+        try:
+            yield
         except Settled as settled:
             result.findings = [settled.finding]
         except host.NoMemoryError as error:
@@ -99,11 +119,39 @@ class Stepper:
             result.findings = [Finding("golden", str(error))]
         _conclude(result, {override.ignore for override in overrides})
 
+    @contextmanager
+    def memory(self, nbytes: int) -> Iterator[None]:
+        with host.memory_for(nbytes, self.workers):
+            try:
+                yield
+            finally:
+                self.cards.arena.trim(_ARENA_KEPT)
+
+    def prototype(self, name: str, contract: Operator | None) -> Prototype | None:
+        """That of the installed header, else the contract's. Where the two disagree, a call would pass garbage."""
+        if name not in self._headers:
+            try:
+                self._headers[name] = self.install and installed_prototype(self.install, name)
+            except HeaderError as error:
+                raise Settled("harness", str(error), "prototype") from None
+            if self._headers[name] is not None:
+                self.info.prototypes[name] = str(self._headers[name])
+        installed = self._headers[name]
+        if installed and contract and not installed.is_called_like(contract.prototype):
+            both = f"The header has {installed}\nThe contract has {contract.prototype}"
+            message = f"{name} was not called: its prototype in the installed header is not the contract's\n{both}"
+            raise Settled("harness", message, "prototype")
+        return installed or (contract and contract.prototype)
+
+    @staticmethod
+    def refusal(message: str | None, status: int | None = None) -> Expectation:
+        return _Refusal("refused", "the case says so", None if status is None else frozenset([status]), message=message)
+
     def _expectation(self, step: Step, overrides: Sequence[Override]) -> Expectation:
         expectation = expect(step.op, step.call, self.target, overrides)
         if expectation.outcome == "absent":
             raise Settled("not_supported", expectation.reason)
-        if step.status is None and not expectation.launches:
+        if step.status is None and expectation.outcome == "refused":
             if not expectation.everywhere:
                 raise Settled("not_supported", expectation.reason)
             advice = 'If that is meant, add "expect": {"status": "per-contract"}.'
@@ -112,8 +160,7 @@ class Stepper:
             return expectation
         if step.status == 0:
             return replace(expectation, outcome="values")
-        codes = frozenset([step.status]) if isinstance(step.status, int) else None
-        return Expectation("refused", "the case says so", codes)
+        return self.refusal(step.message, step.status if isinstance(step.status, int) else None)
 
     def _memory_needed(self, step: Step) -> int:
         inputs, outputs = call_bytes(step.op, step.call)
@@ -126,14 +173,12 @@ class Stepper:
         return inputs + outputs * (1 + bool(step.op.in_place)) + expanded + (inputs + outputs) * on_host + outputs // 2
 
     def _call(self, step: Step, key: str, expected: Expectation, overrides: Sequence[Override], result: Result) -> None:
-        clock = _Clock(result.times)
+        clock = Clock(result.times)
         staged = Staged(self.cards.arena, step.op, step.call, key)
         result.digests.inputs = staged.digest
-        if expected.launches and self.target.saturates and _holds_nonfinite(staged):
-            raise Settled("not_supported", _NEEDS_NONFINITE)
-        standard = self.settings.standard or OURS
-        policy = Policy(last(overrides, "rtol"))
-        policy = policy if standard == OURS else replace(policy, standard=STANDARDS[standard], standard_decides=True)
+        if expected.launches and self.target.saturates and holds_nonfinite(staged):
+            raise Settled("not_supported", NEEDS_NONFINITE)
+        policy = self._policy(step, overrides)
         judge = Judge(staged, self.target, policy) if expected.launches else None
         if judge and step.answers:
             judge.check_answers(step.answers)
@@ -147,24 +192,20 @@ class Stepper:
 
         remembered = remembered_as = None
         if judge and self.cache:
+            standard = (self.settings.standard, step.accuracy)
             remembered_as = cache_key(
                 staged.digest, policy.rtol, standard, self.target.candidates, self.target.saturates
             )
             remembered = self.cache.get(remembered_as)
-        reply = self._launch(staged, judge if remembered is None else None, 2 if judge else 0, clock, result)
-        _check_stage(reply, expected)
-        refused = reply.stage == "refused"
-        result.checks = ["status", *(MEMORY_KINDS if judge or refused else ())]
-        result.findings, result.warnings = judge_damage(reply.damage, self.target, refused)
-        result.findings[:0] = _status_findings(reply, expected)
-        if judge is None or refused:
+        reply = self.launch(staged, expected, clock, result, judge if remembered is None else None)
+        if judge is None or reply.stage == "refused":
             return
 
         result.digests.outputs = judge.output_digest()
         result.cached = remembered is not None and remembered[0] == result.digests.outputs
         judgement = remembered[1] if remembered and result.cached else judge.compare()
         if judge.golden_is_nonfinite and not result.findings:
-            raise Settled("not_supported", _NEEDS_NONFINITE)
+            raise Settled("not_supported", NEEDS_NONFINITE)
         if not judge.golden_is_nonfinite:
             found, result.varies = judge.findings(reply)
             result.findings[:0] = found
@@ -174,7 +215,36 @@ class Stepper:
             self.cache.put(remembered_as, result.digests.outputs, judgement)
         clock.lap("compare")
 
-    def _launch(self, staged: Staged, judge: Judge | None, launches: int, clock: _Clock, result: Result) -> Reply:
+    def launch(
+        self, staged: Staged, expected: Expectation, clock: Clock, result: Result, judge: Judge | None = None
+    ) -> Reply:
+        """Makes the call, and judges all but its values."""
+        reply = self._launch(staged, judge, 2 if expected.launches else 0, clock, result)
+        _check_stage(reply, expected)
+        refused = reply.stage == "refused"
+        result.checks = ["status", *(MEMORY_KINDS if expected.launches or refused else ())]
+        result.findings, result.warnings = judge_damage(reply.damage, self.target, refused)
+        result.findings[:0] = _status_findings(reply, expected)
+        result.warnings += [Finding("not_exercised", note) for note in sorted(reply.notes)]
+        if expected.outcome == "unsettled" and not refused:
+            message = f"the call was accepted and not launched, since it has no right values: {expected.reason}"
+            result.warnings.append(Finding("not_launched", message))
+        if refused and isinstance(expected, _Refusal) and expected.message and expected.message not in reply.message:
+            message = f'the refusal was to say "{expected.message}", but {reply.message}'
+            # Not every install has words for its refusals.
+            has_words = "\n" in reply.message
+            (result.findings if has_words else result.warnings).append(Finding("status", message, "other_message"))
+        return reply
+
+    def _policy(self, step: Step, overrides: Sequence[Override]) -> Policy:
+        """--standard outranks a project's own tolerance, and that outranks the standard of an ATK case."""
+        policy, named = Policy(last(overrides, "rtol")), self.settings.standard
+        standard = STANDARDS.get(named or OURS)
+        if named is None and policy.rtol is None and step.accuracy is not None:
+            standard = atk_standards.factory(step.accuracy)
+        return policy if standard is None else replace(policy, standard=standard, standard_decides=True)
+
+    def _launch(self, staged: Staged, judge: Judge | None, launches: int, clock: Clock, result: Result) -> Reply:
         """The golden is computed while the device works."""
         process = self.cards.process()
         result.card = self.cards.card
@@ -200,7 +270,7 @@ class Stepper:
         return reply
 
 
-def _holds_nonfinite(staged: Staged) -> bool:
+def holds_nonfinite(staged: Staged) -> bool:
     """Also where a scalar would become infinite in the tensor's dtype."""
     lead = staged.call.lead.dtype
     for scalar in staged.call.members(*staged.op.scalars):

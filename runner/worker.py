@@ -19,6 +19,7 @@ from ..golden.targets import Target, identify, release_text
 from ..reports.known import FAILED
 from ..reports.results import FORMAT, Digests, Finding, Result, RunInfo
 from . import host
+from .atk.running import AtkRunner
 from .cache import Cache
 from .cards import Cards, cards_for
 from .device import statuses
@@ -50,6 +51,7 @@ class Worker:
         uses_cache = not settings.no_cache and settings.backend != NO_BACKEND
         cache = Cache(Path(settings.cache_dir) if settings.cache_dir else None) if uses_cache else None
         self._stepper = Stepper(settings, self.target, cards, cache, node.install, workers, self.info)
+        self._atk = AtkRunner(self._stepper)
         self._last_failed_op: str | None = None
         self._on_cann, self._has_company = on_cann, workers > 1
         self._values_checked: set[int] = set()
@@ -108,6 +110,9 @@ class Worker:
     def _attempt(self, case: Case, case_id: str, file: str) -> Result:
         results = []
         try:
+            if self._atk.takes(case):
+                overrides = (*self._project.overrides, *case.overrides)
+                return self._atk.run(case, overrides, Result(case_id, file, case.op, "pass", []))
             steps = case.steps(self.target)
             for number, step in enumerate(steps):
                 results.append(Result(case_id, file, case.op, "pass", []))
@@ -159,6 +164,7 @@ class Worker:
         return [f"On {self.info.host}, {self.cards.name(card)} was left out: {why}" for card, why in left_out]
 
     def close(self) -> None:
+        self._atk.close()
         if self._stepper.cache is not None:
             self._stepper.cache.flush()
 

@@ -1,57 +1,148 @@
-"""An ATK case file, run with the shipped executor of its operator."""
+"""An ATK case file, and who serves each of its cases: its own executors, a contract, or ATK's built-in executor."""
 
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from ...executors.contract.operator import Operator
 from ...executors.contract.registry import find_operator
-from ..document import CaseFileError, integer, list_of, required, shown, text_of, within
-from ..model import Case, Step, input_bytes
+from ...golden.targets import Target
+from ..document import CaseFileError, integer, required, shown, text_of, within
+from ..model import Case, Settled, Step
 from ..selection import Selection
-from .inputs import read_scalar, read_tensor
+from .accuracy import read_accuracy
+from .by_contract import contract_step, misfit
+from .executors import Executors
+from .inputs import InputReader
+from .model import BUILT_IN_CALLER, BUILT_IN_GOLDENS, AtkCase
+
+_INPUT_KEYS = ("inputs", "method_inputs", "tensor_input")
+_SIGNS = {"aclnn_name", "api_type", "standard"}
 
 
 def is_atk(document: Any) -> bool:
-    return isinstance(document, list) and any(isinstance(entry, dict) and "inputs" in entry for entry in document)
+    return isinstance(document, list) and any(map(_is_case, document))
+
+
+def _is_case(entry: Any) -> bool:
+    """Other tools' files have lists of inputs too."""
+    if not isinstance(entry, dict):
+        return False
+    inputs = entry.get("inputs")
+    described = isinstance(inputs, list) and any(isinstance(one, dict) and "range_values" in one for one in inputs)
+    return described or len(entry.keys() & {"inputs", *_SIGNS}) >= 2
 
 
 def load_atk(path: Path, document: list[Any], selection: Selection) -> list[Case]:
-    cases: dict[str, Case] = {}
+    reader = _Reader(path, selection)
+    cases: dict[int, Case | None] = {}
     for position, entry in enumerate(document, 1):
-        with within(f"case {shown(entry.get('id', position)) if isinstance(entry, dict) else position}"):
+        try:
             if not isinstance(entry, dict):
                 raise CaseFileError(f"expected an object, and found {shown(entry)}")
-            name = str(integer(required(entry, "id")))
-            if name in cases:
+            number = integer(required(entry, "id"))
+            if number in cases:
                 raise CaseFileError("the id is given twice")
-            op_name = text_of(required(entry, "aclnn_name"))
-            if selection.wants_op(op_name):
-                cases[name] = _case(find_operator(op_name), name, list_of(required(entry, "inputs")), selection.seed)
-    return list(cases.values())
+            cases[number] = reader.case(number, entry)
+        except (ValueError, OverflowError) as error:
+            place = shown(entry["id"]) if isinstance(entry, dict) and "id" in entry else f"in position {position}"
+            raise CaseFileError(f"case {place}: {error}") from None
+    return [case for case in cases.values() if case]
 
 
-def _case(op: Operator, name: str, inputs: list[Any], seed: int) -> Case:
-    if len(inputs) != len(op.inputs):
-        raise CaseFileError(f"there are {len(inputs)} inputs, and {op.prototype} takes {len(op.inputs)}")
-    args = {}
-    for parameter, written in zip(op.inputs, inputs, strict=True):
-        with within(f'input "{parameter}"'):
-            args[parameter] = _argument(op, parameter, written, f"{op.name}/{name}/{seed}/{parameter}")
-    steps = [Step(op, op.call(args))]
-    return Case(name, op.name, None, lambda target: steps, input_bytes(op, steps[0].call))
+class _Reader:
+    def __init__(self, path: Path, selection: Selection) -> None:
+        self._path, self._selection = path, selection
+        self._inputs, self._executors = InputReader(), Executors(path, selection.plugins)
+        self._contracts: dict[str, Operator | str] = {}
+
+    def case(self, number: int, entry: dict[str, Any]) -> Case | None:
+        op, name = _text(entry, "aclnn_name").strip(), _text(entry, "name")
+        if op and not (op.isascii() and f"aclnn{op}".isidentifier()):
+            raise CaseFileError(f'"aclnn_name": {shown(op)} is not the name of an operator')
+        op = op if op.startswith("acl") or not op else f"aclnn{op}"
+        label = op or _text(entry, "kernel_name") or name
+        if not label:
+            raise CaseFileError('"aclnn_name" is missing')
+        if not self._selection.wants_op(label):
+            return None
+        case = self._stated(number, op, name, entry)
+        contract = self._contract(label)
+        trouble = contract if isinstance(contract, str) else misfit(contract, case)
+        if trouble and not case.modules and not (case.has_built_in_golden and name):
+            lack = f"no executor beside the file registers {shown(case.api_type)}"
+            lack = (
+                '"name" is missing' if case.has_built_in_golden else f"{lack}; --plugin names one that lies elsewhere"
+            )
+            raise CaseFileError(f"{trouble.removesuffix('.')}{'' if trouble.endswith('?') else '.'} Also, {lack}.")
+        fitting = None if trouble or isinstance(contract, str) else contract
+        steps = partial(_steps, fitting, case, self._selection.seed)
+        label = fitting.name if fitting and not case.modules else label
+        return Case(str(number), label, None, steps, case.input_bytes, atk=case, by_contract=fitting is not None)
+
+    def _stated(self, number: int, op: str, name: str, entry: dict[str, Any]) -> AtkCase:
+        api_type, caller = _text(entry, "api_type") or BUILT_IN_GOLDENS[0], _text(entry, "aclnn_api_type")
+        with within('"standard"'):
+            accuracy = read_accuracy(entry.get("standard"))
+        if not any(key in entry for key in _INPUT_KEYS):
+            required(entry, "inputs")
+        inputs, method_inputs, tensor_input = (self._inputs.inputs(entry.get(key)) for key in _INPUT_KEYS)
+        seed = entry.get("default_seed")
+        return AtkCase(
+            file=self._path,
+            id=number,
+            op=op,
+            name=name,
+            api_type=api_type,
+            aclnn_api_type=caller or BUILT_IN_CALLER,
+            accuracy=accuracy,
+            inputs=inputs,
+            method_inputs=method_inputs,
+            tensor_input=tensor_input,
+            outputs=_outputs(entry.get("outputs")),
+            backward=entry.get("backward") in (True, "true"),
+            expected_error=_text(entry, "expected_error_msg") or None,
+            seed=number if seed is None else integer(seed),
+            written={key: value for key, value in entry.items() if key not in _INPUT_KEYS},
+            modules=self._executors.serving(api_type, caller or BUILT_IN_CALLER, accuracy.name),
+        )
+
+    def _contract(self, name: str) -> Operator | str:
+        """Or else why there is none."""
+        if name not in self._contracts:
+            try:
+                self._contracts[name] = find_operator(name)
+            except ValueError as error:
+                self._contracts[name] = str(error)
+        return self._contracts[name]
 
 
-def _argument(op: Operator, name: str, written: Any, key: str) -> Any:
-    kind = op.parameters[name].kind
-    members = written if isinstance(written, list) else [written]
-    if not members or not all(isinstance(member, dict) for member in members):
-        raise CaseFileError(f"expected a descriptor or a list of them, and found {shown(written)}")
-    values: list[Any]
-    if kind in ("tensor", "tensors"):
-        values = [read_tensor(member) for member in members]
-    else:
-        values = [read_scalar(member, f"{key}/{index}") for index, member in enumerate(members)]
-        values = values if kind in ("scalar", "scalars") else [scalar.value for scalar in values]
-    if kind in ("tensors", "scalars", "ints", "floats", "bools"):
-        return values * op.lengths.get(name, 1) if len(values) == 1 else values
-    return values[0]
+def _text(entry: dict[str, Any], key: str) -> str:
+    value = entry.get(key)
+    if value is None or value == "":
+        return ""
+    try:
+        return text_of(value).encode(errors="replace").decode()
+    except CaseFileError as error:
+        raise CaseFileError(f'"{key}": {error}') from None
+
+
+def _outputs(written: Any) -> tuple[int | str, ...]:
+    entries = written.split(",") if isinstance(written, str) else written if isinstance(written, list) else [written]
+    # Descriptors are outside ATK's schema here, and it takes no notice of them.
+    words = [
+        entry.strip() if isinstance(entry, str) else entry for entry in entries if not isinstance(entry, dict | list)
+    ]
+    with within('"outputs"'):
+        return tuple(
+            word if isinstance(word, str) and not word.lstrip("-").isdecimal() else integer(word)
+            for word in words
+            if word not in (None, "")
+        )
+
+
+def _steps(op: Operator | None, case: AtkCase, seed: int, target: Target) -> Sequence[Step]:
+    if op is None:
+        raise Settled("not_supported", "no contract fits this ATK case, and its own executor works only with aclnn")
+    return [contract_step(op, case, seed)]

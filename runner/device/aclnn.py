@@ -106,6 +106,8 @@ class Aclnn:
         if phases is None:
             raise Stop("missing", f"no library of this install has {request.op}")
         reply.library = phases.library
+        if not request.arguments:
+            return  # only the operator's presence was asked about
         descriptors = Descriptors(self._cann, request.buffers, [block + offset for block, offset in places])
         try:
             size, executor = self._plan(request, phases, descriptors)

@@ -13,12 +13,7 @@ _BY_VALUE: dict[str, Any] = {
     "float": c_float,
     "double": ctypes.c_double,
     "int": ctypes.c_int,
-    "int8_t": ctypes.c_int8,
-    "uint8_t": ctypes.c_uint8,
-    "int32_t": ctypes.c_int32,
-    "uint32_t": ctypes.c_uint32,
-    "int64_t": c_int64,
-    "uint64_t": c_uint64,
+    **{f"{sign}int{bits}_t": getattr(ctypes, f"c_{sign}int{bits}") for sign in ("", "u") for bits in (8, 16, 32, 64)},
     "aclDataType": ctypes.c_int32,
     "char*": ctypes.c_char_p,
 }

@@ -1,0 +1,47 @@
+"""The `standard` of an ATK case: a name, with options."""
+
+import math
+import re
+from typing import Any
+
+from msgspec import Struct
+
+from ..document import CaseFileError, real, shown, text_of, within
+
+_POWER = re.compile(r"\s*(\d{1,3})\s*(?:\*\*|\^)\s*\(?\s*([-+]?\d{1,2})\s*\)?\s*")
+# Other options belong to a comparator of the suite's own, or to nothing.
+_LIMITS = ("_error", "_eb", "_thd", "_ratio", "_ration", "_rtol", "_atol", "_limit", "_multiple")
+
+
+class Accuracy(Struct, frozen=True):
+    name: str = "default"
+    variant: str | None = None
+    limits: tuple[tuple[str, float], ...] = ()
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.variant})" if self.variant else self.name
+
+
+def read_accuracy(standard: Any) -> Accuracy:
+    written = standard.get("acc") if isinstance(standard, dict) else standard
+    if written in (None, "", {}):
+        return Accuracy()
+    if isinstance(written, str):
+        return Accuracy(written)
+    name, options = next(iter(written.items())) if isinstance(written, dict) and len(written) == 1 else (None, None)
+    if name is None or not isinstance(options, dict | None):
+        example = '"single_bm" or {"single_bm": {"type": "high_precision"}}'
+        raise CaseFileError(f"expected a standard such as {example}, and found {shown(written)}")
+    options = {key: value for key, value in (options or {}).items() if value is not None}
+    limits = tuple((key, _limit(key, value)) for key, value in options.items() if key.endswith(_LIMITS))
+    return Accuracy(name, text_of(options["type"]) if "type" in options else None, limits)
+
+
+def _limit(key: str, value: Any) -> float:
+    """A number, or a power such as "2**-10", which is read and never evaluated."""
+    with within(shown(key)):
+        power = isinstance(value, str) and _POWER.fullmatch(value)
+        limit = math.pow(int(power[1]), int(power[2])) if power else float(real(value))
+        if not limit >= 0:
+            raise CaseFileError(f"expected a limit from 0 up, and found {shown(value)}")
+    return limit

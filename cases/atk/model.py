@@ -1,0 +1,44 @@
+"""An ATK case, as its file states it."""
+
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+
+from .accuracy import Accuracy
+from .inputs import Input
+
+BUILT_IN_GOLDENS = ("function", "method", "tensor")
+BUILT_IN_CALLER = "aclnn_function"
+
+
+class AtkCase(Struct, frozen=True):
+    file: Path
+    id: int
+    op: str  # empty where the case names no aclnn operator
+    name: str
+    api_type: str
+    aclnn_api_type: str
+    accuracy: Accuracy
+    inputs: tuple[Input, ...]
+    method_inputs: tuple[Input, ...]
+    tensor_input: tuple[Input, ...]
+    outputs: tuple[int | str, ...]  # the inputs that hold the results after the call
+    backward: bool
+    expected_error: str | None
+    seed: int
+    written: dict[str, Any]  # the keys but for the inputs, which executors may read
+    modules: tuple[Path, ...]  # a later one's classes replace an earlier one's
+
+    @property
+    def arguments(self) -> tuple[Input, ...]:
+        """In the order of the C prototype."""
+        return (*self.tensor_input, *self.inputs, *self.method_inputs)
+
+    @property
+    def input_bytes(self) -> int:
+        return sum(argument.nbytes for argument in self.arguments)
+
+    @property
+    def has_built_in_golden(self) -> bool:
+        return self.api_type in BUILT_IN_GOLDENS

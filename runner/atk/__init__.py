@@ -1,0 +1,1 @@
+"""Runs ATK cases with their own executors, which live in a process apart."""

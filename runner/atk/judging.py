@@ -1,0 +1,200 @@
+"""Judges a call that an ATK executor described: first its launches, then the results that `after_call` made."""
+
+import contextlib
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+import xxhash
+
+from ...cases.model import Settled
+from ...executors.contract.call import Call, Slot, Tensor, slot_text
+from ...executors.contract.prototype import Parameter, Prototype
+from ...golden.compare import Mismatch, same_bits
+from ...golden.dtypes import Array
+from ...golden.errors import Totals
+from ...golden.standards import OURS
+from ...golden.targets import Target
+from ...reports.results import Finding, Result, StandardResult
+from ...reports.text import plural
+from ..device.arena import Arena
+from ..device.protocol import POISON, Reply
+from ..diagnosis import Evidence, diagnose
+from ..memory_checks import gap_damage
+from ..staging import GAP_BYTES, Staged
+from . import standards
+from .binding import Bound, recorded
+from .comparing import Compared, Criteria, compare
+from .messages import Goldens, Held, Outcome
+
+_LAUNCHES: tuple[Literal["first"], Literal["second"]] = ("first", "second")
+
+
+def _bytes(bits: Array) -> Array:
+    return bits.view(np.uint8).reshape(len(bits), bits.itemsize)
+
+
+class ExecutorJudge:
+    """Adds what it finds to `result`."""
+
+    def __init__(self, staged: Staged, bound: Bound, target: Target, criteria: Criteria, result: Result) -> None:
+        self._staged, self._slots, self._target = staged, bound.slots, target
+        self._criteria, self._result = criteria, result
+        self._unwritten: dict[int, int] = {}
+
+    def contents(self, reply: Reply) -> list[dict[int, Array]]:
+        """What the first launch left in the written tensors, and the second too if that has to be judged."""
+        first: dict[int, Array] = {}
+        second: dict[int, Array] = {}
+        for number, slot in self._slots.items():
+            if slot[0] in self._staged.op.written:
+                differs = self._staged.positions[slot] in reply.differing
+                self._check_gaps(slot, differs)
+                first[number] = self._elements(slot, "first")
+                second[number] = self._elements(slot, "second") if differs else first[number]
+                if differs:
+                    self._check_launches(number, first[number], second[number])
+        digest = xxhash.xxh3_128()
+        for bits in first.values():
+            digest.update(bits.view(np.uint8).data)
+        self._result.digests.outputs = digest.hexdigest()
+        contract = self._criteria.contract
+        return [first, second] if self._result.varies and not (contract and contract.deterministic) else [first]
+
+    def _role(self, slot: Slot) -> str:
+        return self._staged.buffers[self._staged.positions[slot]].role
+
+    def _elements(self, slot: Slot, which: Literal["first", "second"]) -> Array:
+        tensor, storage = self._staged.tensors[slot], self._staged.storage(slot, which)
+        if tensor.layout == "contiguous":
+            return storage
+        return np.ascontiguousarray(tensor.placement.view(storage, tensor.shape)).reshape(-1)
+
+    def _check_gaps(self, slot: Slot, differs: bool) -> None:
+        tensor = self._staged.tensors[slot]
+        # A storage of another shape than the view's has a private format, in which the view says nothing of gaps.
+        if tensor.layout == "contiguous" or len(tensor.placement.storage) > max(tensor.rank, 1):
+            return
+        before = POISON if self._role(slot) == "output" else (GAP_BYTES["updated"],) * 2
+        for which, byte in zip(_LAUNCHES, before, strict=True):
+            storage = self._staged.storage(slot, which if differs else "first")
+            if found := gap_damage(slot_text(slot), tensor, storage, byte):
+                self._result.findings.append(found)
+                return
+
+    def _check_launches(self, number: int, first: Array, second: Array) -> None:
+        """Elements that were never written become zero, which is what unused device memory mostly holds."""
+        slot, contract = self._slots[number], self._criteria.contract
+        tensor = self._staged.tensors[slot]
+        held = Held(tensor.dtype, tensor.shape, first)
+        if self._role(slot) == "output":
+            unwritten = (_bytes(first) == POISON[0]).all(axis=1) & (_bytes(second) == POISON[1]).all(axis=1)
+            if unwritten.any():
+                finding = self._diagnosed("never_written", slot_text(slot), held, unwritten, first)
+                (self._result.findings if contract else self._result.warnings).append(finding)
+                first[unwritten] = second[unwritten] = 0
+                self._unwritten[number] = int(np.count_nonzero(unwritten))
+        if same_bits(first, second):
+            return
+        varying = (_bytes(first) != _bytes(second)).any(axis=1)
+        if tensor.dtype.is_inexact:
+            one, other = (np.isnan(tensor.dtype.decode(side[varying])) for side in (first, second))
+            varying[varying] = ~(one & other)
+        if varying.any():
+            self._result.varies = True
+            if contract and contract.deterministic:
+                found = self._diagnosed("not_deterministic", slot_text(slot), held, varying, first, second=second)
+                self._result.findings.append(found)
+
+    def judge(self, goldens: Goldens, outcomes: Sequence[Outcome], decider: str) -> None:
+        result, due = self._result, len(goldens.results)
+        given = len(outcomes[0].results)
+        if not given:
+            raise Settled("golden", "the executor's after_call returned no result to compare")
+        if given != due:
+            message = f"the executor gives {plural(given, 'result')} and {plural(due, 'golden')}"
+            result.warnings.append(Finding("not_compared", f"{message}, so only {min(given, due)} could be compared"))
+        for launch, outcome in enumerate(outcomes):
+            totals = Totals()
+            compared = [self._compared(goldens, outcome, index, totals) for index in range(min(given, due))]
+            findings = [
+                self._finding(outcome, index, one, decider, launch)
+                for index, one in enumerate(compared)
+                if one.objection is not None
+            ]
+            if not launch or findings:
+                result.metrics = totals.metrics()
+                self._note_ours(outcome, compared, decider, bool(findings))
+            if findings:
+                # Where they are a failure themselves, elements that were never written explain the wrong values.
+                explained = any(finding.kind == "never_written" for finding in result.findings)
+                result.findings[:0] = [] if explained else findings[:3]
+                return
+        if any(len(golden.bits) for golden in goldens.results):
+            self._note_vacuous(goldens.results[:given])
+
+    def _compared(self, goldens: Goldens, outcome: Outcome, index: int, totals: Totals) -> Compared:
+        actual, golden = outcome.results[index], goldens.results[index]
+        if [n for n in actual.shape if n != 1] != [n for n in golden.shape if n != 1] and (
+            len(actual.bits) or len(golden.bits)
+        ):
+            shapes = f"{list(actual.shape)}, and its golden {list(golden.shape)}"
+            raise Settled("golden", f"the executor gives {self._name(outcome, index)} the shape {shapes}")
+        compared = compare(actual, golden, goldens.wider and goldens.wider[index], self._criteria, totals)  # type: ignore[arg-type]
+        if outcome.objections is not None:
+            compared.objection, compared.bad = outcome.objections[index], compared.ours.bad
+        return compared
+
+    def _name(self, outcome: Outcome, index: int) -> str:
+        source = outcome.sources[index]
+        return f"result{index}" if source is None else slot_text(self._slots[source])
+
+    def _finding(self, outcome: Outcome, index: int, one: Compared, decider: str, launch: int) -> Finding:
+        name = self._name(outcome, index)
+        verdict = f"{name} fails {decider}: {one.objection}" if one.objection else ""
+        if one.bad is None:
+            finding = Finding("values", verdict, "standard")
+        else:
+            finding = self._diagnosed("values", name, one.actual, one.bad, one.expected, one.ours.worst)
+            finding.message += f"\n{verdict}" * bool(verdict)
+        if count := self._unwritten.get(outcome.sources[index]):  # type: ignore[arg-type]
+            finding.message += f"\n{count:,} of its elements were never written, and were taken as 0."
+        finding.message += "\nThis was the second launch. The first passed." * launch
+        return finding
+
+    def _note_ours(self, outcome: Outcome, compared: Sequence[Compared], decider: str, failed: bool) -> None:
+        if decider == OURS:
+            return
+        wrong = [index for index, one in enumerate(compared) if one.ours.bad is not None]
+        detail = f"{self._name(outcome, wrong[0])} is outside its allowance" if wrong else ""
+        self._result.standard = StandardResult(OURS, not wrong, "; ".join(filter(None, (detail, f"{decider} decided"))))
+
+    def _note_vacuous(self, goldens: Sequence[Held]) -> None:
+        if not any(golden.bits.view(np.uint8).any() for golden in goldens):
+            filling = "zero"
+        elif all(golden.dtype.is_inexact and np.isnan(golden.dtype.decode(golden.bits)).all() for golden in goldens):
+            filling = "NaN"
+        else:
+            return
+        if not (self._criteria.accuracy and self._criteria.accuracy.name in standards.DISTRIBUTION):
+            self._result.warnings.append(Finding("vacuous", f"an output that is all {filling} would pass this case"))
+
+    def _diagnosed(
+        self,
+        kind: str,
+        name: str,
+        held: Held,
+        bad: Array,
+        expected: Array,
+        worst: Sequence[Mismatch] = (),
+        second: Array | None = None,
+    ) -> Finding:
+        """The golden cannot be run again on other inputs, so the diagnosis is shown the result alone."""
+        contract, tensor = self._criteria.contract, Tensor(held.dtype, held.shape)
+        op = recorded(Prototype(self._staged.op.name, (Parameter(name, "aclTensor*"),)), [name])
+        op = replace(op, precision=contract.precision if contract else "accumulates")
+        with contextlib.closing(Arena()) as arena:
+            alone = Staged(arena, op, Call({name: tensor}, tensor), "")
+            where = (alone, self._target.chip, (name, None), held.shape)
+            return diagnose([Evidence(kind, *where, bad, held.bits, lambda: expected, worst, second)])

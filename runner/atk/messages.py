@@ -1,0 +1,107 @@
+"""What passes between a worker and the executor process."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from ...cases.atk.model import AtkCase
+from ...executors.contract.prototype import Prototype
+from ...golden.dtypes import Array, DType
+from ...golden.layout import Layout, Shape
+
+
+class Held(NamedTuple):
+    """A tensor's elements, flat and in row-major order."""
+
+    dtype: DType
+    shape: Shape
+    bits: Array
+
+
+class Load(NamedTuple):
+    modules: tuple[Path, ...]
+
+
+class Compute(NamedTuple):
+    """Answered by `Goldens`."""
+
+    case: AtkCase
+    seed: int
+    digests_only: bool
+    wants_benchmark: bool
+    max_bytes: int | None
+    free_memory: int
+
+
+@dataclass
+class Goldens:
+    inputs_digest: str
+    digest: str = ""
+    description: str = ""
+    nbytes: int = 0
+    results: list[Held] = field(default_factory=list)
+    wider: list[Held] | None = None  # from the run at higher precision
+    error: str | None = None  # what the golden raised, in a case that expects an error
+    has_comparator: bool = False
+    notes: list[str] = field(default_factory=list)
+
+
+class Plan(NamedTuple):
+    """Runs the aclnn-side hooks as far as the launch. Answered by `Planned`."""
+
+    prototype: Prototype | None
+
+
+@dataclass
+class TensorArgument:
+    number: int  # the same for every use of the same memory
+    dtype: DType
+    shape: Shape
+    layout: Layout | None
+    format: int
+    bits: Array | None  # None for an output that holds nothing yet
+    is_result: bool  # the executor reads it after the call
+    may_change: bool  # the executor made it, or the golden changed it
+    name: str
+
+
+class Value(NamedTuple):
+    """One C argument, with the type that ATK would pass it as. Lists and arrays hold lists."""
+
+    c_type: str
+    value: Any
+
+
+@dataclass
+class Planned:
+    arguments: list[Value]
+    signature: str | None  # the prototype, as the executor states it
+
+
+class Launched(NamedTuple):
+    """For each launch that is to be judged, the bits of the written tensors by number. Answered by `Outcome`s."""
+
+    contents: list[dict[int, Array]]
+    use_comparator: bool
+
+
+@dataclass
+class Outcome:
+    """What `after_call` made of one launch."""
+
+    results: list[Held]
+    sources: list[int | None]  # the number of the tensor that each result was read from
+    objections: list[str | None] | None  # of the suite's own comparator
+
+
+class Trouble(NamedTuple):
+    kind: Literal["golden", "case", "missing_package", "not_supported", "not_exercised", "too_large", "out_of_memory"]
+    message: str
+
+
+class TroubleError(Exception):
+    """Raised in the executor process, to settle the case."""
+
+    def __init__(self, kind: Any, message: str) -> None:
+        super().__init__(message)
+        self.trouble = Trouble(kind, message)
