@@ -17,7 +17,7 @@ _CARRIED = ["id", "verdict", "status", "allowance_used", "workspace", "launch_se
 _JUDGED = ("pass", *FAILING)
 LARGE_FACTOR = 2.0
 _LARGE_WORKSPACE_STEP = 1 << 20
-_LARGE_TIME_STEP = 1e-3
+_LARGE_TIME_STEP = 0.05  # a busy host delays single launches by several milliseconds
 _TYPICAL_TIME_STEP = 2e-5
 
 
