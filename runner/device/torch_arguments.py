@@ -22,6 +22,10 @@ def torch_dtype(name: str) -> torch.dtype | None:
     return found if isinstance(found, torch.dtype) else None
 
 
+def item_size(buffer: Buffer) -> int:
+    return _required_dtype(buffer.dtype).itemsize
+
+
 def tensor_at(place: Place, buffer: Buffer) -> torch.Tensor:
     """No operator runs. The storage leaves the guard bands out and cannot grow, so torch cannot move the tensor."""
     storage = place.block[place.offset : place.offset + buffer.nbytes]
@@ -40,13 +44,16 @@ def torch_arguments(request: Request, tensors: Sequence[torch.Tensor]) -> list[A
             return tensors[value]
         if c_type == "aclTensorList*":
             return lists.setdefault(tuple(value), [tensors[position] for position in value])
-        if isinstance(value, list):
-            return [convert("", member) for member in value]
-        if isinstance(value, DTypeValue):
-            return _required_dtype(value.name)
-        return value.value if isinstance(value, ScalarValue) else value
+        # Not recursive: a closure that holds itself would keep the tensors until the next garbage collection.
+        return list(map(_plain, value)) if isinstance(value, list) else _plain(value)
 
     return [convert(c_type, value) for c_type, value in request.arguments]
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, DTypeValue):
+        return _required_dtype(value.name)
+    return value.value if isinstance(value, ScalarValue) else value
 
 
 def _required_dtype(name: str) -> torch.dtype:

@@ -15,7 +15,7 @@ from .aclnn import Aclnn
 from .backend import Place
 from .libraries import check_one_install
 from .protocol import Buffer, CardError, NodeError, Reply, Request, Setup, Stop
-from .torch_arguments import format_tag, torch_dtype
+from .torch_arguments import format_tag, item_size
 from .torch_backend import TORCH_ERRORS, Torch, first_line, is_out_of_memory
 
 # torch_npu names a profiler event after each operator that it launches: aclnnAdds, or PadV3 on the older interface.
@@ -158,7 +158,7 @@ class TorchNpu(Torch):
         # A status that names no operator comes from the stream, or from the runtime.
         if status in statuses.SICK_DEVICE or (launched and status is not None and culprit is None):
             raise Stop("device_fault", text, status)
-        clean_refusal = culprit is not None and culprit not in ran
+        clean_refusal = culprit is not None and (culprit not in ran or statuses.is_refusal(status or 0))
         fatal = not clean_refusal and (status is not None or culprit is not None)
         if launched:
             raise Stop("not_exercised", f"torch_npu raised after it had launched {request.op}: {text}", fatal=fatal)
@@ -200,8 +200,7 @@ def _version(torch_npu: Any) -> str:
 
 
 def _as_described(buffer: Buffer) -> Buffer:
-    dtype = torch_dtype(buffer.dtype)
-    storage = (buffer.nbytes // dtype.itemsize,) if dtype else buffer.storage
+    storage = (buffer.nbytes // item_size(buffer),)
     return buffer._replace(format=FORMATS[format_tag(len(buffer.shape))], storage=storage)
 
 

@@ -17,7 +17,7 @@ from ...executors.contract.operator import Operator
 from ...executors.contract.registry import find_operator
 from .backend import Place
 from .protocol import POISON, Buffer, Hello, NodeError, Reply, Request, Setup, Stop
-from .torch_arguments import tensor_at, torch_arguments
+from .torch_arguments import item_size, tensor_at, torch_arguments
 from .torch_results import own_results, place_result
 
 # What torch raises for arguments that it does not take, and for functions that an older release lacks.
@@ -29,7 +29,7 @@ class Torch:
     """A block is a storage. Bytes go in and out by plain copies, so that only the call under test runs an operator."""
 
     def __init__(self, setup: Setup) -> None:
-        # The worker has shown torch's warnings about an executor's imports, and those about a call are of no use.
+        # They would crowd out the last words of a process that dies.
         warnings.simplefilter("ignore")
         _load_executors(setup)
         self._device_name = setup.device or "cpu"
@@ -38,7 +38,8 @@ class Torch:
         self._fills = {byte: torch.full((_FILL_CHUNK,), byte, dtype=torch.uint8) for byte in POISON}
         torch.set_num_threads(1)
         torch.set_grad_enabled(False)
-        torch.use_deterministic_algorithms(True, warn_only=True)
+        # The public form also imports torch's compiler, which adds a second to every start.
+        getattr(torch._C, "_set_deterministic_algorithms", torch.use_deterministic_algorithms)(True, warn_only=True)
         # That would fill each new tensor by means of an operator.
         torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
 
@@ -112,7 +113,7 @@ class Torch:
         return []
 
     def blocks_for_outputs(self, buffers: Sequence[Buffer]) -> list[torch.UntypedStorage]:
-        return [self.allocate(buffer.nbytes) for buffer in buffers if buffer.role == "output"]
+        return [self.allocate(math.prod(b.shape) * item_size(b)) for b in buffers if b.role == "output"]
 
     def run(self, request: Request, places: Sequence[Place], call: Callable[[], Any], reply: Reply) -> Any:
         """Make the call and wait for it."""
