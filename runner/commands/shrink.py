@@ -1,0 +1,80 @@
+"""`opconform shrink`: the smallest case that fails as a given one does, as a case file."""
+
+import argparse
+import os
+import sys
+import time
+from dataclasses import replace
+from pathlib import Path
+
+from ...cases.discovery import is_json
+from ...cases.document import CaseFileError
+from ...reports.text import plural, printable
+from ..options import add_options, duration
+
+_FLAGS = ("--simulate", "--no-simulate", "--sim-soc", "--sim-cann", "--sim-fault", "--timeout", "--plugin")
+NOT_REPRODUCED = 1
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_failure_arguments(parser)
+    parser.add_argument("--out", type=Path, required=True, metavar="FILE", help="the case file to write; must be new")
+    parser.add_argument(
+        "--time-limit", type=duration, default=300.0, metavar="TIME", help="for the search; 5m by default"
+    )
+
+
+def add_failure_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("run", type=Path, metavar="RUN", help="a run directory")
+    parser.add_argument("case_id", metavar="CASE_ID", help="the id of a case that failed in it")
+    add_options(parser.add_argument_group("in place of the run's own settings").add_argument, _FLAGS)
+
+
+def main(args: argparse.Namespace) -> int:
+    deadline, out = time.monotonic() + args.time_limit, args.out
+    if os.path.lexists(out):
+        raise CaseFileError(f"{out} exists, and is never overwritten. Name a new file.")
+    if not is_json(out):
+        raise CaseFileError(f"{out}: a case file's name must end in .json")
+    check_writable(out)
+
+    # These bring in torch, which --help does not need.
+    from ..triage.failure import load_failure
+    from ..triage.replay import NotReproducedError, headline, open_replay
+    from ..triage.shrinker import Shrinker, elements
+    from ..wording import rerun_command, subject
+
+    failure = load_failure(args.run, args.case_id, args)
+    with open_replay(failure) as replay:
+        print(printable(f"Shrinking {failure.result.id}; {subject(replay.info)}"), flush=True)
+        try:
+            shrunk = Shrinker(replay, deadline).shrink()
+        except NotReproducedError as error:
+            print(error, file=sys.stderr)
+            return NOT_REPRODUCED
+    try:
+        out.parent.mkdir(parents=True, exist_ok=True)
+        with out.open("x", encoding="utf-8") as file:
+            file.write(shrunk.text)
+    except OSError as error:
+        print(shrunk.text)
+        raise CaseFileError(f"{out} cannot be written: {error.strerror}. The case is printed above.") from None
+
+    for title, steps in (("from:", shrunk.before), ("to:  ", shrunk.after)):
+        calls = f" in {len(steps):,} calls, the last" if len(steps) > 1 else ":"
+        print(printable(f"{title} {plural(elements(steps), 'element')}{calls} {steps[-1].op.name}({steps[-1].call})"))
+    print(headline(shrunk.result))
+    cut_short = "" if shrunk.finished else " The search was cut short, so a smaller case may exist."
+    print(printable(f"Wrote {out} after {plural(shrunk.trials, 'trial')}.{cut_short}"))
+    command = rerun_command(
+        replace(failure.settings, seed=0), replay.info, out.absolute(), f"{out.stem}/{shrunk.name}", None
+    )
+    print(printable(f"rerun: {command}"))
+    return 0
+
+
+def check_writable(out: Path) -> None:
+    """Before the work, so that none is lost."""
+    folder = next(folder for folder in out.absolute().parents if os.path.lexists(folder))
+    if not folder.is_dir() or not os.access(folder, os.W_OK | os.X_OK):
+        raise CaseFileError(f"{out} cannot be written: {folder} is not a folder that you may write to.")

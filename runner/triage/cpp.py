@@ -1,0 +1,85 @@
+"""Words a call as C++."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+from ...executors.contract.prototype import Parameter
+from ...golden.layout import FORMATS
+from ..device.protocol import DTypeValue, ScalarValue
+from .saved import SavedCall, SavedTensor
+
+_FORMAT_NAMES = {code: name for name, code in FORMATS.items()}
+
+
+def text(value: str) -> str:
+    """A literal that holds any text, with nothing in it that the compiler could take for code."""
+    data = value.encode(errors="backslashreplace")
+    return '"' + "".join(chr(b) if 32 <= b < 127 and chr(b) not in '"\\?' else f"\\{b:03o}" for b in data) + '"'
+
+
+def number(value: float) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, float) and not math.isfinite(value):
+        return "NAN" if math.isnan(value) else "INFINITY" if value > 0 else "-INFINITY"
+    if isinstance(value, int) and not -(2**63) < value < 2**63:
+        return "INT64_MIN" if value < 0 else f"{value}ULL"
+    return repr(value)
+
+
+def braces(values: Iterable[Any]) -> str:
+    return "{" + ", ".join(text(value) if isinstance(value, str) else number(value) for value in values) + "}"
+
+
+def tensor_lines(index: int, saved: SavedTensor) -> list[str]:
+    buffer, dtype = saved.buffer, saved.dtype
+    lines = [
+        f"// {buffer.name}: {dtype}, {_FORMAT_NAMES[buffer.format]}",
+        f"call.add({text(buffer.name)}, Role::{buffer.role.title()}, {text(saved.file)}, /*bytes*/ {buffer.nbytes}, "
+        f"aclDataType({dtype.code}), /*bits*/ {dtype.bits}, aclFormat({buffer.format}),",
+        f"         /*shape*/ {braces(buffer.shape)}, /*strides*/ {braces(buffer.strides)}, /*offset*/ {buffer.offset}, "
+        f"/*storage*/ {braces(buffer.storage)});",
+    ]
+    if golden := saved.golden:
+        reading = f"{text(saved.reading)}, /*parts*/ {dtype.bits // dtype.part.bits}, {text(saved.table)}"
+        lines.append(f"call.expect({index}, {braces(golden.shape)}, {braces(golden.files)}, {reading});")
+        if golden.rtol is not None:
+            lines.append(f"call.allow({index}, /*rtol*/ {golden.rtol!r}, /*largest*/ {dtype.limits[1]!r});")
+    return lines
+
+
+def arguments(saved: SavedCall) -> list[str]:
+    """Phase 1's own arguments, each after its name."""
+    parameters = saved.op.prototype.parameters
+    values = (value for _, value in saved.request.arguments)
+    return [f"/*{p.name}*/ {_argument(p, value)}" for p, value in zip(parameters, values, strict=True)]
+
+
+def _argument(parameter: Parameter, value: Any) -> str:
+    if value is None:
+        return "nullptr"
+    match parameter.kind:
+        case "tensor":
+            return f"call.tensor({value})"
+        case "tensors":
+            return f"call.tensors({braces(-1 if member is None else member for member in value)})"
+        case "scalar":
+            return f"call.scalar({_scalar(value)})"
+        case "scalars":
+            return f"call.scalars({{{', '.join(map(_scalar, value))}}})"
+        case "ints" | "bools":
+            return f"call.{parameter.kind}({braces(value)})"
+        case "floats":
+            return f"call.floats({{{', '.join(f'float({number(member)})' for member in value)}}})"
+        case "text":
+            return f"const_cast<char*>({text(value)})"
+    return f"aclDataType({value.code}) /*{value.name}*/" if isinstance(value, DTypeValue) else number(value)
+
+
+def _scalar(scalar: ScalarValue | None) -> str:
+    """By its bytes, since aclCreateScalar converts nothing."""
+    if scalar is None:
+        return "Scalar{}"
+    data = ", ".join(f"0x{byte:02x}" for byte in scalar.bits)
+    return f"Scalar{{aclDataType({scalar.dtype_code}), {{{data}}}}} /*{scalar.value}*/"

@@ -1,0 +1,158 @@
+"""Runs cases again, and says whether they fail as a given one did."""
+
+import contextlib
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from ...cases.model import Case, Step
+from ...executors.contract.call import Call
+from ...executors.contract.expectation import Expectation
+from ...executors.contract.operator import Operator
+from ...executors.contract.overrides import Override
+from ...reports.results import VALUE_KINDS, Result
+from ...reports.text import printable
+from ..as_torch import as_backend_sends
+from ..cards import cards_for
+from ..device.arena import Arena
+from ..node import TELLING_VARIABLES, Node, choose_node
+from ..staging import Staged
+from ..worker import Worker
+from .failure import Failure
+
+# These name a cause. The other patterns of wrong values depend on the tensor's size, and fade as it shrinks.
+_CAUSES = ("read_as_dense", "rounded_through", "only_special_values", "sign_of_zero", "shape", "standard")
+_ATTEMPTS = 4
+
+
+class NotReproducedError(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Symptom:
+    """What "failing in the same way" means."""
+
+    kind: str
+    pattern: str | None
+    status: int | None
+    signal: str | None
+
+    @classmethod
+    def of(cls, result: Result) -> "Symptom":
+        if not result.findings:
+            return cls("", None, None, None)
+        first = result.findings[0]
+        is_vague = first.kind in VALUE_KINDS and first.pattern not in _CAUSES
+        signal = re.search(r"\bSIG[A-Z]+", first.message.split("\n")[0])
+        return cls(first.kind, None if is_vague else first.pattern, result.status, signal and signal[0])
+
+    def matches(self, result: Result) -> bool:
+        return Symptom.of(result) == self
+
+
+class _KeptArena(Arena):
+    """The outputs of a case are still needed after its verdict."""
+
+    def trim(self, kept: int) -> None:
+        pass
+
+
+def failing_step(result: Result) -> int:
+    found = re.search(r"\nThis was call (\d+) of \d+ in one process\.$", result.findings[0].message)
+    return int(found[1]) - 1 if found else 0
+
+
+def headline(result: Result) -> str:
+    if not result.findings:
+        return "it passes"
+    return printable(f"{result.findings[0].kind}: {result.findings[0].message.splitlines()[0]}")
+
+
+class Replay:
+    def __init__(self, failure: Failure, node: Node, worker: Worker) -> None:
+        self.failure, self._node, self._worker, self._cards = failure, node, worker, worker.cards
+        self.target, self.info, self.stepper = self._worker.target, self._worker.info, self._worker._stepper
+        self.attempts = 1  # how often a case must pass before it is believed
+        self._is_used = False
+
+    def run(self, case: Case, seed: int, fresh: bool, timeout: float | None = None) -> Result:
+        """A `fresh` process holds nothing of earlier cases, such as a cached plan."""
+        if fresh and self._is_used:
+            self._cards.stop()
+        self._is_used, settings, worker = True, self.failure.settings, self._worker
+        worker.settings = self.stepper.settings = replace(settings, seed=seed, timeout=timeout or settings.timeout)
+        return worker.run(case, self.failure.result.id, self.failure.result.file)
+
+    def reproduce(self) -> Result:
+        """The run's own case, with the run's own data. Raises NotReproducedError."""
+        failure, recorded = self.failure, self.failure.result
+        for attempt in range(_ATTEMPTS):
+            result = self.run(failure.case, failure.settings.seed, fresh=True)
+            # The words for a pattern may be those of another release of opconform.
+            if Symptom.of(result).kind == recorded.findings[0].kind:
+                self.attempts = _ATTEMPTS if attempt or recorded.retry == "sometimes" else 1
+                return result
+            if result.verdict not in ("pass", "fail"):
+                break
+        lines = [f"{printable(recorded.id)} does not fail here as it did in the run."]
+        lines += [f"  then: {headline(recorded)}", f"  now:  {headline(result)}"]
+        lines += self.differences(result) or ["It may need the cases that ran before it, or fail only now and then."]
+        raise NotReproducedError("\n".join(lines))
+
+    def differences(self, result: Result) -> list[str]:
+        """Between this replay and the run."""
+        then, now = self.failure.info, self.info
+        pairs = {"the SoC": (then.soc, now.soc), "CANN": (then.cann, now.cann), "the driver": (then.driver, now.driver)}
+        pairs["the simulator's faults"] = (", ".join(then.sim_faults), ", ".join(now.sim_faults))
+        pairs |= {name: (then.environment.get(name), os.environ.get(name)) for name in TELLING_VARIABLES}
+        lines = [
+            printable(f"Changed since the run: {what}, from {old or 'none'} to {new or 'none'}.")
+            for what, (old, new) in pairs.items()
+            if (old or None) != (new or None)
+        ]
+        digests = {self.failure.result.digests.inputs, result.digests.inputs}
+        return lines + ["Changed since the run: the case's inputs."] * (len(digests - {None}) > 1)
+
+    def overrides(self, op: Operator, call: Call) -> list[Override]:
+        lead = call.members(*op.tensors[:1])
+        written = (*self.failure.project.overrides, *self.failure.case.overrides)
+        return [one for one in written if one.applies(op.name, lead[0].dtype if lead else None, self.target)]
+
+    def as_sent(self, step: Step, backend: str | None = None) -> tuple[Step, Expectation]:
+        """With what is expected of it. Raises `Settled` for a step that is not run."""
+        overrides = self.overrides(step.op, step.call)
+        sent = as_backend_sends(step, backend or self.failure.settings.backend, self.target, overrides)
+        return sent, self.stepper._expectation(sent, overrides)
+
+    def stage(self, step: Step, key: str) -> Staged:
+        """The inputs as the worker makes them. If this step was the last to run, its outputs are still there."""
+        return Staged(self._cards.arena, step.op, step.call, key)
+
+    @property
+    def memory(self) -> memoryview:
+        """Where a `Staged` has its buffers."""
+        return memoryview(self._cards.arena.memory)
+
+    @property
+    def environment(self) -> dict[str, str]:
+        return self._node.environment
+
+    def release(self) -> None:
+        """Leaves the card to another program."""
+        self._cards.stop()
+
+
+def case_of(model: Case, name: str, steps: Sequence[Step]) -> Case:
+    return Case(name, steps[0].op.name, None, lambda target: steps, overrides=model.overrides)
+
+
+@contextlib.contextmanager
+def open_replay(failure: Failure) -> Iterator[Replay]:
+    node = choose_node(failure.settings)
+    with contextlib.closing(cards_for(failure.settings, node)) as cards:
+        cards.arena.close()
+        cards.arena = _KeptArena()
+        with contextlib.closing(Worker(failure.settings, node, failure.project, cards)) as worker:
+            yield Replay(failure, node, worker)

@@ -1,0 +1,173 @@
+"""Saves the tensors of a call as raw files, and describes the call for the programs that repeat it."""
+
+import contextlib
+import filecmp
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO, Any, Literal, NamedTuple
+
+import numpy as np
+
+from ...executors.contract.call import Call, Slot
+from ...executors.contract.expectation import Expectation
+from ...executors.contract.operator import Operator
+from ...executors.contract.overrides import Override
+from ...golden.compare import Piece, allowances
+from ...golden.dtypes import Array, DType
+from ...golden.layout import Shape
+from ...golden.tolerance import Tolerance
+from ..device.protocol import Buffer, Request
+from ..judge import Judge
+from ..staging import Staged
+
+# What must happen: right values, a refusal, either of the two, a clean answer of phase 1, or nothing in particular.
+Expect = Literal["Values", "Refusal", "Either", "Answer", "Anything"]
+
+
+class GoldenPiece(NamedTuple):
+    slot: Slot
+    shape: Shape  # of the whole output
+    piece: Piece
+    tolerance: Tolerance | None
+
+
+@dataclass
+class Golden:
+    shape: Shape
+    files: list[str]  # without their endings; any of them is right
+    rtol: float | None  # None where bits are compared
+
+
+@dataclass
+class SavedTensor:
+    buffer: Buffer
+    dtype: DType
+    file: str  # of its storage before the call; empty for a pure output
+    golden: Golden | None = None
+
+    @property
+    def reading(self) -> str:
+        """How the programs get a number from the bits."""
+        part = self.dtype.part
+        if part.is_minifloat:
+            return "table"
+        return part.name if part.is_inexact else "signed" if part.limits[0] < 0 else "unsigned"
+
+    @property
+    def table(self) -> str:
+        return f"expected/{self.dtype}.values.bin" if self.dtype.is_minifloat and self.golden else ""
+
+
+@dataclass
+class SavedCall:
+    op: Operator
+    call: Call
+    request: Request
+    tensors: list[SavedTensor]
+    expect: Expect
+    statuses: list[int] = field(default_factory=list)
+    ignored: list[str] = field(default_factory=list)
+
+    @property
+    def written(self) -> list[Any]:
+        """The outputs' positions among the tensors, in the order of the golden's results."""
+        passed = zip(self.op.prototype.parameters, self.request.arguments, strict=True)
+        positions = {parameter.name: value for parameter, (_, value) in passed}
+        return [positions[name] for name in self.op.written]
+
+
+def save_inputs(folder: Path, prefix: str, staged: Staged, memory: memoryview) -> SavedCall:
+    """As a call that only leads up to the one that fails."""
+    tensors = []
+    for (slot, tensor), buffer in zip(staged.tensors.items(), staged.buffers, strict=True):
+        file = "" if buffer.role == "output" else f"inputs/{prefix}{_stem(slot)}.bin"
+        if file:
+            with _created(folder / file) as stream:
+                stream.write(memory[buffer.source : buffer.source + buffer.nbytes])
+        tensors.append(SavedTensor(buffer, tensor.dtype, file))
+    return SavedCall(staged.op, staged.call, staged.request(2), tensors, "Anything")
+
+
+def demand(saved: SavedCall, expectation: Expectation, overrides: Sequence[Override]) -> None:
+    outcomes: dict[str, Expect] = {"values": "Values", "refused": "Refusal", "unsettled": "Answer"}
+    saved.expect, saved.statuses = outcomes.get(expectation.outcome, "Either"), sorted(expectation.statuses or ())
+    saved.ignored = sorted({override.ignore for override in overrides if override.ignore})
+    saved.ignored += ["not_deterministic"] * (not saved.op.deterministic)
+
+
+def goldens_of(judge: Judge, staged: Staged) -> Iterator[GoldenPiece]:
+    for slot, piece in judge.pieces():
+        yield GoldenPiece(slot, judge.shapes[slot], piece, judge.tolerances[slot])
+    # An empty output has no piece, and its surroundings are checked all the same.
+    for slot, _ in staged.outputs():
+        if 0 in judge.shapes[slot]:
+            yield GoldenPiece(slot, judge.shapes[slot], Piece(0, np.empty(0)), None)
+
+
+def save_goldens(folder: Path, saved: SavedCall, staged: Staged, pieces: Iterable[GoldenPiece]) -> None:
+    goldens: dict[Slot, Golden] = {}
+    for slot, shape, piece, tolerance in pieces:
+        stems = goldens.setdefault(slot, Golden(shape, [], tolerance and tolerance.rtol)).files
+        for number, values in enumerate([piece.golden, *piece.alternatives()]):
+            if number == len(stems):
+                stems.append(f"expected/{_stem(slot)}" + f".alternative{number}" * bool(number))
+            _append(
+                folder, stems[number], Piece(piece.start, values, piece.scale), staged.tensors[slot].dtype, tolerance
+            )
+    for slot, golden in goldens.items():
+        tensor = saved.tensors[staged.positions[slot]]
+        golden.files = _distinct(folder, golden.files, ".bin" if golden.rtol is None else ".golden.bin")
+        tensor.golden = golden
+        if tensor.table:
+            values = tensor.dtype.decode(np.arange(256, dtype=np.uint8))
+            (folder / tensor.table).write_bytes(values.astype(np.float64).tobytes())
+
+
+def _append(folder: Path, stem: str, piece: Piece, dtype: DType, tolerance: Tolerance | None) -> None:
+    files: dict[str, Array] = {".bin": piece.golden}
+    if tolerance:
+        files = {
+            ".bin": dtype.encode(piece.golden),
+            ".golden.bin": piece.golden.view(piece.golden.real.dtype).astype(np.float64),
+            ".allowance.bin": allowances(piece.golden, piece.scale, dtype, tolerance),
+        }
+    for ending, array in files.items():
+        with _created(folder / f"{stem}{ending}", "ab") as stream:
+            stream.write(array.tobytes())
+
+
+def _distinct(folder: Path, stems: list[str], ending: str) -> list[str]:
+    """Most alternatives come to the same for the values at hand."""
+    kept: list[str] = []
+    for stem in stems:
+        if not any(filecmp.cmp(folder / f"{stem}{ending}", folder / f"{other}{ending}", False) for other in kept):
+            kept.append(stem)
+            continue
+        for own in (".bin", ".golden.bin", ".allowance.bin"):
+            with contextlib.suppress(FileNotFoundError):
+                (folder / f"{stem}{own}").unlink()
+    return kept
+
+
+def save_actual(folder: Path, saved: SavedCall, staged: Staged) -> None:
+    """What the first launch left, laid out as the expected values are."""
+    for slot, tensor in staged.outputs():
+        storage, golden = staged.storage(slot, "first"), saved.tensors[staged.positions[slot]].golden
+        elements = np.ascontiguousarray(tensor.placement.view(storage, tensor.shape)).reshape(-1)
+        files = {".bin": elements[: math.prod(golden.shape) if golden else None]}
+        if len(files[".bin"]) != len(storage) or not tensor.is_contiguous:
+            files[".storage.bin"] = storage
+        for ending, array in files.items():
+            with _created(folder / f"actual/{_stem(slot)}{ending}") as stream:
+                stream.write(array.view(np.uint8).data)
+
+
+def _stem(slot: Slot) -> str:
+    return slot[0] if slot[1] is None else f"{slot[0]}-{slot[1]}"
+
+
+def _created(path: Path, mode: str = "xb") -> IO[bytes]:
+    path.parent.mkdir(exist_ok=True)
+    return path.open(mode)

@@ -1,0 +1,302 @@
+"""The search for the smallest case that still fails in the same way.
+
+Candidates run under the name and the seed that the written file will have, so they get the data that it will get.
+"""
+
+import contextlib
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import xxhash
+from msgspec.structs import replace as changed
+
+from ...cases.arguments import check_tensor
+from ...cases.document import CaseFileError, parse
+from ...cases.model import Step
+from ...cases.native import load_native
+from ...cases.selection import Selection
+from ...executors.contract.call import Slot, Tensor
+from ...executors.contract.expectation import Expectation, broken_rules, expect
+from ...golden.data import Given, Normal
+from ...reports.results import Result
+from ..staging import call_bytes
+from .candidates import Change, Knob, knobs, ladder, simplifications
+from .case_writer import case_text
+from .edits import edited
+from .replay import NotReproducedError, Replay, Symptom, case_of, failing_step, headline
+
+Steps = tuple[Step, ...]
+_NAMES = ("shrunk", "shrunk-b", "shrunk-c")
+# Values are written out, for readers, up to the first size, and searched among up to the second.
+_FEW_ELEMENTS, _PINNED_ELEMENTS = 32, 1 << 16
+# From this size on a trial is slow, and is not spent on a small gain.
+_LARGE_BYTES, _LEAST_GAIN = 4 << 20, 1 / 16
+# Calls that hang are common on the way, so a trial gets less time than a run would give it.
+_TRIAL_SECONDS, _TRIAL_BYTES_A_SECOND = 2.0, 20e6
+
+
+class _OutOfTimeError(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Shrunk:
+    name: str
+    text: str  # of the case file
+    before: Steps
+    after: Steps
+    result: Result  # of running that file
+    trials: int
+    finished: bool
+
+
+def elements(steps: Sequence[Step]) -> int:
+    return sum(tensor.size for step in steps for tensor in step.call.members(*step.op.tensors))
+
+
+def _bytes(steps: Sequence[Step]) -> int:
+    return sum(sum(call_bytes(step.op, step.call)) for step in steps)
+
+
+def _identity(steps: Sequence[Step]) -> bytes:
+    digest = xxhash.xxh3_128()
+    for step in steps:
+        digest.update(f"{step.op.name} {step.op.aliases} {step.status}".encode())
+        for name, value in step.call.args.items():
+            for member in (name, *value) if isinstance(value, list) else (name, value):
+                if isinstance(member, Tensor) and isinstance(member.data, Given):
+                    digest.update(member.data.bits.tobytes())
+                    member = (member.dtype, member.shape, member.layout, member.format)
+                digest.update(repr(member).encode())
+    return digest.digest()
+
+
+class Shrinker:
+    """Raises NotReproducedError. The `deadline`, by `time.monotonic`, ends the search but not the last check."""
+
+    def __init__(self, replay: Replay, deadline: float) -> None:
+        self._replay, self._deadline = replay, deadline
+        self._case = replay.failure.case
+        if not self._case.by_contract:
+            cause = f"only an ATK executor describes this call of {self._case.op}, and a case file needs a contract"
+            raise CaseFileError(f"{replay.failure.result.id} cannot be shrunk: {cause}. `opconform repro` takes it.")
+        self._first = replay.reproduce()
+        self._symptom = Symptom.of(self._first)
+        steps = self._case.steps(replay.target)[: failing_step(self._first) + 1]
+        # Only what a case file can say is kept, which an ATK case's standard is not.
+        self._original: Steps = tuple(Step(step.op, step.call, step.status) for step in steps)
+        self._name, self._steps, self._trials = _NAMES[0], self._original, 0
+        self._kept: list[Steps] = []  # each case that failed, the smallest last
+        self._refuted: set[bytes] = set()
+        self._fresh = False
+        self._slowest = self._first.times.get("launch", 0.0)
+
+    def shrink(self) -> Shrunk:
+        self._start()
+        start, finished = self._steps, self._search()
+        found = self._as_file(self._steps)
+        if found is None and not self._fresh and finished:
+            # What earlier trials left in the process, such as a cached plan, has misled the search.
+            self._fresh, self._steps, self._refuted = True, start, set()
+            del self._kept[1:]
+            finished = self._search()
+            found = self._as_file(self._steps)
+        # Going back in growing strides keeps the number of these slow checks small.
+        back = sorted({min(2**stride, len(self._kept) - 1) for stride in range(12)} - {0})
+        found = found or next(filter(None, (self._as_file(self._kept[-1 - count]) for count in back)), None)
+        if found is None:
+            raise NotReproducedError(self._why_not_written())
+        return Shrunk(self._name, found[0], self._original, found[1], found[2], self._trials, finished)
+
+    def _why_not_written(self) -> str:
+        others = sorted({step.op.name for step in self._steps} - {self._steps[-1].op.name})
+        cause = f"it needs calls of {' and '.join(others)} too" if others else "it does not fail when read from one"
+        return f"No case file can show this failure ({headline(self._first)}): {cause}. Use `opconform repro`."
+
+    def _start(self) -> None:
+        """Finds data with which the case fails under its new name: that name's own, or else the run's."""
+        self._fresh = len(self._original) > 1
+        plain = tuple(edited(step, tensors=_with_fixed_normal) for step in self._original)
+        for self._name in _NAMES:
+            if self._fails(plain, patient=True):
+                return self._keep(plain)
+        self._name = _NAMES[0]
+        self._keep(self._pinned(self._original, self._case.name, self._replay.failure.settings.seed))
+
+    def _search(self) -> bool:
+        # Ctrl-C ends the search as the deadline does, and keeps what it has found.
+        with contextlib.suppress(_OutOfTimeError, KeyboardInterrupt):
+            self._drop_calls()
+            self._reduce()
+            generated = self._steps
+            if _is_small(generated, _PINNED_ELEMENTS) and self._try(self._pinned(generated, self._name, 0)):
+                self._reduce()
+                # Long lists of values are worth their room only if they have made the case smaller.
+                if not _is_small(self._steps, _FEW_ELEMENTS) and 10 * elements(self._steps) > 9 * elements(generated):
+                    self._keep(generated)
+            return True
+        return False
+
+    def _drop_calls(self) -> None:
+        own = self._steps[-1].op.name
+        self._try(tuple(step for step in self._steps if step.op.name == own))
+        run = len(self._steps) - 1
+        while run:
+            start = 0
+            while start + run < len(self._steps):
+                if not self._try(self._steps[:start] + self._steps[start + run :]):
+                    start += run
+            run = min(-(-run // 2) if run > 1 else 0, len(self._steps) - 1)
+        self._fresh = self._fresh and (len(self._steps) > 1 or len(self._original) == 1)
+
+    def _reduce(self) -> None:
+        before = None
+        while before is not self._steps:
+            before = self._steps
+            # Calls of a sequence often matter only while they are alike, so they first change together.
+            for only in (None, *range(len(self._steps))) if len(self._steps) > 1 else (None,):
+                self._turn_knobs(only)
+                self._simplify(only)
+            self._drop_calls()
+
+    def _model(self, only: int | None) -> Step:
+        return self._steps[-1 if only is None else min(only, len(self._steps) - 1)]
+
+    def _turn_knobs(self, only: int | None) -> None:
+        for name in [name for name, knob in knobs(self._model(only)) if knob.value > 1]:
+            if knob := next((knob for own, knob in knobs(self._model(only)) if own == name), None):
+                self._turn(knob, only)
+
+    def _turn(self, knob: Knob, only: int | None) -> None:
+        """Small values are cheap to try, so the search comes from below, and then closes in from above."""
+        base, floor = self._steps, 0
+        for value in ladder(knob.value):
+            if self._try(self._applied(base, knob.turn(value), only), is_search=True):
+                break
+            floor = value
+        else:
+            value = knob.value
+        # Steps that are powers of two keep the value's alignment for as long as they can.
+        for step in (2**exponent for exponent in reversed(range((value - floor).bit_length()))):
+            if value - step > floor and self._try(self._applied(base, knob.turn(value - step), only), is_search=True):
+                value -= step
+
+    def _simplify(self, only: int | None) -> None:
+        done = 0
+        while done < len(changes := list(simplifications(self._model(only)))):
+            for change in changes[done:]:
+                done += 1
+                if self._try(self._applied(self._steps, change, only)):
+                    break
+
+    def _applied(self, steps: Steps, change: Change, only: int | None) -> Steps | None:
+        """None unless the contract says of each changed call what it said before."""
+        result = []
+        for number, step in enumerate(steps):
+            try:
+                is_meant = step.op.name == steps[-1].op.name if only is None else number == only
+                new = change(step) if is_meant else step
+                for tensor in new.call.members(*new.op.tensors):
+                    check_tensor(tensor)
+                if new is not step and not self._is_as_valid(step, new):
+                    return None
+            except Exception:
+                # A contract's rules and shapes may raise anything for arguments that make no sense.
+                return None
+            result.append(new)
+        return tuple(result)
+
+    def _is_as_valid(self, old: Step, new: Step) -> bool:
+        was, now = self._expectation(old), self._expectation(new)
+        broken, still = (set(broken_rules(step.op, step.call)) for step in (old, new))
+        if was.launches and old.status in (None, 0, "per-contract"):
+            return now.launches and now.outcome in ("values", was.outcome) and still <= broken
+        # Where only the case says that the call is to be refused, nothing tells which other calls are.
+        return not was.launches and (now, still) == (was, broken)
+
+    def _expectation(self, step: Step) -> Expectation:
+        return expect(step.op, step.call, self._replay.target, self._replay.overrides(step.op, step.call))
+
+    def _try(self, steps: Steps | None, is_search: bool = False) -> bool:
+        if time.monotonic() > self._deadline:
+            raise _OutOfTimeError
+        if steps is None:
+            return False
+        size, current = _bytes(steps), _bytes(self._steps)
+        if size > 2 * current + (1 << 16) or (is_search and _LARGE_BYTES < current * (1 - _LEAST_GAIN) < size):
+            return False
+        identity = _identity(steps)
+        if identity in self._refuted or identity == _identity(self._steps):
+            return False
+        # No case is visited twice, so the search cannot go round in a circle.
+        self._refuted |= {identity, _identity(self._steps)}
+        if not self._fails(steps):
+            return False
+        self._keep(steps)
+        return True
+
+    def _keep(self, steps: Steps) -> None:
+        self._steps = steps
+        self._kept.append(steps)
+
+    def _fails(self, steps: Steps, patient: bool = False) -> bool:
+        timeout = max(_TRIAL_SECONDS + _bytes(steps) / _TRIAL_BYTES_A_SECOND, 10 * self._slowest)
+        timeout = min(timeout, self._replay.failure.settings.timeout or timeout)
+        for _ in range(self._replay.attempts):
+            self._trials += 1
+            case = case_of(self._case, self._name, steps)
+            is_patient = patient and self._symptom.kind != "timeout"
+            result = self._replay.run(case, 0, self._fresh or patient, None if is_patient else timeout)
+            if self._symptom.matches(result):
+                return True
+        return False
+
+    def _pinned(self, steps: Steps, name: str, seed: int) -> Steps:
+        """With the values that they have under this name and seed."""
+
+        def pin(number: int, step: Step) -> Step:
+            op = steps[0].op.name if name in _NAMES else self._case.op
+            inputs = self._replay.stage(step, f"{op}/{name}/{number}/{seed}").inputs
+
+            def with_values(slot: Slot, tensor: Tensor) -> Tensor:
+                # Elements that share memory cannot each be given a value.
+                if slot not in inputs or not tensor.size or tensor.placement.overlaps(tensor.shape):
+                    return _with_fixed_normal(slot, tensor)
+                if step.op.overwrites and slot[0] in step.op.in_place:
+                    return _with_fixed_normal(slot, tensor)
+                return changed(tensor, data=Given(np.array(inputs[slot], order="C").reshape(-1)))
+
+            return edited(step, tensors=with_values)
+
+        return tuple(pin(number, step) for number, step in enumerate(steps))
+
+    def _as_file(self, steps: Steps) -> tuple[str, Steps, Result] | None:
+        """The text of the case file, if it fails as it should when it is read back and run as any other."""
+        if len({step.op.name for step in steps}) > 1:
+            return None
+        failure = self._replay.failure
+        note = f"Shrunk from {failure.result.id}"
+        text = case_text(self._name, steps, self._case.overrides, note)
+        try:
+            (case,) = load_native(parse(text), Selection())
+        except CaseFileError:
+            return None
+        for _ in range(self._replay.attempts):
+            result = self._replay.run(case, 0, fresh=True)
+            if self._symptom.matches(result):
+                return text, steps, result
+        return None
+
+
+def _with_fixed_normal(slot: Slot, tensor: Tensor) -> Tensor:
+    """ATK draws a mean and a deviation from ranges, for which our files have no words."""
+    data = tensor.data
+    if not isinstance(data, Normal):
+        return tensor
+    return changed(tensor, data=Normal(*((sum(pair) / 2,) * 2 for pair in (data.mean, data.deviation))))  # type: ignore[arg-type]
+
+
+def _is_small(steps: Iterable[Step], most: int) -> bool:
+    return sum(tensor.size for step in steps for tensor in step.call.members(*step.op.input_tensors)) <= most
