@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
@@ -58,6 +58,8 @@ class Comparison:
         self.bad: Array | None = None  # for each element, once any is wrong
         self.worst: list[Mismatch] = []
         self.allowance_used = 0.0
+        self.tight_used = 0.0  # the share of the tight tier's allowance, wherever it may exceed 1
+        self._tight = Tolerance(tolerance.tight_rtol, tolerance.step) if tolerance and tolerance.tight_rtol else None
         self.unjudged = 0  # elements that differ where no value is promised
         self._part = dtype.part
         self._parts = 2 if dtype.kind == "complex" else 1
@@ -75,28 +77,49 @@ class Comparison:
             for start in range(0, len(actual), BLOCK):
                 block = slice(start, start + BLOCK)
                 bits, expected, block_scale = actual[block], golden[block], None if scale is None else scale[block]
-                verdicts = self._judge(bits, expected, block_scale)
-                for other in others() if verdicts.bad is not None else ():
-                    also_bad = self._judge(bits, other[block], block_scale).bad
-                    excused = verdicts.bad if also_bad is None else verdicts.bad & ~also_bad
-                    if excused.any():
-                        expected = np.where(excused, other[block], expected)
-                        verdicts = self._judge(bits, expected, block_scale)
-                    if verdicts.bad is None:
-                        break
-                if verdicts.bad is not None and (free := piece.unspecified()) is not None:
-                    excused = verdicts.bad & _for_each_part(free, self.dtype)[block]
-                    self.unjudged += int(np.count_nonzero(excused.reshape(-1, self._parts).any(axis=1)))
-                    expected = np.where(excused, bits if self.tolerance is None else self._values(bits), expected)
-                    verdicts = self._judge(bits, expected, block_scale)
+                settle = partial(self._settled, bits, block_scale, block, others, piece.unspecified)
+                expected, verdicts = settle(expected, self.tolerance)
+                if self._tight and self.tolerance and verdicts.used * self.tolerance.rtol > self._tight.rtol:
+                    # What excuses an element at the gate excuses it at the tight tier too.
+                    expected, tightly = settle(expected, self._tight)
+                    self.tight_used = max(self.tight_used, tightly.used)
+                    verdicts = self._judge(bits, expected, block_scale, self.tolerance)
                 self._record(verdicts, piece.start * self._parts + start, bits, expected)
+
+    def _settled(
+        self,
+        bits: Array,
+        scale: Array | None,
+        block: slice,
+        others: Callable[[], list[Array]],
+        unspecified: Callable[[], Array | None],
+        expected: Array,
+        tolerance: Tolerance | None,
+    ) -> tuple[Array, _Verdicts]:
+        """The golden of a block, with another in its place for each element that only that one suits."""
+        verdicts = self._judge(bits, expected, scale, tolerance)
+        for other in others() if verdicts.bad is not None else ():
+            assert verdicts.bad is not None
+            also_bad = self._judge(bits, other[block], scale, tolerance).bad
+            excused = verdicts.bad if also_bad is None else verdicts.bad & ~also_bad
+            if excused.any():
+                expected = np.where(excused, other[block], expected)
+                verdicts = self._judge(bits, expected, scale, tolerance)
+            if verdicts.bad is None:
+                break
+        if verdicts.bad is not None and (free := unspecified()) is not None:
+            excused = verdicts.bad & _for_each_part(free, self.dtype)[block]
+            self.unjudged += int(np.count_nonzero(excused.reshape(-1, self._parts).any(axis=1)))
+            expected = np.where(excused, bits if tolerance is None else self._values(bits), expected)
+            verdicts = self._judge(bits, expected, scale, tolerance)
+        return expected, verdicts
 
     def _split(self, golden: Array) -> Array:
         return golden.view(self._part.storage if self.tolerance is None else golden.real.dtype)
 
-    def _judge(self, bits: Array, golden: Array, scale: Array | None) -> _Verdicts:
-        if self.tolerance is not None:
-            return _within(self._values(bits), golden, scale, self._part, self.tolerance)
+    def _judge(self, bits: Array, golden: Array, scale: Array | None, tolerance: Tolerance | None) -> _Verdicts:
+        if tolerance is not None:
+            return _within(self._values(bits), golden, scale, self._part, tolerance)
         bad = bits != golden
         if not bad.any():
             return _Verdicts()

@@ -75,7 +75,7 @@ def _readings(spelling: str, value: Number, dtype: DType) -> tuple[Number, ...]:
         found = [dtype.round(value)]
     elif isinstance(value, complex):
         # CANN reads a complex scalar as zero where a real one is wanted.
-        found = [*([bool(value)] if dtype is BOOL else readings(value.real, dtype)), dtype.round(0)]
+        found = [*([bool(value)] if dtype is BOOL else readings(value.real, dtype)), *readings(0, dtype)]
     elif dtype is BOOL:
         found = [bool(value)] if fits(value, dtype) else [True, False]
     elif dtype.kind == "int":

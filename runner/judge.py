@@ -195,12 +195,9 @@ class Judge:
                 Finding("unspecified", f"{unjudged:,} elements differ where the contract promises no value")
             )
         for slot, comparison in self._comparisons.items():
-            tolerance = self.tolerances[slot]
-            if tolerance and tolerance.tight_rtol and comparison.bad is None:
-                over = comparison.allowance_used * tolerance.rtol / tolerance.tight_rtol
-                if over > 1:
-                    message = f"the error of {slot_text(slot)} is {over:.2g} times the tight float32 tier"
-                    return [*warnings, Finding("precision", message)]
+            if comparison.bad is None and comparison.tight_used > 1:
+                message = f"the error of {slot_text(slot)} is {comparison.tight_used:.2g} times the tight float32 tier"
+                return [*warnings, Finding("precision", message)]
         return warnings
 
     def findings(self, reply: Reply) -> tuple[list[Finding], bool]:

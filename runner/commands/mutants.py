@@ -1,6 +1,7 @@
 """`opconform mutants`: which of the simulator's faults the cases catch, and whether a legal quirk fails one."""
 
 import argparse
+import contextlib
 import json
 import multiprocessing
 from collections.abc import Iterator
@@ -23,11 +24,13 @@ from .run import find_root
 if TYPE_CHECKING:
     from ...cases.model import Case
     from ...reports.results import Result
+    from ..worker import Worker
 
 _FLAGS = ("--backend", "--sim-soc", "--sim-cann", "--op", "--tier", "--seed", "--timeout", "--max-case-bytes")
 # Some faults hang, and simulated kernels are quick.
 _TIMEOUTS = {"smoke": 15.0, "ci": 15.0, "nightly": None}
 _SMALL_BYTES = 1 << 20
+_KEPT = contextlib.ExitStack()
 
 
 @dataclass
@@ -107,7 +110,8 @@ def _chosen(args: argparse.Namespace, settings: Settings) -> list[str]:
 def _outcomes(names: list[str], settings: Settings, paths: tuple[Path, ...], workers: int) -> Iterator[Outcome]:
     attempt = partial(_try, settings, paths)
     if workers <= 1:
-        yield from map(attempt, names)
+        with _KEPT:
+            yield from map(attempt, names)
         return
     with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
         yield from pool.map(attempt, names)
@@ -152,10 +156,15 @@ def _soonest_first(tier: str, pair: tuple[str, "Case"]) -> tuple[bool, bool, int
 
 
 def _passes(settings: Settings, case_id: str, case: "Case") -> bool:
+    return _clean_worker(settings).run(case, case_id, "").verdict == "pass"
+
+
+@cache
+def _clean_worker(settings: Settings) -> "Worker":
+    """Kept from fault to fault. Its device process ends with this one."""
     from ..worker import open_worker
 
-    with open_worker(settings) as worker:
-        return worker.run(case, case_id, "").verdict == "pass"
+    return _KEPT.enter_context(open_worker(settings))
 
 
 def _decided(outcome: Outcome, result: "Result") -> Outcome:

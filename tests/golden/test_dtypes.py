@@ -79,3 +79,7 @@ def test_only_a_value_that_does_not_fit_has_several_readings(value, dtype, expec
 
 def test_the_sign_of_zero_survives():
     assert [math.copysign(1, readings(zero, FLOAT16)[0]) for zero in (0.0, -0.0)] == [1, -1]
+
+
+def test_a_complex_scalar_may_be_read_as_zero_even_where_there_is_none():
+    assert any(map(math.isnan, readings(2 + 0j, dtype_named("float8_e8m0"))))
