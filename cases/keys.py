@@ -75,6 +75,7 @@ STEP_KEYS = {
     ),
     "note": _NOTE,
 }
+LATER_KEYS = {"op": {"description": "another operator, for which args must be complete", **_TEXT}, **STEP_KEYS}
 CASE_KEYS = {
     "id": {"description": "unique in the file", "type": ["string", "integer"]},
     "tier": _key("the smallest tier that runs it; by default all do", {"enum": list(TIERS)}),
@@ -87,7 +88,7 @@ CASE_KEYS = {
     "then": {
         "description": "further calls in the same process; their args replace those of the first",
         "type": "array",
-        "items": _object(STEP_KEYS),
+        "items": _object(LATER_KEYS),
     },
 }
 FILE_KEYS = {

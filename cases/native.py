@@ -15,7 +15,7 @@ from . import matrix
 from .arguments import literal, read_call
 from .derive import derived_cases
 from .document import CaseFileError, integer, list_of, name_of, required, shown, table, text_of, within
-from .keys import CASE_KEYS, FILE_KEYS, FORMAT, STEP_KEYS
+from .keys import CASE_KEYS, FILE_KEYS, FORMAT, LATER_KEYS
 from .model import Case, Status, Step, input_bytes
 from .selection import TIERS, Selection
 
@@ -108,9 +108,12 @@ def _expand(
         steps = [_step(op, first, filled.get("expect", {}), f"{op.name}/{name}/{seed}")]
         with within('"then"'):
             for later in list_of(filled.get("then", [])):
-                later = table(later, STEP_KEYS, '{"args": {...}}')
-                args = {**first, **table(later.get("args", {}), op.parameters, "{...}")}
-                steps.append(_step(op, args, later.get("expect", {}), f"{op.name}/{name}/{seed}/{len(steps)}"))
+                later = table(later, LATER_KEYS, '{"args": {...}}')
+                its_op = find_operator(name_of(later["op"])) if "op" in later else op
+                args = table(later.get("args", {}), its_op.parameters, "{...}")
+                args = {**first, **args} if its_op is op else args
+                key = f"{op.name}/{name}/{seed}/{len(steps)}"
+                steps.append(_step(its_op, args, later.get("expect", {}), key))
         yield Case(name, op.name, _tier(filled.get("tier")), _Fixed(steps), input_bytes(op, steps[0].call), overrides)
 
 

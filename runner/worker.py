@@ -50,8 +50,8 @@ class Worker:
         self.info.known_failures = self._known.as_written()
         uses_cache = not settings.no_cache and settings.backend != NO_BACKEND
         cache = Cache(Path(settings.cache_dir) if settings.cache_dir else None) if uses_cache else None
-        self._stepper = Stepper(settings, self.target, cards, cache, node.install, workers, self.info)
-        self._atk = AtkRunner(self._stepper)
+        self.stepper = Stepper(settings, self.target, cards, cache, node.install, workers, self.info)
+        self._atk = AtkRunner(self.stepper)
         self._last_failed_op: str | None = None
         self._on_cann, self._has_company = on_cann, workers > 1
         self._values_checked: set[int] = set()
@@ -117,7 +117,7 @@ class Worker:
             for number, step in enumerate(steps):
                 results.append(Result(case_id, file, case.op, "pass", []))
                 key = f"{case.op}/{case.name}/{number}/{self.settings.seed}"
-                self._stepper.run(step, key, (*self._project.overrides, *case.overrides), results[-1])
+                self.stepper.run(step, key, (*self._project.overrides, *case.overrides), results[-1])
                 if results[-1].verdict not in ("pass", "skip"):
                     break
         except Settled as settled:
@@ -165,8 +165,8 @@ class Worker:
 
     def close(self) -> None:
         self._atk.close()
-        if self._stepper.cache is not None:
-            self._stepper.cache.flush()
+        if self.stepper.cache is not None:
+            self.stepper.cache.flush()
 
 
 def _joined(results: Sequence[Result], planned: int) -> Result:

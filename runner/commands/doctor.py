@@ -16,7 +16,7 @@ from ...golden.targets import identify, release_text
 from ...reports.text import plural
 from ..cards import Cards, cards_for
 from ..device.install import META_LIBRARY, RUNTIME_LIBRARIES, Install, driver_root, driver_version, is_stub
-from ..device.protocol import CardError, Hello, NodeError, Setup
+from ..device.protocol import Hello, NodeError, Setup
 from ..health import TIMEOUT, Checkup, check_card
 from ..host import available_memory
 from ..node import Node, choose_node

@@ -61,7 +61,7 @@ LIMITS = {
     "deep": ("[" * 1_000_000, "limit of 64"),
     "deep with comments": ("// x\n" + '{"a":' * 100_000, "limit of 64"),
     "just too deep": ("[" * 65 + "]" * 65, "limit of 64"),
-    "cases": (fill({name: SIDE for name in "abcdefgh"}, {"args": {}}), "limit of 250,000 cases"),
+    "cases": (fill(dict.fromkeys("abcdefgh", SIDE), {"args": {}}), "limit of 250,000 cases"),
     "members": (fill({"a": SIDE, "b": SIDE}, {"args": {"x": {**TENSOR, "count": 9000}}}), "limit of 10,000,000"),
     "members by matrix": (fill({"a": SIDE, "n": [*range(9000, 9400)]}, {"args": {"x": {"count": "$n"}}}), "10,000,000"),
     "values": (fill({"a": SIDE, "b": SIDE}, {"args": {"x": {"values": SIDE}}}), "limit of 10,000,000"),

@@ -54,6 +54,15 @@ def test_ids_keep_chinese_and_spaces(samples, load):
     assert names == [*(f"填充 edges/{dtype}/{n}" for dtype in ("float16", "int8") for n in (3, 40)), "7", "null"]
 
 
+def test_a_further_call_may_be_of_another_operator(samples, load):
+    document = samples("ours")
+    fill = {"selfRef": {"dtype": "int8", "shape": [2]}, "value": 1}
+    document["cases"][1]["then"] = [{"op": "InplaceFillScalar", "args": fill}, {"args": {"pad": [2, 2]}}]
+    steps = next(case for case in load(document) if case.name == "7").steps(None)
+    assert [step.op.name for step in steps] == ["aclnnConstantPadNd", "aclnnInplaceFillScalar", "aclnnConstantPadNd"]
+    assert (steps[2].call.pad, steps[2].call.out.shape) == ([2, 2], (1, 7))
+
+
 def test_words_may_be_typed_in_full_width_letters(samples, load, meaning):
     text = json.dumps(samples("ours"))
     typed = text.replace("smoke", "ｓｍｏｋｅ").replace("tiny", " Tiny").replace('"int8"', '"ｉｎｔ８"')

@@ -56,7 +56,9 @@ def test_hosts_share_a_run_from_a_controller_without_cann_and_one_may_be_lost(jo
     assert (jobs.info()["simulated"], jobs.info()["cann"]) == (False, "9.1.0")
     assert any("gw0" in note and "was lost" in note for note in jobs.info()["notes"])
     passes = [line.split() for line in output.splitlines() if " PASSED " in line]
-    cards = {(words[0], results[words[-1].partition("::")[2]]["card"]) for words in passes}
+    # The case that the lost host had just finished may be run twice, and the first result stands.
+    workers = {words[-1].partition("::")[2]: words[0] for words in reversed(passes)}
+    cards = {(workers[name], result["card"]) for name, result in results.items()}
     assert cards == {("[gw0]", 0), ("[gw1]", 0), ("[gw2]", 1)}
 
 
