@@ -46,6 +46,7 @@ def _lost_addend(compute: Compute) -> Unspecified:
     """CANN takes a NaN alpha for 1, may form the product in the narrow dtype, and takes integers through float32."""
 
     def where(c: Call, self: torch.Tensor, other: Any, alpha: Number) -> Any:
+        alpha = alpha if compute(c).is_inexact else c.alpha.value
         if alpha == 1 and (isinstance(other, torch.Tensor) or compute(c).is_inexact):
             return False
         addend = torch.as_tensor(other, dtype=torch.complex128).abs() * abs(alpha)

@@ -91,6 +91,13 @@ define(
     },
 )
 
+
+def _complex_with_unsigned(c: Call) -> bool:
+    """CANN's page on promotion and its table disagree on these pairs."""
+    pair = set(c.dtypes("self", "other"))
+    return bool(pair & {COMPLEX64, COMPLEX128} and pair & set(WIDE_UNSIGNED))
+
+
 define(
     "aclnnSWhere(const aclTensor* condition, const aclTensor* self, const aclTensor* other, aclTensor* out)",
     golden=lambda condition, self, other: torch.where(condition != 0, self, other),
@@ -105,6 +112,7 @@ define(
     rules=[
         # The source leaves these to the casts that follow its checks.
         Rule("promotion", lambda c: promoted(c, "other") is None and c.out.size > 0, status=None),
+        Rule("complex with unsigned", _complex_with_unsigned, "unsettled"),
         Rule("same dtype", lambda c: c.out.dtype is not promoted(c, "other"), "unsettled"),
     ],
     data={"condition": Choice((0, 0, 0, 1, 2, 64))},

@@ -5,9 +5,11 @@ import random
 from collections.abc import Iterable, Iterator, Sequence
 
 from ...executors.contract.operator import Operator
+from ...executors.contract.rules import independent_dims
 from ...golden.data import CLASSES
 from ...golden.dtypes import ORDINARY, DType
 from ...golden.layout import LAYOUTS
+from ...golden.targets import REFERENCE_CHIP
 from . import shapes
 from .recipe import Derived, Recipe, base_recipe, costly_forms, derive, first_valid, read_tensors, thinned
 from .values import VALUES
@@ -195,5 +197,9 @@ def in_place(op: Operator, share: float) -> Iterator[Derived]:
 
 
 def beyond_32_bits(op: Operator) -> Iterator[Derived]:
+    """Not where the golden would have to widen the whole of such a tensor at once, which few hosts have room for."""
     for shape in shapes.BEYOND_32_BITS:
-        yield from _plain(op, "huge", _one_of_each_width(op)[0], shape)
+        for derived in _plain(op, "huge", _one_of_each_width(op)[0], shape):
+            [(_, call)] = derived.calls(REFERENCE_CHIP)
+            if op.precision == "moves" or independent_dims(op, call, call.lead.rank):
+                yield derived

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from ...executors.contract.call import Call, Scalar, Tensor
 from ...executors.contract.operator import Operator
-from ...golden.dtypes import ORDINARY
+from ...golden.dtypes import ORDINARY, DType
 from ...golden.targets import REFERENCE_CHIP
 from . import sweeps
 from .recipe import Derived, base_recipe, build, fixed, is_valid
@@ -34,6 +34,12 @@ def twins(op: Operator, share: float) -> Iterator[Derived]:
             if is_valid(op, first) and is_valid(op, twin):
                 calls = [first, twin, first] if order == "second" else [twin, first, twin]
                 yield fixed(f"twin/{dtype}/{label}/{order}", [(op, call) for call in calls])
+
+
+def _lasting_dtypes(op: Operator) -> list[DType]:
+    """A dtype that comes or goes with a release would give a sequence other steps there, and so other outputs."""
+    lasting = {dtype for support in op.dtypes if support.is_lasting for dtype in support.dtypes}
+    return [dtype for dtype in op.all_dtypes if dtype in lasting]
 
 
 def _inputs(op: Operator, call: Call) -> Args:
@@ -61,7 +67,7 @@ def _changes(op: Operator, call: Call) -> Iterator[tuple[str, Args]]:
 
         return {name: _each(call.args[name], change) for name in op.input_tensors}
 
-    for other in op.all_dtypes:
+    for other in _lasting_dtypes(op):
         if other.bits == lead.dtype.bits and other is not lead.dtype and other in ORDINARY:
             yield other.name, all_inputs(dtype=other)
     yield "reshaped", all_inputs(shape=lead.shape[::-1])

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from ...golden.dtypes import DType
-from ...golden.targets import Release, Target, release_text
+from ...golden.targets import NEXT_RELEASE, PRODUCTS, RELEASES, Release, Target, release_text
 from .call import Call
 from .operator import Operator, Rule
 from .overrides import Override, last
@@ -49,7 +49,10 @@ def broken_rules(op: Operator, call: Call) -> list[Rule]:
 
 
 def is_invalid_everywhere(broken: Sequence[Rule]) -> bool:
-    return any(rule.outcome in ("refused", "unsettled") and rule.is_everywhere for rule in broken)
+    """One rule may hold on some products, and another on the rest."""
+    invalid = [rule for rule in broken if rule.outcome in ("refused", "unsettled")]
+    lasting = [rule for rule in invalid if rule.since <= RELEASES[0] and rule.until >= NEXT_RELEASE]
+    return bool(lasting) and len({product for rule in lasting for product in rule.on}) == len(PRODUCTS)
 
 
 def expect(op: Operator, call: Call, target: Target, overrides: Sequence[Override] = ()) -> Expectation:

@@ -30,6 +30,11 @@ class Support(Scope):
     dtypes: Sequence[DType]
     disputed: bool = False
 
+    @property
+    def is_lasting(self) -> bool:
+        """Whether no release adds or removes them."""
+        return replace(self, on=PRODUCTS).is_everywhere
+
 
 @dataclass(frozen=True)
 class Rule(Scope):
