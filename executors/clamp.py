@@ -13,6 +13,7 @@ from .contract.forms import broadcast_forms
 from .contract.operator import NULL_POINTER, Alternative, Rule, promoted
 from .contract.products import CLASSIC, NEWER, by_generation
 from .contract.registry import define
+from .contract.rules import any_status
 
 LOW, HIGH = "clipValueMin", "clipValueMax"
 A_BOUND = Rule("a bound", lambda c: not c.members(LOW, HIGH), status=NULL_POINTER)
@@ -90,7 +91,7 @@ define(
     "aclnnClampMinTensor(const aclTensor* self, const aclTensor* clipValueMin, aclTensor* out)",
     **_amended(
         _by_tensors(torch.clamp_min, "self", LOW),
-        *(Rule(name, status=None) for name in ("rank", "output shape")),
+        *any_status("rank", "output shape"),
         products=(*NEWER, "910"),
     ),
     torch_call=lambda self, low, out: torch.clamp_min(self, low, out=out),

@@ -51,9 +51,7 @@ def _by_scalars(clamp: Callable[..., torch.Tensor], *bounds: str, rules: tuple[R
             Rule("rank", status=None),
             Rule("rank 1 or more", lambda c: c.lead.rank == 0, "disputed"),
             Rule("promotion", lambda c: not can_cast(c.lead.dtype, _output_dtype(c)), status=None),
-            Rule(
-                "bound of the output's kind", lambda c: not can_cast(_promoted_dtype(c), _output_dtype(c)), "disputed"
-            ),
+            Rule("promotion", lambda c: not can_cast(_promoted_dtype(c), _output_dtype(c)), "disputed"),
             Rule("bound dtype", lambda c: any(bound.dtype not in BASE for bound in c.members(*bounds)), "disputed"),
             Rule("bfloat16 bound", lambda c: BFLOAT16 in (s.dtype for s in c.members(*bounds)), "disputed", on=OLDER),
             *rules,

@@ -28,6 +28,7 @@ from .contract.forms import broadcast_forms
 from .contract.operator import Rule, Support, lead_dtype, promoted, usual_scalar_dtype
 from .contract.products import CLASSIC, NEWER, OLDER, by_generation
 from .contract.registry import define
+from .contract.rules import any_status
 
 
 def _complex_with(c: Call) -> bool:
@@ -81,7 +82,7 @@ define(
     compute=lead_dtype,
     rules=[
         Rule("one value", lambda c: c.value.shape not in ((), (1,))),
-        Rule("value converts", _value_does_not_convert, "unsettled"),
+        Rule("promotion", _value_does_not_convert, "unsettled"),
         Rule("no narrower integer", _narrows_integer, "outside"),
     ],
     # The source never looks at the value's dtype.
@@ -140,7 +141,7 @@ define(
     converts={"value": lead_dtype},
     scalar_dtype=_without_double,
     rules=[
-        *(Rule(name, status=None) for name in ("rank", "output shape")),
+        *any_status("rank", "output shape"),
         # The source converts any value, and torch_npu sends doubles.
         Rule("value dtype", lambda c: c.value.dtype not in _MASKED or _value_does_not_convert(c), "disputed"),
         Rule("bfloat16 value", lambda c: c.value.dtype is BFLOAT16, "disputed", on=OLDER),

@@ -1,17 +1,18 @@
 """Operators on lists of tensors. The golden is applied to one member at a time."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any
 
 import torch
 
+from ..golden.data import Named
 from ..golden.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOATS, INT8, INT16, INT32, INT64, UINT8, DType
-from ..golden.targets import Release
+from ..golden.targets import PRODUCTS, Release
 from .contract.call import Call
 from .contract.forms import list_forms
 from .contract.operator import TILING_ERROR, Alternative, Rule, Support
 from .contract.registry import define
+from .contract.rules import any_status
 
 WITH_INT32 = (*FLOATS, INT32)
 # torch_npu splits lists at 24, and kernels stop at 50.
@@ -51,14 +52,9 @@ def converting(name: str, *goldens: Callable[..., Any]) -> dict[str, Any]:
     return {"converts": {name: working}, "alternatives": alternatives}
 
 
-def _flushed(golden: Callable[..., torch.Tensor], *operands: Any) -> torch.Tensor:
-    """Division, roots and exponentials may take a float32 subnormal for zero, on the way in and out."""
-
-    def flush(values: Any) -> torch.Tensor:
-        values = torch.as_tensor(values, dtype=operands[0].dtype)
-        return torch.where(values.abs() < torch.finfo(torch.float32).tiny, values * 0, values)
-
-    return flush(golden(*map(flush, operands)))
+def either(function: Callable[..., Any], in_place: Callable[..., Any]) -> Callable[..., Any]:
+    """The torch call. torch_npu's in-place form is the one that passes its input as the output."""
+    return lambda x, *rest: (in_place if rest[-1] is x else function)(x, *rest[:-1])
 
 
 def _offered(dtypes: Sequence[DType], on_950: Release = (0, 0), on_a3: Release = (0, 0)) -> list[Support]:
@@ -80,7 +76,6 @@ def _higher_kind(c: Call) -> bool:
     return any(s.dtype.kind == "complex" or (s.dtype.is_inexact and c.lead.dtype is INT32) for s in c.scalars)
 
 
-# torch_npu's in-place forms pass the input as the output.
 _LISTS: dict[str, Any] = {"roomy": True, "may_alias": {"out": "x"}}
 _SCALAR_LIST = "(const aclTensorList* x, const aclScalarList* scalars, const aclTensorList* out)"
 _SCALAR_LIST_RULES = [
@@ -99,7 +94,7 @@ _OUTPUT_RULES = [
 define(
     f"aclnnForeachAddScalarList{_SCALAR_LIST}",
     golden=torch.add,
-    torch_call=lambda x, scalars, out: torch._foreach_add(x, scalars),
+    torch_call=either(torch._foreach_add, torch._foreach_add_),
     dtypes=[
         Support(WITH_INT32, on=("A2", "A3")),
         Support(WITH_INT32, on=("950",), since=(9, 1)),
@@ -115,6 +110,7 @@ define(
 _BY_SCALAR_LIST: dict[str, Any] = {
     **_LISTS,
     "scalar_dtype": _scalar_dtype,
+    "may_saturate": True,
     "rules": [*_SCALAR_LIST_RULES, *_OUTPUT_RULES],
     "forms": list_forms("x", limits=SPLITS),
 }
@@ -122,7 +118,7 @@ _BY_SCALAR_LIST: dict[str, Any] = {
 define(
     f"aclnnForeachSubScalarList{_SCALAR_LIST}",
     golden=torch.sub,
-    torch_call=lambda x, scalars, out: torch._foreach_sub(x, scalars),
+    torch_call=either(torch._foreach_sub, torch._foreach_sub_),
     dtypes=_offered(WITH_INT32, on_950=(9, 1)),
     **_BY_SCALAR_LIST,
     **converting("scalars"),
@@ -131,19 +127,25 @@ define(
 define(
     f"aclnnForeachMulScalarList{_SCALAR_LIST}",
     golden=torch.mul,
-    torch_call=lambda x, scalars, out: torch._foreach_mul(x, scalars),
+    torch_call=either(torch._foreach_mul, torch._foreach_mul_),
     dtypes=_offered(WITH_INT32, on_a3=(9, 0)),
     **_BY_SCALAR_LIST,
     **converting("scalars"),
 )
 
+
+def _by_flushed_scalar(x: torch.Tensor, scalar: float) -> torch.Tensor:
+    return x / (scalar * 0 if abs(scalar) < FLOAT32.smallest_normal else scalar)
+
+
 define(
     f"aclnnForeachDivScalarList{_SCALAR_LIST}",
     golden=torch.div,
-    torch_call=lambda x, scalars, out: torch._foreach_div(x, scalars),
+    torch_call=either(torch._foreach_div, torch._foreach_div_),
     dtypes=_offered(FLOATS),
     **_BY_SCALAR_LIST,
-    **converting("scalars", partial(_flushed, torch.div)),
+    **converting("scalars", _by_flushed_scalar),
+    flushes=PRODUCTS,
 )
 
 
@@ -151,7 +153,7 @@ def _unary(golden: Callable[..., torch.Tensor], *rules: Rule) -> dict[str, Any]:
     return {
         **_LISTS,
         "golden": golden,
-        "alternatives": [Alternative(partial(_flushed, golden))],
+        "flushes": PRODUCTS,
         "rules": [*rules, Rule("list lengths", outcome="unsettled"), *WHOLE_LIST, CONTIGUOUS_OUTPUT, *_OUTPUT_RULES],
         "forms": list_forms("x", limits=SPLITS),
     }
@@ -162,17 +164,18 @@ define(
     # CANN's main branch checks the lists before tiling, with another status, and allows no larger output.
     **_unary(
         torch.sqrt,
-        *(Rule(rule.name, status=None) for rule in _TILING_RULES),
+        *any_status(*(rule.name for rule in _TILING_RULES)),
         Rule("no larger output", other_shapes("x"), "disputed", since=(9, 2)),
     ),
-    torch_call=lambda x, out: torch._foreach_sqrt(x),
+    torch_call=either(torch._foreach_sqrt, torch._foreach_sqrt_),
     dtypes=_offered(FLOATS, on_a3=(9, 0)),
+    usual_data={"x": Named("positive")},
 )
 
 define(
     "aclnnForeachExp(const aclTensorList* x, const aclTensorList* out)",
     **_unary(torch.exp, *_TILING_RULES),
-    torch_call=lambda x, out: torch._foreach_exp(x),
+    torch_call=either(torch._foreach_exp, torch._foreach_exp_),
     dtypes=_offered(FLOATS, on_950=(9, 1)),
     lenient=has_narrow_integers,
 )

@@ -11,7 +11,16 @@ from .contract.forms import list_forms
 from .contract.operator import Rule, Support
 from .contract.products import NEWER
 from .contract.registry import define
-from .foreach import CONTIGUOUS_OUTPUT, SPLITS, WHOLE_LIST, WITH_INT32, converting, has_narrow_integers, other_shapes
+from .foreach import (
+    CONTIGUOUS_OUTPUT,
+    SPLITS,
+    WHOLE_LIST,
+    WITH_INT32,
+    converting,
+    either,
+    has_narrow_integers,
+    other_shapes,
+)
 
 _SCALAR_DTYPES = {FLOAT16: (FLOAT16, FLOAT32, FLOAT64), INT32: (INT32, INT64)}
 
@@ -22,6 +31,7 @@ def _with_scalar(lists: tuple[str, ...], scalar: str, *rules: Rule) -> dict[str,
 
     return {
         "roomy": True,
+        "may_saturate": True,
         "may_alias": {"out": lists[0]},
         "scalar_dtype": lambda tensor, value: FLOAT64 if tensor.is_inexact else INT64,
         "rules": [
@@ -45,7 +55,7 @@ def _single_with_half(scalar: str) -> Callable[[Call], bool]:
 define(
     "aclnnForeachAddScalarV2(const aclTensorList* x, const aclScalar* scalar, aclTensorList* out)",
     golden=torch.add,
-    torch_call=lambda x, scalar, out: torch._foreach_add(x, scalar),
+    torch_call=either(torch._foreach_add, torch._foreach_add_),
     dtypes=[Support(WITH_INT32, on=NEWER)],
     **converting("scalar"),
     **_with_scalar(
@@ -70,7 +80,10 @@ define(
     "aclnnForeachAddListV2(const aclTensorList* x1, const aclTensorList* x2, const aclScalar* alpha,"
     " aclTensorList* out)",
     golden=lambda x1, x2, alpha: x1 + alpha * x2,
-    torch_call=lambda x1, x2, alpha, out: torch._foreach_add(x1, x2, alpha=alpha),
+    torch_call=either(
+        lambda x1, x2, alpha: torch._foreach_add(x1, x2, alpha=alpha),
+        lambda x1, x2, alpha: torch._foreach_add_(x1, x2, alpha=alpha),
+    ),
     dtypes=[Support(WITH_INT32, on=("A2", "A3")), Support(WITH_INT32, on=("950",), since=(9, 1))],
     # The product is rounded before the sum cancels it.
     scale=lambda x1, x2, alpha: alpha * x2,

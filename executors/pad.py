@@ -89,7 +89,7 @@ define(
         Rule("same format", lambda c: c.self.format not in ("ND", c.out.format)),
         Rule("value promotes", lambda c: promoted(c, "value") is None, "disputed"),
         # The constructor of scalars refuses these types before 9.1.
-        Rule("minifloat value", lambda c: c.value.dtype.is_minifloat, "disputed"),
+        Rule("minifloat value", lambda c: c.value.dtype.is_minifloat, "disputed", until=(9, 0)),
         Rule("no minifloat crop", lambda c: c.self.dtype.is_minifloat and min(c.pad, default=0) < 0),
         Rule("zero FP8 value", _pads_fp8_value, since=(9, 0), until=(9, 0)),
         Rule("unused FP8 value", _has_bits_set, "disputed", since=(9, 0), until=(9, 0)),

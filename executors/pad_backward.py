@@ -37,6 +37,7 @@ def _backward(name: str, dims: int, *rules: Rule) -> dict[str, Any]:
         "precision": "accumulates",
         "scale": lambda grad, self, padding: backward(grad.abs(), self.abs(), padding),
         "deterministic": False,
+        "flushes": OLDER,
         "products": CLASSIC,
         "dtypes": [*by_generation((*FLOATS, FLOAT64, *COMPLEX)), Support([BFLOAT16], on=OLDER, disputed=True)],
         "ranks": (dims + 1, dims + 2),

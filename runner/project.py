@@ -22,6 +22,7 @@ else:
 
 _MAX_BYTES = 16 << 20
 _IMPORTS_OPCONFORM = re.compile(r"^\s*(from|import)\s+opconform\b", re.MULTILINE)
+_NO_EXECUTOR = re.compile(r"\..*|venv|site-packages|conftest\.py|test_.*\.py")
 
 
 @dataclass(frozen=True)
@@ -42,13 +43,28 @@ def load_project(settings: Settings) -> Project:
 
 def executor_files(settings: Settings) -> tuple[Path, ...]:
     """Other Python files may lie in these folders, and are not ours to run."""
-    files = sorted((settings.root / "executors").glob("*.py"))
+    files = _modules(settings.root / "executors", "*.py")
     for path in map(Path, settings.plugin):
         if not path.exists():
             raise CaseFileError(f"--plugin {path}: there is no such file or folder")
-        files += sorted(path.rglob("*.py")) if path.is_dir() else [path]
-    ours = [file.resolve() for file in files if _IMPORTS_OPCONFORM.search(file.read_text("utf-8", "replace"))]
-    return tuple(dict.fromkeys(ours))
+        files += _modules(path, "**/*.py") if path.is_dir() else [path]
+    return tuple(dict.fromkeys(file.resolve() for file in files if _imports_opconform(file)))
+
+
+def _modules(folder: Path, pattern: str) -> list[Path]:
+    """Without tests, environments and editors' hidden files, which may import opconform too."""
+    return [
+        file
+        for file in sorted(folder.glob(pattern))
+        if not file.is_dir() and not any(map(_NO_EXECUTOR.fullmatch, file.relative_to(folder).parts))
+    ]
+
+
+def _imports_opconform(file: Path) -> bool:
+    try:
+        return bool(_IMPORTS_OPCONFORM.search(file.read_text("utf-8-sig", "replace")))
+    except OSError as error:
+        raise CaseFileError(f"{file}: it cannot be read: {error.strerror}") from None
 
 
 def load_executors(files: Iterable[Path]) -> None:
