@@ -130,7 +130,9 @@ class Jobs:
         self.folder, self.mark, self.logs = folder, uuid.uuid4().hex, {}
 
     def environment(self, more=None):
-        inherited = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
+        # Without bytecode, compiling would be half the cost of each fresh process.
+        unwanted = ("PYTEST_", "PYTHONDONTWRITEBYTECODE")
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith(unwanted)}
         return inherited | {name: str(value) for name, value in (more or {}).items()} | {"JOB_MARK": self.mark}
 
     def start(self, *words, env=None, cwd=None):
