@@ -57,11 +57,11 @@ def _is_shallowest(file: Path, group: Iterable[Path]) -> bool:
 
 
 def _told_apart(file: Path, group: Sequence[Path]) -> str:
-    for depth in range(2, len(file.parts)):
-        if all(other.parts[-depth:-1] != file.parts[-depth:-1] for other in group if other.parent != file.parent):
-            break
-    else:
-        depth = len(file.parts) - 1
+    """By the fewest folders, and never by one that all of them lie in, whose name may change."""
+    below, depth = len(file.parts) - len(Path(os.path.commonpath(group)).parts), 1
+    others = [other for other in group if other.parent != file.parent]
+    while depth < below and any(other.parts[-depth:-1] == file.parts[-depth:-1] for other in others):
+        depth += 1
     twin = any(other != file and other.parent == file.parent for other in group)
     return "/".join((file if twin else file.with_suffix("")).parts[-depth:])
 
