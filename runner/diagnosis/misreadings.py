@@ -108,7 +108,7 @@ def _agree(one: Evidence, part: slice, golden: Array, strictness: float) -> Arra
     if one.staged.op.is_exact(dtype):
         return same
     rtol = max(RTOL.get(dtype.part.name, 0) * strictness, 2 * dtype.part.epsilon)
-    return same | (np.abs(found - due) <= rtol * np.abs(due))
+    return same | (np.isfinite(due) & (np.abs(found - due) <= rtol * np.abs(due)))
 
 
 def _explains(reading: _Reading, evidence: Sequence[Evidence]) -> bool:

@@ -1,5 +1,6 @@
 """Says where the bad elements lie, and what those positions are to blocks, tiles and cores."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from .spread import Spread
 # A vector instruction counts its repeats in eight bits.
 _MOST_REPEATS = 255
 _SHORT_TAIL_BYTES = 4096
+_FEWEST_WAYS = 20
 
 
 class Place(NamedTuple):
@@ -50,9 +52,13 @@ class Places:
     def find(self) -> Place | None:
         spread = self.spread
         if spread.count == spread.size:
-            whole = "its only element" if spread.size == 1 else f"all {spread.size:,} elements"
+            whole = {1: "its only element", 2: "both elements"}.get(spread.size, f"all {spread.size:,} elements")
             return Place("other", whole, single=spread.size == 1)
-        return self._columns() or self._to_the_end() or self._runs()
+        place = self._columns() or self._to_the_end() or self._runs()
+        # In a tiny tensor the words are true, and still no sign of a pattern.
+        if place and spread.size < _FEWEST_WAYS and math.comb(spread.size, spread.count) < _FEWEST_WAYS:
+            return place._replace(pattern="other")
+        return place
 
     def _is_telling(self, region: int) -> bool:
         """Whether it says anything that all bad elements lie among so many."""

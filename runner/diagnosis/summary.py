@@ -29,7 +29,7 @@ _CAUSES = (
 # For several elements, for one, and for the tensor.
 _VERBS = {
     "values": ("are wrong", "is wrong", "is wrong"),
-    "never_written": ("were never written", "was never written", "has elements that were never written"),
+    "never_written": ("were never written", "was never written", "has unwritten elements"),
     "not_deterministic": ("differ between launches", "differs between launches", "differs between launches"),
 }
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
+from ...golden.compare import same_bits
 from ...golden.conversion import readings
 from ...golden.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, Array, DType
 from .evidence import CHANCE, Claim, Evidence
@@ -100,6 +101,7 @@ _SPECIAL: dict[str, Test] = {
     "subnormal": _subnormal,
     "NaN or infinite": lambda values, dtype: ~np.isfinite(values),
     "zero": lambda values, dtype: values == 0,
+    "zero or subnormal": lambda values, dtype: np.abs(values) < dtype.smallest_normal,
 }
 _SPECIAL_INTEGERS: dict[str, Test] = {"at a limit of its dtype": lambda values, dtype: np.isin(values, dtype.limits)}
 # Each bad element's own operand in some tensor, given the evidence and a stretch of the output.
@@ -153,7 +155,7 @@ def special_values(evidence: Sequence[Evidence], alone: bool = False) -> Claim |
     for name in (*_SPECIAL, *_SPECIAL_INTEGERS):
         for wording, operands in _operands(evidence[0]).items():
             # A fill with zeros, or with an integer's limit, is too common to be a cause.
-            is_common = name == "zero" or name in _SPECIAL_INTEGERS
+            is_common = name.startswith("zero") or name in _SPECIAL_INTEGERS
             if is_common and (alone or "input" not in wording):
                 continue
             try:
@@ -186,7 +188,8 @@ def constant(one: Evidence, count: int) -> Claim | None:
     # Among a few bools, or a pair of bytes, that is no news.
     if held is None or one.dtype.kind == "bool" or 2.0 ** (-one.dtype.bits * (count - 1)) > CHANCE:
         return None
-    if one.second is None and _one_value(one.actual[part] for part in parts) is not None:
+    repeats = one.second is None or all(same_bits(one.actual[part], one.second[part]) for part in parts)
+    if repeats and _one_value(one.actual[part] for part in parts) is not None:
         return Claim("constant", f"holds {_shown(held, one.dtype)} everywhere")
     return Claim("other", f"holds {_shown(held, one.dtype)} in every wrong element")
 

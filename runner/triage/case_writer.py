@@ -38,7 +38,7 @@ def _json(value: Any) -> str:
 
 
 def _changes(first: dict[str, Any], step: dict[str, Any]) -> dict[str, Any]:
-    """A later call has the arguments of the first, unless it gives its own. `{}` is an output as the contract has it."""
+    """A later call has the arguments of the first, unless it gives its own. `{}` is the usual output."""
     args = {name: step["args"].get(name, {}) for name in first["args"] | step["args"]}
     return step | {
         "args": {name: value for name, value in args.items() if _json(value) != _json(first["args"].get(name, {}))}
@@ -65,7 +65,7 @@ def _argument(op: Operator, call: Call, name: str, value: Any) -> Any:
         members = [_argument(op, call, name, member) for member in value]
         return _counted(members) if name in op.tensors else members
     if isinstance(value, Tensor):
-        data = {} if value.data == op.data.get(name, ORDINARY_DATA) or not value.size else _data(value.data, value)
+        data = {} if value.data == op.data.get(name, ORDINARY_DATA) else _data(value.data, value)
         return {"dtype": value.dtype.name, "shape": list(value.shape), **data, **_placing(value, "ND")}
     if isinstance(value, Scalar):
         return {"dtype": value.dtype.name, "value": _number(value.value)}
@@ -111,6 +111,8 @@ def _data(data: Data, tensor: Tensor) -> dict[str, Any]:
             return {"fill": _number(values[0])} if len(values) == 1 else {"choice": list(map(_number, values))}
     assert isinstance(data, Given)
     values = _numbers(data.bits, tensor.dtype)
+    if not values:
+        return {}
     if len(set(map(repr, values))) == 1:
         return {"fill": values[0]}
     return {"values": np.array(values, object).reshape(tensor.shape).tolist()}

@@ -59,7 +59,8 @@ def cut(tensor: Tensor, axis: int, extent: int, from_end: bool = False) -> Tenso
     data = tensor.data
     if isinstance(data, Given):
         start = tensor.shape[axis] - extent if from_end else 0
-        data = Given(data.bits.reshape(tensor.shape).take(range(start, start + extent), axis).reshape(-1))
+        kept = (*[slice(None)] * (axis % tensor.rank), slice(start, start + extent))
+        data = Given(data.bits.reshape(tensor.shape)[kept].flatten())
     layout = tensor.layout if isinstance(tensor.layout, str) else _refitted(tensor.layout, tensor.shape, shape)
     return changed(tensor, shape=shape, data=data, layout=layout)
 

@@ -4,7 +4,7 @@ import contextlib
 import os
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from ...cases.model import Case, Step
 from ...executors.contract.call import Call
@@ -16,6 +16,7 @@ from ...reports.text import printable
 from ..as_torch import as_backend_sends
 from ..cards import cards_for
 from ..device.arena import Arena
+from ..diagnosis.summary import LARGEST_EXPLAINED
 from ..node import TELLING_VARIABLES, Node, choose_node
 from ..staging import Staged
 from ..worker import Worker
@@ -38,6 +39,7 @@ class Symptom:
     pattern: str | None
     status: int | None
     signal: str | None
+    is_unexplained: bool = field(default=False, compare=False)  # too large for a cause to have been looked for
 
     @classmethod
     def of(cls, result: Result) -> "Symptom":
@@ -46,10 +48,13 @@ class Symptom:
         first = result.findings[0]
         is_vague = first.kind in VALUE_KINDS and first.pattern not in _CAUSES
         signal = re.search(r"\bSIG[A-Z]+", first.message.split("\n")[0])
-        return cls(first.kind, None if is_vague else first.pattern, result.status, signal and signal[0])
+        is_unexplained = is_vague and result.metrics is not None and result.metrics.elements > LARGEST_EXPLAINED
+        pattern = None if is_vague else first.pattern
+        return cls(first.kind, pattern, result.status, signal[0] if signal else None, is_unexplained)
 
     def matches(self, result: Result) -> bool:
-        return Symptom.of(result) == self
+        other = Symptom.of(result)
+        return self == (replace(other, pattern=None) if self.is_unexplained else other)
 
 
 class _KeptArena(Arena):
@@ -73,7 +78,7 @@ def headline(result: Result) -> str:
 class Replay:
     def __init__(self, failure: Failure, node: Node, worker: Worker) -> None:
         self.failure, self._node, self._worker, self._cards = failure, node, worker, worker.cards
-        self.target, self.info, self.stepper = self._worker.target, self._worker.info, self._worker._stepper
+        self.target, self.info, self.stepper = self._worker.target, self._worker.info, self._worker.stepper
         self.attempts = 1  # how often a case must pass before it is believed
         self._is_used = False
 
@@ -124,7 +129,7 @@ class Replay:
         """With what is expected of it. Raises `Settled` for a step that is not run."""
         overrides = self.overrides(step.op, step.call)
         sent = as_backend_sends(step, backend or self.failure.settings.backend, self.target, overrides)
-        return sent, self.stepper._expectation(sent, overrides)
+        return sent, self.stepper.expectation(sent, overrides)
 
     def stage(self, step: Step, key: str) -> Staged:
         """The inputs as the worker makes them. If this step was the last to run, its outputs are still there."""

@@ -121,7 +121,8 @@ class Shrinker:
         plain = tuple(edited(step, tensors=_with_fixed_normal) for step in self._original)
         for self._name in _NAMES:
             if self._fails(plain, patient=True):
-                return self._keep(plain)
+                self._keep(plain)
+                return
         self._name = _NAMES[0]
         self._keep(self._pinned(self._original, self._case.name, self._replay.failure.settings.seed))
 
@@ -250,6 +251,7 @@ class Shrinker:
             is_patient = patient and self._symptom.kind != "timeout"
             result = self._replay.run(case, 0, self._fresh or patient, None if is_patient else timeout)
             if self._symptom.matches(result):
+                self._symptom = Symptom.of(result)
                 return True
         return False
 
