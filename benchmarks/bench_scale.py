@@ -35,8 +35,8 @@ def measure(folder: Path, *words: str) -> tuple[float, float, float]:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cases", type=int, nargs=2, default=[10_000, 100_000], metavar=("FEW", "MANY"))
-    parser.add_argument("-n", default="0", metavar="WORKERS")
-    args = parser.parse_args()
+    parser.epilog = "Other options, such as -n4, go to `opconform run`."
+    args, options = parser.parse_known_args()
 
     figures: dict[str, list[tuple[float, float, float]]] = {"run": [], "resume": []}
     for cases in args.cases:
@@ -44,7 +44,7 @@ def main() -> int:
             write_cases(Path(name, "cases.json"), cases)
             # Resuming a finished run shows the cost of collecting and of reading the results back.
             for kind, words in (("run", []), ("resume", ["--resume"])):
-                clock, cpu, peak = measure(Path(name), f"-n{args.n}", *words)
+                clock, cpu, peak = measure(Path(name), *options, *words)
                 figures[kind].append((clock, cpu, peak))
                 print(f"{kind:7}{cases:>9,} cases {clock:8.1f} s {cpu:8.1f} s of CPU {peak:8.0f} MB", flush=True)
 

@@ -5,7 +5,7 @@ import glob
 import itertools
 import os
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -22,7 +22,7 @@ from ..reports.runs import RunError
 from ..reports.text import suggest
 from .cards import Cards, cards_for
 from .device.protocol import NodeError
-from .messages import RESULT_ATTRIBUTE, UPDATE_ATTRIBUTE, Assignment, Greeting, Update, encoded
+from .messages import RESULT_ATTRIBUTE, UPDATE_ATTRIBUTE, Assignment, Greeting, Update, encoded, unexpected
 from .node import Node, choose_node
 from .options import NO_BACKEND, Settings
 from .wording import failure_text, rerun_command
@@ -86,7 +86,7 @@ class Collector:
         self._number, self._done = assignment.number, set(assignment.done)
         self._workers = getattr(config, "workerinput", {}).get("workercount", 1)
         self._deadline = time.monotonic() + assignment.seconds_left
-        self._stopped = False
+        self._stopped = self._collected = False
         self._load_errors: list[str] = []
         self._fatal: str | None = None
         self._has_case_files = False
@@ -173,8 +173,9 @@ class Collector:
         prefix = self._prefixes[path]
         try:
             cases = load_cases(path, settings.selection(), named=path in self._named)
-        except CaseFileError as error:
-            self._load_errors.append(str(error))
+        except Exception as error:
+            # A user's executor may raise anything, and the other files must still run.
+            self._load_errors.append(str(error) if isinstance(error, CaseFileError) else f"{path}: {unexpected(error)}")
             return []
         self._has_case_files = self._has_case_files or cases is not None
         self._ops_seen.update(operator_key(case.op) for case in cases or ())
@@ -190,9 +191,25 @@ class Collector:
                 wanted[own] = case_id
         return [(wanted[own], case) for own, case in found if own in wanted]
 
+    @pytest.hookimpl(wrapper=True)
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None, None, None]:
+        yield
+        # A file may have been named twice, and two files may give one id.
+        first: dict[str, CaseItem] = {}
+        for item in items:
+            if isinstance(item, CaseItem) and (other := first.setdefault(item.name, item)).path != item.path:
+                self._load_errors.append(f'{item.path}: the id "{item.name}" is in {other.path} too. Rename one.')
+        items[:] = [item for item in items if not isinstance(item, CaseItem) or first[item.name] is item]
+        self._collected = True
+
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         """After -k, --lf and the like have had their say."""
+        if not self._collected:
+            # pytest calls this after Ctrl-C too. A run begun with part of its cases could not be resumed.
+            session.items.clear()
+            self._greet(Greeting())
+            return
         items, (part, parts) = session.items, self._settings.shard or (1, 1)
         hashes = {item: xxhash.xxh3_64_intdigest(item.name.encode()) for item in items if isinstance(item, CaseItem)}
         planned = {item for item, number in hashes.items() if number % parts == part - 1}

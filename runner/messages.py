@@ -1,6 +1,7 @@
 """What a process that runs cases tells the one that records them. With pytest-xdist they are not the same."""
 
 import json
+import traceback
 from typing import Any
 
 import msgspec
@@ -39,6 +40,12 @@ class Update(Struct):
     prototypes: dict[str, str] = {}
     notes: list[str] = []
     error: str | None = None  # the node can no longer be used
+
+
+def unexpected(error: Exception) -> str:
+    """In place of a traceback."""
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    return f"{type(error).__name__}: {error}\nraised in {frame.filename}, line {frame.lineno}"
 
 
 def encoded(message: Any) -> bytes:

@@ -4,7 +4,6 @@ import contextlib
 import os
 import platform
 import time
-import traceback
 from collections.abc import Iterator, Sequence
 from importlib import metadata
 from pathlib import Path
@@ -24,6 +23,7 @@ from .cache import Cache
 from .cards import Cards, cards_for
 from .device import statuses
 from .device.protocol import Hello, NodeError
+from .messages import unexpected
 from .node import TELLING_VARIABLES, Node, choose_node
 from .options import NO_BACKEND, Settings
 from .project import Project, load_project
@@ -128,16 +128,13 @@ class Worker:
             return Result(case_id, file, case.op, "skip", [Finding("out_of_memory", "the host ran out of memory")])
         except Exception as error:
             self.cards.stop()
-            frame = traceback.extract_tb(error.__traceback__)[-1]
-            message = f"{type(error).__name__}: {error}\nraised in {frame.filename}, line {frame.lineno}"
-            return Result(case_id, file, case.op, "error", [Finding("harness", message)])
+            return Result(case_id, file, case.op, "error", [Finding("harness", unexpected(error))])
         if len(steps) == 1:
             return results[0]
         idle = [result for result in results if result.verdict == "skip" and result.findings[0].kind == "not_exercised"]
         if idle and results[-1].verdict in ("pass", "skip") and self.settings.backend != NO_BACKEND:
-            idle[0].findings[
-                0
-            ].message += f"\n{len(idle)} of the {len(steps)} calls were not exercised, and no other failed."
+            share = f"{len(idle)} of the {len(steps)} calls were not exercised"
+            idle[0].findings[0].message += f"\n{share}, and no other failed."
             return idle[0]
         return _joined(results, len(steps))
 

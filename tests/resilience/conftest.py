@@ -29,6 +29,7 @@ def libraries(tmp_path_factory):
     build("old_runtime", "libascendcl.so", "-DRUNTIME")
     build("meta", "libnnopbase.so", "-DMETA")
     build("operator", "libopapi_math.so", "-DOPERATOR")
+    build("second_operator", "libopapi_nn.so", "-DSECOND_OPERATOR")
     build("custom", "libcust_opapi.so", "-DOPERATOR")
     build("wrong_custom", "libcust_opapi.so", "-DOPERATOR", "-DBIAS=1")
     build("stub", "libacl_rt.so", "-DSTUB")

@@ -1,5 +1,5 @@
-/* A CANN stand-in that owes nothing to the simulator: the required functions, and one float32 operator.
-   RUNTIME, META, OPERATOR and STUB each build one library. */
+/* A CANN stand-in that owes nothing to the simulator: the required functions, and float32 operators of rank 2.
+   RUNTIME, META, OPERATOR, SECOND_OPERATOR and STUB each build one library. */
 #include <signal.h>
 #include <stdint.h>
 #include <stdlib.h>
@@ -58,10 +58,6 @@ int aclDestroyTensor(Tensor *tensor) { free(tensor); return 0; }
 int aclDestroyIntArray(Ints *ints) { free(ints); return 0; }
 #endif
 
-#ifdef OPERATOR
-#ifndef BIAS
-#define BIAS 0
-#endif
 int stand_in_says(const char *name);
 typedef struct { Tensor self, out; int64_t left; } Plan;
 
@@ -69,6 +65,26 @@ static float *at(const Tensor *tensor, int64_t row, int64_t column) {
     return tensor->data + tensor->offset + row * tensor->strides[0] + column * tensor->strides[1];
 }
 
+#ifdef SECOND_OPERATOR
+int aclnnAbsGetWorkspaceSize(const Tensor *self, Tensor *out, uint64_t *workspace, Plan **plan) {
+    *plan = malloc(sizeof **plan);
+    **plan = (Plan){*self, *out, 0};
+    return *workspace = 0;
+}
+
+int aclnnAbs(void *workspace, uint64_t size, Plan *plan, void *stream) {
+    for (int64_t row = 0; row < plan->out.dims[0]; row++)
+        for (int64_t column = 0; column < plan->out.dims[1]; column++)
+            *at(&plan->out, row, column) = __builtin_fabsf(*at(&plan->self, row, column)) + stand_in_says("WRONG_CARDS");
+    free(plan);
+    return 0;
+}
+#endif
+
+#ifdef OPERATOR
+#ifndef BIAS
+#define BIAS 0
+#endif
 int aclnnReplicationPad1dGetWorkspaceSize(const Tensor *self, const Ints *padding, Tensor *out, uint64_t *workspace,
                                           Plan **plan) {
     if (!self || !padding || !out) return 161001;

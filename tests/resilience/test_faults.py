@@ -14,6 +14,7 @@ import pytest
 
 from opconform.cases.loader import load_cases
 from opconform.runner import host
+from opconform.runner.device_process import DeviceProcess
 from opconform.runner.options import Settings
 from opconform.runner.worker import open_worker
 
@@ -118,6 +119,13 @@ def test_a_lack_of_memory_skips_the_case_and_allocates_nothing(monkeypatch, run_
     found = [(result.verdict, *(finding.kind for finding in result.findings)) for result in results.values()]
     assert found == [("skip", "out_of_memory"), ("skip", "too_large"), ("pass",)]
     assert peak < 256 << 20
+
+
+def test_the_default_timeout_grows_with_the_case(monkeypatch, run_cases, fills):
+    allowed, receive = [], DeviceProcess.receive
+    monkeypatch.setattr(DeviceProcess, "receive", lambda self, limit: allowed.append(limit) or receive(self, limit))
+    run_cases(fills([1, 5_000_000]))
+    assert allowed == [60, 62]
 
 
 HOLDER = """

@@ -1,15 +1,19 @@
 """Installs other than our simulator: a stand-in in C, in CANN's layouts, whole and broken."""
 
+import contextlib
 import platform
 import shutil
 from pathlib import Path
 
 import pytest
 
+from opconform.runner.cards import cards_for
 from opconform.runner.cli import main
 from opconform.runner.commands.doctor import pairing_line
 from opconform.runner.device.install import is_stub
 from opconform.runner.device.protocol import NodeError
+from opconform.runner.node import choose_node
+from opconform.runner.options import Settings
 from opconform.runner.run_directory import difference
 
 PAD = "aclnnReplicationPad1d"
@@ -181,6 +185,26 @@ def test_a_card_that_cannot_be_opened_is_left_out(cann, monkeypatch, run_cases, 
 def test_the_only_operator_of_an_install_cannot_make_its_card_look_sick(cann, monkeypatch, run_cases, pads):
     monkeypatch.setenv("CRASH", "1")
     assert verdicts(run_cases(pads, simulate=False, smallest=1)) == {"crash"}
+
+
+@pytest.mark.parametrize(("wrong", "outcome"), [("0", ("pass", 1)), ("0,1", ("fail", 0))])
+def test_wrong_values_are_blamed_on_a_card_only_if_another_does_better(
+    cann, stand_ins, monkeypatch, run_cases, pads, wrong, outcome
+):
+    stand_ins.place("second_operator", cann / "lib64/libopapi_nn.so")
+    monkeypatch.setenv("CARDS", "2")
+    monkeypatch.setenv("WRONG_CARDS", wrong)
+    assert {(result.verdict, result.card) for result in run_cases(pads, simulate=False).values()} == {outcome}
+
+
+def test_an_upgrade_in_the_middle_of_a_run_stops_it(cann, stand_ins):
+    settings = Settings()
+    with contextlib.closing(cards_for(settings, choose_node(settings))) as cards:
+        assert cards.hello().cann == "9.0.0"
+        stand_ins.write(cann / "share/info/runtime/version.info", "Version=9.1.0\n")
+        cards.stop()
+        with pytest.raises(NodeError, match=r"CANN was 9\.0\.0, and is now 9\.1\.0"):
+            cards.process()
 
 
 def test_the_doctor_checks_each_card(cann, monkeypatch, doctor):

@@ -130,10 +130,15 @@ def test_bad_usage_exits_4_and_leaves_the_folder_free(jobs, fills):
         ("nothing",): "there is no case file",
         ("bad.json",): 'unknown operator "Nothing"',
         (fills([1]), "--op=ReplicatoinPad1d"): 'Did you mean "aclnnReplicationPad1d"',
+        (fills([1]), "-k", "a and and"): "Wrong expression",
         (fills([1]), "--no-such-option"): "unrecognized arguments",
     }.items():
         code, output = jobs.call(*words)
         assert (code, cause in output, (jobs.folder / "night").exists()) == (4, True, False), output
+
+
+def test_a_file_that_is_named_twice_runs_once(jobs, fills):
+    assert (jobs.call(fills([1]), fills([1]), "--keep-duplicates")[0], len(jobs.results())) == (0, 1)
 
 
 def test_a_run_that_skips_everything_exits_5(jobs, fills):

@@ -59,6 +59,12 @@ def test_each_case_ends_up_there_once_however_the_run_is_stopped(jobs, fills):
     jobs.wait_for(lambda: not jobs.alive())
 
 
+def test_ctrl_c_while_collecting_begins_no_run(jobs, fills):
+    (jobs.folder / "ctrl_c.py").write_text("import opconform\nraise KeyboardInterrupt\n")
+    assert jobs.call(fills([1]), "--plugin=ctrl_c.py")[0] == 2
+    assert not (jobs.folder / "night").exists()
+
+
 def test_a_disk_that_is_full_from_the_first_result(jobs, fills):
     (jobs.folder / "night").mkdir()
     (jobs.folder / "night/results.jsonl").symlink_to("/dev/full")
@@ -95,6 +101,14 @@ def test_a_hung_run_keeps_its_folder_and_leaves_no_process_when_killed(jobs, fil
     assert code == 4 and "another run is writing" in output
     assert jobs.alive()
     process.kill()
+    jobs.wait_for(lambda: not jobs.alive())
+
+
+def test_ctrl_c_ends_a_worker_whose_kernel_hangs_and_blames_no_case(jobs, fills):
+    process = jobs.run(fills([1, HANG, 2]), "--sim-fault=hang", "--timeout=1h", "-n1")
+    jobs.wait_for_results(process, 1)
+    os.killpg(process.pid, signal.SIGINT)
+    assert (jobs.finish(process)[0], list(jobs.results())) == (2, ["fills/0-1"])
     jobs.wait_for(lambda: not jobs.alive())
 
 
