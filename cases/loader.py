@@ -1,6 +1,9 @@
 """From a file of either format to the cases that a run wants."""
 
+import gc
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +23,8 @@ def load_cases(path: Path, selection: Selection, named: bool = True) -> list[Cas
     Raises CaseFileError, whose message names the file.
     """
     try:
-        cases = _load(path, selection, named)
+        with _without_collections():
+            cases = _load(path, selection, named)
     except ValueError as error:
         raise CaseFileError(f"{path}: {error}") from None
     if cases is None:
@@ -30,6 +34,18 @@ def load_cases(path: Path, selection: Selection, named: bool = True) -> list[Cas
         kept = {case.name for case in sorted(cases, key=lambda case: case.input_bytes)[: selection.smallest]}
         cases = [case for case in cases if case.name in kept]
     return cases
+
+
+@contextmanager
+def _without_collections() -> Iterator[None]:
+    """Loading makes millions of objects and no cycles, and the collector would go through them again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _load(path: Path, selection: Selection, named: bool) -> list[Case] | None:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from ..cases.model import Settled, Step
 from ..executors.contract.expectation import Expectation, expect
@@ -81,6 +82,7 @@ class Stepper:
     install: Install | None
     workers: int
     info: RunInfo  # gains each operator's library and prototype as it is met
+    witness: Any = None  # is told of each launch, and of each golden that an ATK executor gives
     _headers: dict[str, Prototype | None] = field(default_factory=dict, init=False)
 
     def run(self, step: Step, key: str, overrides: Sequence[Override], result: Result) -> None:
@@ -90,7 +92,7 @@ class Stepper:
         overrides = self.applying(overrides, step.op.name, first[0].dtype if first else None, result)
         with self.settling(result, overrides):
             step = as_backend_sends(step, self.settings.backend, self.target, overrides)
-            expectation = self._expectation(step, overrides)
+            expectation = self.expectation(step, overrides)
             result.expected = _EXPECTED.get(expectation.outcome, "disputed")
             self.prototype(step.op.name, step.op)
             with self.memory(self._memory_needed(step)):
@@ -147,7 +149,7 @@ class Stepper:
     def refusal(message: str | None, status: int | None = None) -> Expectation:
         return _Refusal("refused", "the case says so", None if status is None else frozenset([status]), message=message)
 
-    def _expectation(self, step: Step, overrides: Sequence[Override]) -> Expectation:
+    def expectation(self, step: Step, overrides: Sequence[Override]) -> Expectation:
         expectation = expect(step.op, step.call, self.target, overrides)
         if expectation.outcome == "absent":
             raise Settled("not_supported", expectation.reason)
@@ -219,6 +221,8 @@ class Stepper:
         self, staged: Staged, expected: Expectation, clock: Clock, result: Result, judge: Judge | None = None
     ) -> Reply:
         """Makes the call, and judges all but its values."""
+        if self.witness is not None:
+            self.witness.launching(staged, expected)
         reply = self._launch(staged, judge, 2 if expected.launches else 0, clock, result)
         _check_stage(reply, expected)
         refused = reply.stage == "refused"

@@ -6,6 +6,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from ...reports.text import printable
 from ..document import CaseFileError, real, shown, text_of, within
 
 _POWER = re.compile(r"\s*(\d{1,3})\s*(?:\*\*|\^)\s*\(?\s*([-+]?\d{1,2})\s*\)?\s*")
@@ -27,14 +28,14 @@ def read_accuracy(standard: Any) -> Accuracy:
     if written in (None, "", {}):
         return Accuracy()
     if isinstance(written, str):
-        return Accuracy(written)
+        return Accuracy(printable(written))
     name, options = next(iter(written.items())) if isinstance(written, dict) and len(written) == 1 else (None, None)
     if name is None or not isinstance(options, dict | None):
         example = '"single_bm" or {"single_bm": {"type": "high_precision"}}'
         raise CaseFileError(f"expected a standard such as {example}, and found {shown(written)}")
     options = {key: value for key, value in (options or {}).items() if value is not None}
     limits = tuple((key, _limit(key, value)) for key, value in options.items() if key.endswith(_LIMITS))
-    return Accuracy(name, text_of(options["type"]) if "type" in options else None, limits)
+    return Accuracy(printable(name), printable(text_of(options["type"])) if "type" in options else None, limits)
 
 
 def _limit(key: str, value: Any) -> float:

@@ -8,10 +8,10 @@ from typing import Any
 from ...executors.contract.operator import Operator
 from ...executors.contract.registry import find_operator
 from ...golden.targets import Target
-from ..document import CaseFileError, integer, required, shown, text_of, within
+from ..document import CaseFileError, integer, name_of, required, shown, text_of, within
 from ..model import Case, Settled, Step
 from ..selection import Selection
-from .accuracy import read_accuracy
+from .accuracy import Accuracy, read_accuracy
 from .by_contract import contract_step, misfit
 from .executors import Executors
 from .inputs import InputReader
@@ -55,10 +55,12 @@ class _Reader:
     def __init__(self, path: Path, selection: Selection) -> None:
         self._path, self._selection = path, selection
         self._inputs, self._executors = InputReader(), Executors(path, selection.plugins)
+        self._accuracies: dict[str, Accuracy] = {}
         self._contracts: dict[str, Operator | str] = {}
 
     def case(self, number: int, entry: dict[str, Any]) -> Case | None:
-        op, name = _text(entry, "aclnn_name").strip(), _text(entry, "name")
+        op, name = _text(entry, "aclnn_name"), _text(entry, "name")
+        op = op and name_of(op)
         if op and not (op.isascii() and f"aclnn{op}".isidentifier()):
             raise CaseFileError(f'"aclnn_name": {shown(op)} is not the name of an operator')
         op = op if op.startswith("acl") or not op else f"aclnn{op}"
@@ -83,8 +85,7 @@ class _Reader:
 
     def _stated(self, number: int, op: str, name: str, entry: dict[str, Any]) -> AtkCase:
         api_type, caller = _text(entry, "api_type") or BUILT_IN_GOLDENS[0], _text(entry, "aclnn_api_type")
-        with within('"standard"'):
-            accuracy = read_accuracy(entry.get("standard"))
+        accuracy = self._accuracy(entry.get("standard"))
         if not any(key in entry for key in _INPUT_KEYS):
             required(entry, "inputs")
         inputs, method_inputs, tensor_input = (self._inputs.inputs(entry.get(key)) for key in _INPUT_KEYS)
@@ -108,6 +109,13 @@ class _Reader:
             modules=self._executors.serving(api_type, caller or BUILT_IN_CALLER, accuracy.name),
         )
 
+    def _accuracy(self, standard: Any) -> Accuracy:
+        key = repr(standard)
+        if key not in self._accuracies:
+            with within('"standard"'):
+                self._accuracies[key] = read_accuracy(standard)
+        return self._accuracies[key]
+
     def _contract(self, name: str) -> Operator | str:
         """Or else why there is none."""
         if name not in self._contracts:
@@ -129,6 +137,8 @@ def _text(entry: dict[str, Any], key: str) -> str:
 
 
 def _outputs(written: Any) -> tuple[int | str, ...]:
+    if written is None:
+        return ()
     entries = written.split(",") if isinstance(written, str) else written if isinstance(written, list) else [written]
     # Descriptors are outside ATK's schema here, and it takes no notice of them.
     words = [

@@ -12,9 +12,9 @@ from ...executors.contract.call import Scalar, Tensor
 from ...golden.conversion import readings
 from ...golden.data import Choice, Data, Normal, Stream, Uniform, sample
 from ...golden.dtypes import BOOL, DType, Number, dtype_named
-from ...reports.text import suggest
-from ..arguments import check_tensor, read_shape
-from ..document import CaseFileError, integer, real, required, shown, text_of, within
+from ...reports.text import printable, suggest
+from ..arguments import MAX_RANK, check_tensor, read_shape
+from ..document import CaseFileError, integer, name_of, real, required, shown, text_of, within
 
 Kind = Literal["tensor", "scalar", "attr"]
 _KINDS: tuple[Kind, ...] = ("tensor", "scalar", "attr")
@@ -28,7 +28,7 @@ UNBUILDABLE = ("coo", "load_tensor_data", "transformer", "atb_customize", "sampl
 _INTERVAL = re.compile(r"\s*([\[(])([^,]+),([^,]+)([\])])\s*")
 
 
-class Descriptor(Struct, frozen=True):
+class Descriptor(Struct, frozen=True, gc=False):
     """`options` holds what the value may be: each a `Tensor`, the `Data` of a number, or a plain value or None."""
 
     name: str
@@ -48,7 +48,7 @@ class Descriptor(Struct, frozen=True):
         return option
 
 
-class Input(Struct, frozen=True):
+class Input(Struct, frozen=True, gc=False):
     """One argument: a single descriptor, or a group of them."""
 
     members: tuple[Descriptor, ...]
@@ -63,10 +63,6 @@ class Input(Struct, frozen=True):
         """For executors only, and never an argument."""
         return bool(self.members) and self.members[0].dtype == HINT
 
-    @property
-    def nbytes(self) -> int:
-        return sum(member.nbytes for member in self.members)
-
     def draw(self, key: str) -> Iterator[Any]:
         return (member.draw(f"{key}/{index}") for index, member in enumerate(self.members))
 
@@ -79,10 +75,12 @@ class InputReader:
         self._data: dict[tuple[str, DType, bool], Data] = {}
 
     def inputs(self, written: Any) -> tuple[Input, ...]:
-        if not isinstance(written, list | dict | None):
+        if written is None:
+            return ()
+        if not isinstance(written, list | dict):
             raise CaseFileError(f"expected a list of inputs, and found {shown(written)}")
         found: list[Input] = []
-        for entry in [written] if isinstance(written, dict) else written or ():
+        for entry in [written] if isinstance(written, dict) else written:
             try:
                 members = tuple(map(self._descriptor, entry if isinstance(entry, list) else [entry]))
             except (ValueError, OverflowError) as error:
@@ -101,7 +99,7 @@ class InputReader:
     def _read(self, written: Any) -> Descriptor:
         if not isinstance(written, dict):
             raise CaseFileError(f"expected a descriptor or a list of them, and found {shown(written)}")
-        name, type_name = written.get("name") or "", text_of(required(written, "type")).strip().lower()
+        name, type_name = written.get("name") or "", _word(text_of(required(written, "type")))
         if not isinstance(name, str):
             raise CaseFileError(f"expected some text as the name, and found {shown(name)}")
         if type_name not in _TYPES:
@@ -122,11 +120,16 @@ class InputReader:
         elif only in (None, "null"):
             options = [Tensor(dtype, (0,)) if only else None]
         else:
-            shape = read_shape(required(written, "shape"))
+            shape = required(written, "shape")
+            is_plain = type(shape) is list and len(shape) <= MAX_RANK and all(type(n) is int and n > 0 for n in shape)
+            # A checkout has hundreds of thousands of shapes, and nearly all are beyond doubt.
+            is_plain = is_plain and math.prod(shape) < 2**48
+            shape = tuple(shape) if is_plain else read_shape(shape)
             options = [Tensor(dtype, shape, self._range(one, dtype, False)) for one in _alternatives(values)]
-            check_tensor(options[0])
+            if not is_plain or dtype.bits < 8:
+                check_tensor(options[0])
             nbytes = options[0].nbytes
-        return Descriptor(name, type_name, kind, dtype, tuple(options), nbytes, written)
+        return Descriptor(name and printable(name), type_name, kind, dtype, tuple(options), nbytes, written)
 
     def _range(self, values: Any, dtype: DType, upper_included: bool) -> Data:
         key = (repr(values), dtype, upper_included)
@@ -141,8 +144,13 @@ def _is_number(kind: Kind, dtype: DType | str) -> bool:
 
 
 @cache
+def _word(text: str) -> str:
+    return name_of(text).lower()
+
+
+@cache
 def _dtype(name: str) -> DType | str:
-    word = name.strip().lower()
+    word = _word(name)
     word = _SPELLINGS.get(word, word)
     if word in _WORDS or word in UNBUILDABLE:
         return word
@@ -170,7 +178,7 @@ def _words(values: Any, dtype: str) -> list[Any]:
     if dtype == "string":
         if any(isinstance(word, list | dict) for word in words):
             raise CaseFileError(f"expected some text, and found {shown(values)}")
-        return [word if word is None else str(word) for word in words]
+        return [word if word is None else str(word).encode(errors="replace").decode() for word in words]
     names = [text_of(word).removeprefix("torch.") for word in words]
     return list(map(dtype_named, names)) if dtype == "torch_dtype" else list(names)
 

@@ -37,7 +37,7 @@ class AtkCase(Struct, frozen=True):
 
     @property
     def input_bytes(self) -> int:
-        return sum(argument.nbytes for argument in self.arguments)
+        return sum([member.nbytes for argument in self.arguments for member in argument.members])
 
     @property
     def has_built_in_golden(self) -> bool:

@@ -10,6 +10,7 @@ from ...executors.contract.operator import Operator
 from ...golden.compare import Comparison, Piece
 from ...golden.dtypes import Array, DType
 from ...golden.errors import Totals
+from ...golden.layout import Shape
 from ...golden.standards import Standard
 from ...golden.tolerance import RTOL, tolerance_for
 from . import standards
@@ -30,6 +31,7 @@ class Criteria:
 class Compared:
     actual: Held
     expected: Array  # the golden's bits in the result's dtype
+    piece: Piece  # the golden, as ours took it
     ours: Comparison
     objection: str | None  # of whichever decides; empty where that is ours
     bad: Array | None  # the elements to show, if there is one
@@ -64,8 +66,10 @@ def compare(actual: Held, golden: Held, wider: Held | None, criteria: Criteria, 
         exact = not toleranced or bool(
             criteria.contract and criteria.contract.is_exact(dtype) and criteria.rtol is None
         )
-        ours = _comparison(actual, expected if exact else _golden_values(golden, dtype), exact, criteria, totals)
-        compared = Compared(actual, expected, ours, None if ours.bad is None else "", ours.bad)
+        piece = Piece(0, expected) if exact else _piece(_golden_values(golden, dtype), actual.shape, criteria.contract)
+        ours = Comparison(dtype, len(expected), None if exact else tolerance_for(dtype, rtol=criteria.rtol), totals)
+        ours.add(actual.bits, piece)
+        compared = Compared(actual, expected, piece, ours, None if ours.bad is None else "", ours.bad)
         if name in standards.DISTRIBUTION:
             sides = (_parts(_values(side)).astype(np.float64) for side in (actual, golden))
             compared.objection, compared.bad = standards.distribution_objection(next(sides), next(sides)), None
@@ -79,17 +83,13 @@ def compare(actual: Held, golden: Held, wider: Held | None, criteria: Criteria, 
     return compared
 
 
-def _comparison(actual: Held, golden: Array, exact: bool, criteria: Criteria, totals: Totals) -> Comparison:
-    tolerance = None if exact else tolerance_for(actual.dtype, rtol=criteria.rtol)
-    scale = None
-    if not exact and len(golden) and (criteria.contract is None or criteria.contract.precision == "accumulates"):
-        # An operator that is not known may well accumulate, and its error then follows the size of the row.
-        rows = np.nan_to_num(np.abs(golden).astype(np.float64), posinf=0).reshape(-1, (actual.shape or (1,))[-1])
-        sizes = np.nan_to_num(np.sqrt(np.square(rows).mean(axis=1)), posinf=0)
-        scale = np.repeat(sizes.astype(golden.real.dtype), rows.shape[1])
-    comparison = Comparison(actual.dtype, len(actual.bits), tolerance, totals)
-    comparison.add(actual.bits, Piece(0, golden, scale))
-    return comparison
+def _piece(golden: Array, shape: Shape, contract: Operator | None) -> Piece:
+    """An operator that is not known may well accumulate, and its error then follows the size of the row."""
+    if not len(golden) or (contract and contract.precision != "accumulates"):
+        return Piece(0, golden)
+    rows = np.nan_to_num(np.abs(golden).astype(np.float64), posinf=0).reshape(-1, shape[-1] if shape else 1)
+    sizes = np.nan_to_num(np.sqrt(np.square(rows).mean(axis=1)), posinf=0)
+    return Piece(0, golden, np.repeat(sizes.astype(golden.real.dtype), rows.shape[1]))
 
 
 def _objection(standard: Standard, actual: Held, golden: Held, wider: Held | None) -> str | None:

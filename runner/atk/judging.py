@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import xxhash
@@ -41,7 +41,7 @@ class ExecutorJudge:
     def __init__(self, staged: Staged, bound: Bound, target: Target, criteria: Criteria, result: Result) -> None:
         self._staged, self._slots, self._target = staged, bound.slots, target
         self._criteria, self._result = criteria, result
-        self._unwritten: dict[int, int] = {}
+        self._unwritten: dict[int | None, int] = {}
 
     def contents(self, reply: Reply) -> list[dict[int, Array]]:
         """What the first launch left in the written tensors, and the second too if that has to be judged."""
@@ -107,7 +107,7 @@ class ExecutorJudge:
                 found = self._diagnosed("not_deterministic", slot_text(slot), held, varying, first, second=second)
                 self._result.findings.append(found)
 
-    def judge(self, goldens: Goldens, outcomes: Sequence[Outcome], decider: str) -> None:
+    def judge(self, goldens: Goldens, outcomes: Sequence[Outcome], decider: str, witness: Any = None) -> None:
         result, due = self._result, len(goldens.results)
         given = len(outcomes[0].results)
         if not given:
@@ -118,6 +118,9 @@ class ExecutorJudge:
         for launch, outcome in enumerate(outcomes):
             totals = Totals()
             compared = [self._compared(goldens, outcome, index, totals) for index in range(min(given, due))]
+            for source, one in zip(outcome.sources, compared, strict=False):
+                if witness is not None and source is not None and not launch:
+                    witness.judged(self._slots[source], *one.actual[:2], one.piece, one.ours.tolerance)
             findings = [
                 self._finding(outcome, index, one, decider, launch)
                 for index, one in enumerate(compared)
@@ -141,7 +144,7 @@ class ExecutorJudge:
         ):
             shapes = f"{list(actual.shape)}, and its golden {list(golden.shape)}"
             raise Settled("golden", f"the executor gives {self._name(outcome, index)} the shape {shapes}")
-        compared = compare(actual, golden, goldens.wider and goldens.wider[index], self._criteria, totals)  # type: ignore[arg-type]
+        compared = compare(actual, golden, goldens.wider[index] if goldens.wider else None, self._criteria, totals)
         if outcome.objections is not None:
             compared.objection, compared.bad = outcome.objections[index], compared.ours.bad
         return compared
@@ -158,7 +161,7 @@ class ExecutorJudge:
         else:
             finding = self._diagnosed("values", name, one.actual, one.bad, one.expected, one.ours.worst)
             finding.message += f"\n{verdict}" * bool(verdict)
-        if count := self._unwritten.get(outcome.sources[index]):  # type: ignore[arg-type]
+        if count := self._unwritten.get(outcome.sources[index]):
             finding.message += f"\n{count:,} of its elements were never written, and were taken as 0."
         finding.message += "\nThis was the second launch. The first passed." * launch
         return finding

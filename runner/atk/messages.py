@@ -9,6 +9,9 @@ from ...executors.contract.prototype import Prototype
 from ...golden.dtypes import Array, DType
 from ...golden.layout import Layout, Shape
 
+# How often a tensor's bytes are held at once: by a golden with its temporaries, and by a whole run.
+COPIES_TO_CHECK, COPIES_TO_RUN = 3, 10
+
 
 class Held(NamedTuple):
     """A tensor's elements, flat and in row-major order."""
@@ -104,4 +107,4 @@ class TroubleError(Exception):
 
     def __init__(self, kind: Any, message: str) -> None:
         super().__init__(message)
-        self.trouble = Trouble(kind, message)
+        self.trouble = Trouble(kind, message.encode(errors="replace").decode())

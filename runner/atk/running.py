@@ -25,13 +25,11 @@ from . import standards
 from .binding import Bound, bind, inferred_prototype
 from .comparing import Criteria
 from .judging import ExecutorJudge
-from .messages import Compute, Goldens, Launched, Plan, Planned
+from .messages import COPIES_TO_CHECK, COPIES_TO_RUN, Compute, Goldens, Launched, Plan, Planned
 from .process import ExecutorProcess
 
 # ATK's own limit for a task.
 _EXECUTOR_SECONDS = 650.0
-# How often the inputs' bytes are held at once: by a golden with its temporaries, and by a whole run.
-_COPIES_TO_CHECK, _COPIES_TO_RUN = 3, 10
 _INFERRED = "no header declares {}, so the types of its arguments were taken from the case file, as ATK takes them"
 
 
@@ -77,10 +75,10 @@ class AtkRunner:
             if limit is not None and case.input_bytes > limit:
                 size = f"{case.input_bytes:,} bytes of inputs"
                 raise Settled("too_large", f"its size, {size}, is over --max-case-bytes {limit:,}")
-            with stepper.memory(case.input_bytes * (_COPIES_TO_RUN if on_device else _COPIES_TO_CHECK)):
+            with stepper.memory(case.input_bytes * (COPIES_TO_RUN if on_device else COPIES_TO_CHECK)):
                 goldens = self._goldens(run, on_device)
                 if on_device:
-                    with stepper.memory(goldens.nbytes * _COPIES_TO_RUN):
+                    with stepper.memory(goldens.nbytes * COPIES_TO_RUN):
                         self._call(run, goldens)
         return result
 
@@ -147,7 +145,14 @@ class AtkRunner:
         result.warnings += [Finding("standard", note) for note in notes]
         judge = ExecutorJudge(staged, bound, stepper.target, criteria, result)
         launched = Launched(judge.contents(reply), goldens.has_comparator and criteria.accuracy is not None)
-        judge.judge(goldens, self._process.ask(launched, self._timeout, "reading the results"), decider)
+        try:
+            outcomes = self._process.ask(launched, self._timeout, "reading the results")
+            judge.judge(goldens, outcomes, decider, stepper.witness)
+        except Settled as settled:
+            # What the launches have already shown stands, whatever becomes of the values.
+            if not result.findings:
+                raise
+            result.warnings.append(settled.finding)
         kinds = VALUE_KINDS if contract and contract.deterministic else VALUE_KINDS[: 2 if contract else 1]
         result.checks = ["status", *MEMORY_KINDS, *kinds]
         run.clock.lap("compare")

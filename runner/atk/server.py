@@ -3,6 +3,8 @@
 import contextlib
 import ctypes
 import faulthandler
+import importlib
+import itertools
 import os
 import signal
 import sys
@@ -16,6 +18,7 @@ from ...golden.tensors import torch
 from .session import Session
 
 _PR_SET_PDEATHSIG = 1
+_MANY_FILES = 20
 
 
 def _end_with(parent: int, by: signal.Signals) -> None:
@@ -48,8 +51,11 @@ def main() -> None:
     del sys.argv[1:]
     control, server = Connection(descriptor), os.getpid()
     with contextlib.suppress(EOFError, OSError):
-        while True:
+        for served in itertools.count():
             connection = recv_handle(control)
+            if served == _MANY_FILES:
+                # torch takes a second to import this on the first backward pass, which each file would pay anew.
+                importlib.import_module("torch.fx.experimental.symbolic_shapes")
             child = os.fork()
             if not child:
                 control.close()

@@ -1,5 +1,6 @@
 """The executor process: it loads the executors of one case file, and serves its cases."""
 
+import ast
 import contextlib
 import importlib.util
 import os
@@ -15,7 +16,7 @@ from typing import Any
 from ...golden.tensors import torch
 from .aclnn_side import AclnnSide
 from .golden_side import Golden, Inputs, compute_golden
-from .messages import Compute, Goldens, Held, Launched, Load, Plan, Planned, Trouble, TroubleError
+from .messages import COPIES_TO_RUN, Compute, Goldens, Held, Launched, Load, Plan, Planned, Trouble, TroubleError
 from .shim.api import ACCURACY_REGISTRY
 from .shim.modules import provide
 from .shim.npu import needs_npu
@@ -102,6 +103,8 @@ class Session:
         if request.digests_only:
             self._inputs = self._golden = None
             return answer
+        if answer.nbytes * COPIES_TO_RUN > request.free_memory:
+            raise TroubleError("too_large", f"its outputs, of {answer.nbytes:,} bytes, need more memory than is free")
         answer.results = [hold(result) for result in results]
         if case.backward:
             answer.notes.append("only the forward results were compared, since an aclnn operator has no backward pass")
@@ -132,9 +135,7 @@ class Session:
         if isinstance(error, TroubleError):
             return error.trouble
         text = str(error).strip()[:_MESSAGE_KEPT].encode(errors="replace").decode()
-        if isinstance(error, ModuleNotFoundError) and error.name:
-            package = error.name.partition(".")[0]
-            package = error.name if package in sys.modules else package
+        if package := self._missing_package(error):
             return Trouble("missing_package", f"the executor needs the package {package}, which is not installed")
         if isinstance(error, MemoryError) or "DefaultCPUAllocator" in text or "std::bad_alloc" in text:
             return Trouble("out_of_memory", "the host has too little free memory for the executor")
@@ -145,6 +146,21 @@ class Session:
         where = f"\nin {frames[-1].filename}, line {frames[-1].lineno}: {frames[-1].line}" if frames else ""
         who = {Load: "loading the executor", Compute: "the golden"}.get(type(request), "the executor's aclnn side")
         return Trouble("golden", f"{who} raised {type(error).__name__}: {text}{where}")
+
+    def _missing_package(self, error: BaseException) -> str | None:
+        if isinstance(error, ModuleNotFoundError) and error.name:
+            package = error.name.partition(".")[0]
+            return error.name if package in sys.modules else package
+        if not isinstance(error, NameError):
+            return None
+        # Some executors catch the failure of an import, and then use the name all the same.
+        for node in (node for path in self._modules for node in ast.walk(ast.parse(path.read_bytes()))):
+            for alias in node.names if isinstance(node, ast.Import | ast.ImportFrom) else ():
+                package = (getattr(node, "module", None) or alias.name).partition(".")[0]
+                is_meant = error.name == (alias.asname or alias.name.partition(".")[0])
+                if is_meant and package not in sys.modules and importlib.util.find_spec(package) is None:
+                    return package
+        return None
 
 
 def _agree(wide: torch.Tensor, plain: torch.Tensor) -> bool:

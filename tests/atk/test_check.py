@@ -49,19 +49,21 @@ def test_an_executor_that_breaks_costs_only_its_own_case(worker, tmp_path):
         "crashes": "ctypes.string_at(0)",
         "nothing": "print('noise')",
         "lacks": "import no_such_package.part",
+        "hides": "return guarded.f(x)",
         "on_npu": "return x.npu()",
         "greedy": "return torch.ones(1 << 45)",
         "large": "return torch.ones(1 << 19)",
         "fine": "return x",
     }
     code = "import torch_npu\ntorch.npu.set_compile_mode(jit_compile=False)\n"
+    code += "try:\n    import no_such_package as guarded\nexcept ImportError:\n    pass\n"
     code += "".join(golden(*item) for item in bodies.items())
     results = dict(
         zip([*bodies, "absent"], run_suite(worker, write_suite(tmp_path, own(*bodies, "absent"), code)), strict=True)
     )
     assert {name: outcome(result) for name, result in results.items()} == {
         **dict.fromkeys(("raises", "exits", "crashes", "nothing"), ("error", "golden")),
-        "lacks": ("skip", "missing_package"),
+        **dict.fromkeys(("lacks", "hides"), ("skip", "missing_package")),
         "on_npu": ("skip", "not_supported"),
         "greedy": ("skip", "out_of_memory"),
         "large": ("skip", "too_large"),
