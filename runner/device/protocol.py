@@ -21,6 +21,8 @@ Stage = Literal[
 ]
 # After these the process cannot be trusted, and leaves without cleaning up, which could hang.
 FATAL: tuple[Stage, ...] = ("device_fault", "harness", "died", "killed", "timeout")
+# A process prints this as it hands a call to torch_npu. If it then dies, the operator has already done its part.
+REFUSED_DIRECTLY = "CANN refuses this call in good order, and torch_npu is now making it."
 
 
 class NodeError(Exception):

@@ -14,7 +14,7 @@ from . import statuses
 from .aclnn import Aclnn
 from .backend import Place
 from .libraries import check_one_install
-from .protocol import Buffer, CardError, NodeError, Reply, Request, Setup, Stop
+from .protocol import REFUSED_DIRECTLY, Buffer, CardError, NodeError, Reply, Request, Setup, Stop
 from .torch_arguments import format_tag, item_size
 from .torch_backend import TORCH_ERRORS, Torch, first_line, is_out_of_memory
 
@@ -97,8 +97,11 @@ class TorchNpu(Torch):
     def call(self, request: Request, places: Sequence[Place], workspace: Callable[[int], Place], reply: Reply) -> None:
         reply.library = self._direct.library_of(request.op)
         # torch launches whatever CANN accepts, so it gets a call that should be refused only if it will be.
-        if request.launches or self._refusal(request, places, reply) is not None:
-            super().call(request, places, workspace, reply)
+        if not request.launches:
+            if self._refusal(request, places, reply) is None:
+                return
+            print(REFUSED_DIRECTLY, flush=True)
+        super().call(request, places, workspace, reply)
 
     def _refusal(self, request: Request, places: Sequence[Place], reply: Reply) -> Stop | None:
         """What the first phase says of the tensors as torch_npu describes them."""

@@ -102,7 +102,9 @@ class Torch:
         for position, result in results.items():
             buffer, result = request.buffers[position], result.resolve_conj().resolve_neg()
             self.check_result(result, given[position], buffer)
-            reply.shapes[position] = tuple(result.shape)
+            # torch_npu gives some empty results the shape [0], which is none of the operator's doing.
+            if op.reshapes or result.numel() or given[position].numel():
+                reply.shapes[position] = tuple(result.shape)
             place_result(self, result, places[position], buffer)
             _note_unchecked(result, given[position], buffer, poisoned, reply)
 

@@ -35,9 +35,9 @@ class Bench:
         cases = load_cases(path, Settings(**selection).selection())
         return [self.worker.run(case, case.name, path.name) for case in cases]
 
-    def route(self, name, dtype="float32", **more):
+    def route(self, name, dtype="float32", status=None, **more):
         tensor = {"dtype": dtype, "shape": [self._lengths[name]]}
-        return self.run("aclnnClampMaxTensor", {"self": tensor, "max": tensor, **more})
+        return self.run("aclnnClampMaxTensor", {"self": tensor, "max": tensor, **more}, status)
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,7 @@
 """A user's executors, whose torch calls go wrong in each known way. The first tensor's length chooses the way."""
 
 import dataclasses
+import os
 import sys
 
 import torch
@@ -107,6 +108,11 @@ def jit(self, max, out):
 @route
 def too_many_results(self, max, out):
     return torch.clamp_max(self, max), torch.clamp_max(self, max)
+
+
+@route
+def torch_dies(self, max, out):
+    os.abort()
 
 
 LENGTHS = {function.__name__: length for length, function in ROUTES.items()}

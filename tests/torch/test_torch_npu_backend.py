@@ -153,3 +153,7 @@ def test_a_changed_input_and_another_shape_fail(npu):
 def test_the_older_interface_is_skipped_and_leaves_nothing_behind(npu, name):
     assert "was not launched" in reason(npu.route(name))
     assert npu.route("honest").verdict == "pass"
+
+
+def test_torchs_own_crash_in_a_refusal_case_is_not_the_operators(npu):
+    assert "SIGABRT" in reason(npu.route("torch_dies", "bool", "per-contract"))
