@@ -17,7 +17,6 @@ from ..golden.dtypes import (
     INT32,
     INT64,
     ORDINARY,
-    UINT64,
 )
 from .contract.call import Call
 from .contract.operator import Rule, Support, Unspecified
@@ -41,8 +40,6 @@ def _convertible(self: torch.Tensor, dtype: Any) -> torch.Tensor:
 def _out_of_range(c: Call, self: torch.Tensor, dtype: Any) -> Any:
     source, target = c.self.dtype, c.dtype
     values = (self.real if self.is_complex() else self).double()
-    if source is UINT64 and target.is_inexact:
-        return self < 0  # torch holds these as int64
     if target is BOOL:
         return source.is_inexact and (self != 0) & (values.abs() < source.part.smallest_normal)
     if target.is_minifloat:
@@ -67,10 +64,15 @@ def _no_complex_route(c: Call) -> bool:
     return COMPLEX64 in (c.self.dtype, c.dtype) and not {c.self.dtype, c.dtype} & {FLOAT32, BFLOAT16}
 
 
+def _torch_call(self: torch.Tensor, dtype: torch.dtype, out: torch.Tensor) -> torch.Tensor:
+    """On an NPU, `to` is a copy, which reaches another operator."""
+    return torch.ops.npu.npu_dtype_cast(self, dtype) if self.device.type == "npu" else self.to(dtype)
+
+
 define(
     "aclnnCast(const aclTensor* self, const aclDataType dtype, aclTensor* out)",
     golden=_convertible,
-    torch_call=lambda self, dtype, out: self.to(dtype),
+    torch_call=_torch_call,
     precision="exact",
     products=CLASSIC,
     dtypes=[*as_listed(ORDINARY), Support(_MINIFLOATS, on=("950",))],

@@ -60,10 +60,18 @@ def _half_for(*modes: int) -> Any:
     return lambda c: FLOAT16 if c.cubeMathType in modes and _lowered(c) else _common(c)
 
 
+def _torch_call(self: torch.Tensor, mat2: torch.Tensor, out: torch.Tensor, mode: int) -> torch.Tensor:
+    """torch_npu takes the mode from a setting. An older one lacks it, which matters only for float32."""
+    npu = getattr(torch, "npu", None) if self.device.type == "npu" else None
+    if npu and (hasattr(npu, "CubeMathType") or torch.float32 in (self.dtype, mat2.dtype)):
+        npu.matmul.cube_math_type = npu.CubeMathType(mode)
+    return torch.matmul(self, mat2, out=out)
+
+
 define(
     "aclnnMatmul(const aclTensor* self, const aclTensor* mat2, aclTensor* out, int8_t cubeMathType)",
     golden=lambda self, mat2, mode: self @ mat2,
-    torch_call=lambda self, mat2, out, mode: torch.matmul(self, mat2, out=out),
+    torch_call=_torch_call,
     precision="accumulates",
     products=CLASSIC,
     dtypes=as_listed(_DTYPES),

@@ -16,10 +16,18 @@ from .contract.products import CLASSIC, NEWER, as_listed
 from .contract.registry import define
 from .contract.rules import any_status, valid_dim
 
+
+def _softmax_call(self: torch.Tensor, dim: int, out: torch.Tensor) -> torch.Tensor:
+    """torch's own kernel ignores the strides of an output that it is given."""
+    if self.device.type == "npu":
+        return torch.ops.aten._softmax.out(self, dim, False, out=out)
+    return torch.softmax(self, dim)
+
+
 define(
     "aclnnSoftmax(const aclTensor* self, int64_t dim, aclTensor* out)",
     golden=torch.softmax,
-    torch_call=lambda self, dim, out: torch.ops.aten._softmax.out(self, dim, False, out=out),
+    torch_call=_softmax_call,
     precision="accumulates",
     products=(*CLASSIC, "310B"),
     dtypes=as_listed((*FLOATS, FLOAT64), ("910", "310P", "310B")),
@@ -81,6 +89,12 @@ def _layer_norm_overflows(c: Call, x: torch.Tensor, shape: list[int], weight: An
     return out, row, row
 
 
+def _layer_norm_call(x: torch.Tensor, shape: list[int], weight: Any, bias: Any, eps: float, *outputs: Any) -> Any:
+    """Where there are no rows, torch_npu gives the statistics the shape [0]."""
+    out, *statistics = torch.native_layer_norm(x, shape, weight, bias, eps)
+    return out, *(found.view(_per_row(x.shape, len(shape))) for found in statistics)
+
+
 def _affine_misfits(c: Call) -> bool:
     dtypes = set(c.dtypes("weightOptional", "biasOptional"))
     return len(dtypes) > 1 or not dtypes <= {c.input.dtype, FLOAT32}
@@ -104,7 +118,7 @@ define(
     " const aclTensor* biasOptional, double eps, aclTensor* out, aclTensor* meanOutOptional,"
     " aclTensor* rstdOutOptional)",
     golden=_layer_norm,
-    torch_call=lambda x, shape, weight, bias, eps, *outputs: torch.native_layer_norm(x, shape, weight, bias, eps),
+    torch_call=_layer_norm_call,
     precision="accumulates",
     products=(*CLASSIC, "310B"),
     dtypes=as_listed(FLOATS, ("910", "310B")),
@@ -156,8 +170,7 @@ def _rms_norm_scales(x: torch.Tensor, gamma: torch.Tensor, epsilon: float) -> tu
 def _rms_norm_call(x: torch.Tensor, gamma: torch.Tensor, epsilon: float, *outputs: torch.Tensor) -> Any:
     if x.device.type == "npu":
         return torch.ops.npu.npu_rms_norm(x, gamma, epsilon)
-    y, rstd = _rms_norm(x.float(), gamma.float(), epsilon)
-    return y.to(x.dtype), rstd
+    return torch.rms_norm(x, gamma.shape, gamma, epsilon), _rms_norm(x.float(), gamma, epsilon)[1]
 
 
 define(

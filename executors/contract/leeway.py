@@ -78,6 +78,8 @@ def saturated(tensor: torch.Tensor) -> torch.Tensor:
 
 def saturations(wrapped: torch.Tensor, real: torch.Tensor, output: DType) -> Iterator[torch.Tensor]:
     """An integer result that stops at the limits of its own dtype, of the output's, or of both."""
+    if wrapped.dtype is torch.uint64:  # only on its way to a float
+        return
     own = torch.iinfo(wrapped.dtype)
     stopped = wrapped.masked_fill(real >= own.max, own.max).masked_fill(real <= own.min, own.min)
     yield stopped

@@ -12,7 +12,7 @@ import numpy as np
 from ...golden.compare import Piece
 from ...golden.conversion import readings
 from ...golden.data import encode_exactly
-from ...golden.dtypes import BOOL, Array, DType
+from ...golden.dtypes import BOOL, UINT64, Array, DType
 from ...golden.layout import Shape, slabs
 from ...golden.targets import Scope, Target
 from ...golden.tensors import HALVES, NATIVE, as_integers, cast, from_bits, to_array, to_bits, torch
@@ -149,6 +149,8 @@ class Reference:
         if moved and slot[0] not in self.op.fixed:
             return as_integers(bits)
         tensor = from_bits(bits, spec.dtype)
+        if spec.dtype is UINT64 and all(dtype.is_inexact for dtype in self.call.dtypes(*self.op.written)):
+            tensor = tensor.view(torch.uint64)  # it is held as int64, which torch can do more with
         if common is not None and slot[0] not in self.op.fixed:
             tensor = cast(tensor, common, variant.round_once)
         if variant.operands:

@@ -82,11 +82,12 @@ def add(call: Call, self: Tensor, other: Tensor, alpha: Scalar, out: Tensor) -> 
     return lambda: call.map(function, out, self, other, dtype=dtype)
 
 
-def _with_scalar(call: Call, self: DType, other: Scalar, alpha: Scalar, out: DType) -> DType:
+def with_scalar(call: Call, self: DType, out: DType, other: Scalar, *more: Scalar) -> DType:
+    """The type in which a tensor meets a scalar."""
     if call.product == "950":
         given = {"c": COMPLEX64, "f": FLOAT32}.get(other.dtype.kind, other.dtype)
         dtype = self if self is not BOOL and (can_cast(given, self) or given.kind == "x") else call.promote(self, given)
-        lossy = dtype in HALVES and any(cast(s.to(dtype), FLOAT32) != s.to(FLOAT32) for s in (other, alpha))
+        lossy = dtype in HALVES and any(cast(s.to(dtype), FLOAT32) != s.to(FLOAT32) for s in (other, *more))
         return FLOAT32 if lossy else dtype
     if "c" in (self.kind, other.dtype.kind):
         return call.promote(self, other.dtype)
@@ -104,7 +105,7 @@ def _with_scalar(call: Call, self: DType, other: Scalar, alpha: Scalar, out: DTy
 )
 def adds(call: Call, self: Tensor, other: Scalar, alpha: Scalar, out: Tensor) -> Kernel:
     call.require_dtype(self, call.native(NUMBERS))
-    dtype = _with_scalar(call, self.dtype, other, alpha, out.dtype)
+    dtype = with_scalar(call, self.dtype, out.dtype, other, alpha)
     function = rounded(call, _scaled_sum(call, dtype, alpha, out), dtype, out)
     call.require_rank(self)
     call.require_shape(out, self.shape)

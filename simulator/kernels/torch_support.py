@@ -6,10 +6,10 @@ import numpy as np
 
 from ..arguments import Scalar, Tensor
 from ..call import Call
-from ..dtypes import BASE, BOOL, COMPLEX, FP8, WIDE_UNSIGNED, bits
+from ..dtypes import BASE, BOOL, COMPLEX, FLOAT32, FP8, WIDE_UNSIGNED, DType, bits, working
 from ..hardware import PRODUCTS
 from ..registry import Kernel, operator
-from .binary import adds
+from .binary import NUMBERS, adds, require_cast, with_scalar
 
 
 @operator("aclnnInplaceCopy(aclTensor* selfRef, const aclTensor* src)", products=PRODUCTS)
@@ -33,3 +33,27 @@ def inplace_copy(call: Call, self: Tensor, src: Tensor) -> Kernel:
 )
 def inplace_adds(call: Call, self: Tensor, other: Scalar, alpha: Scalar) -> Kernel:
     return adds(call, self, other, alpha, self)
+
+
+def _by_scalar(call: Call, function: np.ufunc, dtype: DType, self: Tensor, other: Scalar, out: Tensor) -> Kernel:
+    for tensor in (self, out):
+        call.require_dtype(tensor, call.native(NUMBERS))
+    require_cast(call, dtype, out)
+    call.require_rank(self)
+    call.require_shape(out, self.shape)
+    value = other.to(working(dtype))
+    return (lambda: call.map(lambda x: function(x, value), out, self, dtype=dtype)) if self.size else None
+
+
+# torch_npu uses aclnnMul and aclnnDiv only in an install that has these too.
+@operator("aclnnMuls(const aclTensor* self, const aclScalar* other, aclTensor* out)", header="aclnn_mul.h")
+def muls(call: Call, self: Tensor, other: Scalar, out: Tensor) -> Kernel:
+    return _by_scalar(call, np.multiply, with_scalar(call, self.dtype, out.dtype, other), self, other, out)
+
+
+@operator(
+    "aclnnDivs(const aclTensor* self, const aclScalar* other, aclTensor* out)", products=PRODUCTS, header="aclnn_div.h"
+)
+def divs(call: Call, self: Tensor, other: Scalar, out: Tensor) -> Kernel:
+    dtype = with_scalar(call, self.dtype, out.dtype, other)
+    return _by_scalar(call, np.divide, dtype if dtype.kind in "fc" else FLOAT32, self, other, out)
