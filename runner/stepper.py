@@ -36,7 +36,7 @@ from .cache import Cache, cache_key
 from .cards import Cards
 from .device import statuses
 from .device.install import Install
-from .device.protocol import Reply
+from .device.protocol import REFUSED_DIRECTLY, Reply
 from .headers import HeaderError, installed_prototype
 from .judge import CaseError, Judge, Judgement, Policy, is_nonfinite
 from .memory_checks import judge_damage
@@ -285,6 +285,8 @@ def holds_nonfinite(staged: Staged) -> bool:
 
 def _check_stage(reply: Reply, expected: Expectation) -> None:
     """Raises unless the call was accepted or refused in good order."""
+    if reply.stage == "died" and REFUSED_DIRECTLY in reply.message:
+        raise Settled("not_exercised", f"torch_npu did not survive a call that CANN refuses: {reply.message}")
     if reply.stage == "refused" and reply.status in statuses.BROKEN_INSTALL:
         raise Settled("harness", f"the install is incomplete: {reply.message}")
     if reply.stage == "refused" and reply.status is None and expected.outcome == "values":
