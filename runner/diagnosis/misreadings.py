@@ -155,6 +155,11 @@ def misread_layout(evidence: Sequence[Evidence]) -> Claim | None:
 
 
 def rounded_arguments(evidence: Sequence[Evidence]) -> Claim | None:
+    first = evidence[0]
+    held = first.dtype.decode(first.actual[first.bad][:4096])
+    # Zeros and infinities come of many faults.
+    if not (np.isfinite(held) & (held != 0)).any():
+        return None
     return _first_that_explains(_rounded_readings(evidence[0].staged), evidence)
 
 

@@ -1,6 +1,7 @@
 """Chooses among the claims that hold, and words the finding."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -16,16 +17,20 @@ from .spread import Spread
 
 # Explaining values takes the golden and a few copies of it. Beyond this, only positions are described.
 LARGEST_EXPLAINED = 1 << 26
+Explanation = Callable[[Sequence[Evidence]], Claim | None]
 # Causes come before positions, which may be a cause's side effect.
-_CAUSES = (
+_CAUSES: tuple[Explanation, ...] = (
     values.sign_of_zero,
     values.special_values,
     values.rounded_through,
     misreadings.misread_layout,
     misreadings.written_as_dense,
+    partial(values.special_values, alone=True),
     values.replaced_value,
     misreadings.rounded_arguments,
 )
+# A tensor that is written in place may have kept its values because they were computed wrongly.
+_CAUSES_OF_UNCHANGED = (values.special_values, partial(values.special_values, alone=True))
 # For several elements, for one, and for the tensor.
 _VERBS = {
     "values": ("are wrong", "is wrong", "is wrong"),
@@ -49,12 +54,14 @@ def diagnose(evidence: Sequence[Evidence]) -> Finding:
 
 
 def _describe(own: Sequence[Evidence], spreads: Sequence[Spread]) -> Claim:
-    first = own[0]
+    first, op = own[0], own[0].staged.op
     name = slot_text(first.slot) if len(own) == 1 else f"{first.slot[0]}, in {_members(own)},"
     counts = f"{sum(s.count for s in spreads):,} of {plural(sum(s.size for s in spreads), 'element')}"
-    explained = first.kind == "values" and _is_affordable(own)
+    is_unchanged = first.kind == "never_written" and first.slot[0] in op.in_place and not op.overwrites
+    explained = (first.kind == "values" or is_unchanged) and _is_affordable(own)
+    causes = _CAUSES_OF_UNCHANGED if is_unchanged else _CAUSES
     try:
-        cause = next(filter(None, (explain(own) for explain in _CAUSES)), None) if explained else None
+        cause = next(filter(None, (explain(own) for explain in causes)), None) if explained else None
     except MemoryError:
         cause, explained = None, False
     if cause:
@@ -106,8 +113,7 @@ def _describe_one(one: Evidence, spread: Spread, explained: bool) -> Claim:
         if moves and (shift := moves.shifted()):
             start = f", {place.phrase}" if place and place.pattern.startswith("from_") else ""
             return Claim(shift.pattern, f"{name} {shift.words}{start}; {counts}")
-        held = values.special_values([one], alone=True) if explained else None
-        held = held or values.constant(one, spread.count) or (moves.repeated() if moves else None)
+        held = values.constant(one, spread.count) or (moves.repeated() if moves else None)
         pattern = held.pattern if held and pattern == "other" else pattern
 
     if held and not (place and spread.count < spread.size):

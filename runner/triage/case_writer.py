@@ -20,7 +20,6 @@ from ...golden.layout import Layout, strided
 
 
 def case_text(name: str, steps: Sequence[Step], overrides: Sequence[Override] = (), note: str = "") -> str:
-    """All steps are of one operator."""
     first, *later = map(_step, steps)
     head: dict[str, Any] = {"format": FORMAT, "op": steps[0].op.name}
     head |= {"overrides": msgspec.to_builtins(list(overrides))} if overrides else {}
@@ -39,10 +38,11 @@ def _json(value: Any) -> str:
 
 def _changes(first: dict[str, Any], step: dict[str, Any]) -> dict[str, Any]:
     """A later call has the arguments of the first, unless it gives its own. `{}` is the usual output."""
+    if step["op"] != first["op"]:
+        return step
     args = {name: step["args"].get(name, {}) for name in first["args"] | step["args"]}
-    return step | {
-        "args": {name: value for name, value in args.items() if _json(value) != _json(first["args"].get(name, {}))}
-    }
+    own = {name: value for name, value in args.items() if _json(value) != _json(first["args"].get(name, {}))}
+    return {key: value for key, value in step.items() if key != "op"} | {"args": own}
 
 
 def _step(step: Step) -> dict[str, Any]:
@@ -57,7 +57,7 @@ def _step(step: Step) -> dict[str, Any]:
             args[name] = _argument(op, call, name, call.args[name])
         elif (output := _output(call.args[name], usual.args[name])) != {}:
             args[name] = output
-    return {"args": args} | ({} if step.status is None else {"expect": {"status": step.status}})
+    return {"op": op.name, "args": args} | ({} if step.status is None else {"expect": {"status": step.status}})
 
 
 def _argument(op: Operator, call: Call, name: str, value: Any) -> Any:

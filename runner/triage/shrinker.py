@@ -107,13 +107,9 @@ class Shrinker:
         back = sorted({min(2**stride, len(self._kept) - 1) for stride in range(12)} - {0})
         found = found or next(filter(None, (self._as_file(self._kept[-1 - count]) for count in back)), None)
         if found is None:
-            raise NotReproducedError(self._why_not_written())
+            cause = "It may hang on an ATK file's standard or executor, or on bits that a case file cannot give."
+            raise NotReproducedError(f"No case file shows this failure ({headline(self._first)}). {cause}")
         return Shrunk(self._name, found[0], self._original, found[1], found[2], self._trials, finished)
-
-    def _why_not_written(self) -> str:
-        others = sorted({step.op.name for step in self._steps} - {self._steps[-1].op.name})
-        cause = f"it needs calls of {' and '.join(others)} too" if others else "it does not fail when read from one"
-        return f"No case file can show this failure ({headline(self._first)}): {cause}. Use `opconform repro`."
 
     def _start(self) -> None:
         """Finds data with which the case fails under its new name: that name's own, or else the run's."""
@@ -153,24 +149,26 @@ class Shrinker:
         self._fresh = self._fresh and (len(self._steps) > 1 or len(self._original) == 1)
 
     def _reduce(self) -> None:
-        before = None
-        while before is not self._steps:
-            before = self._steps
-            # Calls of a sequence often matter only while they are alike, so they first change together.
-            for only in (None, *range(len(self._steps))) if len(self._steps) > 1 else (None,):
-                self._turn_knobs(only)
-                self._simplify(only)
-            self._drop_calls()
+        """Exact limits come last. They are slow to find in a large case, and an odd extent can hold the others back."""
+        for exact in (False, True):
+            before = None
+            while before is not self._steps:
+                before = self._steps
+                # Calls of a sequence often matter only while they are alike, so they first change together.
+                for only in (None, *range(len(self._steps))) if len(self._steps) > 1 else (None,):
+                    self._turn_knobs(only, exact)
+                    self._simplify(only)
+                self._drop_calls()
 
     def _model(self, only: int | None) -> Step:
         return self._steps[-1 if only is None else min(only, len(self._steps) - 1)]
 
-    def _turn_knobs(self, only: int | None) -> None:
+    def _turn_knobs(self, only: int | None, exact: bool) -> None:
         for name in [name for name, knob in knobs(self._model(only)) if knob.value > 1]:
             if knob := next((knob for own, knob in knobs(self._model(only)) if own == name), None):
-                self._turn(knob, only)
+                self._turn(knob, only, exact)
 
-    def _turn(self, knob: Knob, only: int | None) -> None:
+    def _turn(self, knob: Knob, only: int | None, exact: bool) -> None:
         """Small values are cheap to try, so the search comes from below, and then closes in from above."""
         base, floor = self._steps, 0
         for value in ladder(knob.value):
@@ -179,6 +177,8 @@ class Shrinker:
             floor = value
         else:
             value = knob.value
+        if not exact:
+            return
         # Steps that are powers of two keep the value's alignment for as long as they can.
         for step in (2**exponent for exponent in reversed(range((value - floor).bit_length()))):
             if value - step > floor and self._try(self._applied(base, knob.turn(value - step), only), is_search=True):
@@ -249,7 +249,7 @@ class Shrinker:
             self._trials += 1
             case = case_of(self._case, self._name, steps)
             is_patient = patient and self._symptom.kind != "timeout"
-            result = self._replay.run(case, 0, self._fresh or patient, None if is_patient else timeout)
+            result = self._replay.run(case, 0, self._fresh, None if is_patient else timeout)
             if self._symptom.matches(result):
                 self._symptom = Symptom.of(result)
                 return True
@@ -276,8 +276,6 @@ class Shrinker:
 
     def _as_file(self, steps: Steps) -> tuple[str, Steps, Result] | None:
         """The text of the case file, if it fails as it should when it is read back and run as any other."""
-        if len({step.op.name for step in steps}) > 1:
-            return None
         failure = self._replay.failure
         note = f"Shrunk from {failure.result.id}"
         text = case_text(self._name, steps, self._case.overrides, note)
