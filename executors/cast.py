@@ -41,7 +41,7 @@ def _out_of_range(c: Call, self: torch.Tensor, dtype: Any) -> Any:
     source, target = c.self.dtype, c.dtype
     values = (self.real if self.is_complex() else self).double()
     if target is BOOL:
-        return source.is_inexact and (self != 0) & (values.abs() < source.part.smallest_normal)
+        return source.is_inexact and (self != 0) & ~(values.abs() >= source.part.smallest_normal)
     if target.is_minifloat:
         return ~(values.abs() <= target.limits[1])
     if target.kind == "int" and source.is_inexact:

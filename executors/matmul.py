@@ -51,6 +51,11 @@ def _overflows(c: Call, self: torch.Tensor, mat2: torch.Tensor, mode: int) -> to
     return mask
 
 
+def _batches_differ(c: Call) -> bool:
+    pairs = zip(c.self.shape[-3::-1], c.mat2.shape[-3::-1], strict=False)
+    return any(1 != left != right != 1 for left, right in pairs)
+
+
 def _mode_lacks_dtype(c: Call) -> bool:
     """The page refuses these, and the source only warns."""
     return {USE_FP16: _common(c) is BFLOAT16, USE_HF32: _common(c) is not FLOAT32}.get(c.cubeMathType, False)
@@ -91,6 +96,7 @@ define(
         *any_status("rank"),
         Rule("output shape", outcome="unsettled"),
         Rule("inner sizes", lambda c: not c.mat2.rank or c.self.shape[-1] != c.mat2.shape[-2:][0], status=None),
+        Rule("batches broadcast", _batches_differ, status=None),
         Rule("known mode", lambda c: c.cubeMathType not in range(5), "unsettled"),
         Rule("no float32", lambda c: _common(c) is FLOAT32 and c.cubeMathType in (0, 3), status=None, on=OLDER),
         Rule("mode suits the dtype", _mode_lacks_dtype, "disputed"),

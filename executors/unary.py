@@ -89,7 +89,11 @@ define(
     "aclnnSigmoid(const aclTensor* self, aclTensor* out)",
     **_function(torch.sigmoid, _INEXACT, lambda z: _far_out(z) | (z.sigmoid().abs() > 16)),
     # From 9.0 the page lists only the three float types. The source still takes them all.
-    dtypes=[*as_listed(FLOATS), Support(_NUMBERS, on=NEWER, until=(8, 5)), Support(_NUMBERS[3:], disputed=True)],
+    dtypes=[
+        *as_listed(FLOATS),
+        Support(_NUMBERS, on=NEWER, until=(8, 5)),
+        Support((FLOAT64, *INTEGERS, BOOL, *COMPLEX), disputed=True),
+    ],
     scale=lambda self: CANCELLATION,
     lenient=lambda c: unchecked_output(c, _NUMBERS),
     rules=[Rule("rank", status=None), Rule("promotion", outcome="unsettled")],
