@@ -9,7 +9,7 @@ import numpy as np
 from ..executors.contract.call import Call, Scalar, Tensor
 from ..executors.contract.operator import Operator
 from ..golden.conversion import fits, readings
-from ..golden.data import CLASSES, Choice, Data, Given, Named, Normal, Uniform, encode_exactly, sample
+from ..golden.data import CLASSES, ORDINARY_DATA, Choice, Data, Given, Named, Normal, Uniform, encode_exactly, sample
 from ..golden.dtypes import FLOAT32, FP6, Array, DType, Number, dtype_named
 from ..golden.layout import Layout, Shape, format_named, layout_named, strided
 from ..reports.text import suggest
@@ -138,7 +138,7 @@ def _input(value: Any, usual: Data | None) -> Tensor:
         with within(f'"{sources[0]}"'):
             data = _data(sources[0], written[sources[0]], dtype)
     required(written, "shape")
-    tensor = Tensor(**_fields(written), **({} if data is None else {"data": data}))
+    tensor = Tensor(**_fields(written), data=ORDINARY_DATA if data is None else data)
     if isinstance(data, Given) and len(data.bits) != tensor.size:
         raise CaseFileError(f"there are {len(data.bits)} values, and the shape {list(tensor.shape)} has {tensor.size}")
     if isinstance(data, Given) and tensor.placement.overlaps(tensor.shape):

@@ -91,13 +91,13 @@ CASE_KEYS = {
         "items": _object(LATER_KEYS),
     },
 }
-FILE_KEYS = {
+FILE_KEYS: dict[str, Schema] = {
     "$schema": {"description": "for editors", "type": "string"},
     "format": {"description": "the version of this format", "const": FORMAT},
     "op": {"description": "the operator", **_TEXT},
     "note": _NOTE,
     "derive": {
-        "description": "add the cases that follow from the contract; a share keeps that much in ci, the rest in nightly",
+        "description": "add the cases that follow from the contract; a share keeps that much in ci, the rest nightly",
         "type": ["boolean", "number"],
         "minimum": 0,
         "maximum": 1,

@@ -161,7 +161,7 @@ def _step(op: Operator, args: Any, expect: Any, key: str) -> Step:
 
 
 def _status(value: Any) -> Status:
-    word = name_of(value).lower() if isinstance(value, str) else value
+    word: Any = name_of(value).lower() if isinstance(value, str) else value
     if word is None or word in ("refused", "per-contract"):
         return word
     try:
