@@ -106,7 +106,7 @@ class Judge:
     def _survey(self, slot: Slot, piece: Piece) -> None:
         dtype, golden, tolerance = self._outputs[slot].dtype, piece.golden, self.tolerances[slot]
         if self._target.saturates and not self.golden_is_nonfinite:
-            beyond = tolerance and not (np.abs(golden) * (1 + tolerance.rtol) < dtype.limits[1]).all()
+            beyond = tolerance and not float(np.abs(golden).max(initial=0)) * (1 + tolerance.rtol) < dtype.limits[1]
             self.golden_is_nonfinite = bool(beyond or (not tolerance and is_nonfinite(dtype, golden)))
         seen = self._informative
         if len(golden) and not all(seen.values()):
