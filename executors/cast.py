@@ -65,8 +65,10 @@ def _no_complex_route(c: Call) -> bool:
 
 
 def _torch_call(self: torch.Tensor, dtype: torch.dtype, out: torch.Tensor) -> torch.Tensor:
-    """On an NPU, `to` is a copy, which reaches another operator."""
-    return torch.ops.npu.npu_dtype_cast(self, dtype) if self.device.type == "npu" else self.to(dtype)
+    """On an NPU, `to` is a copy, which reaches another operator. Elsewhere it has no rule for NaN as an integer."""
+    if self.device.type == "npu":
+        return torch.ops.npu.npu_dtype_cast(self, dtype)
+    return _convertible(self, dtype).to(dtype)
 
 
 define(

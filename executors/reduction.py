@@ -89,6 +89,11 @@ def _mean_term(self: torch.Tensor, dims: list[int], keep: bool, dtype: Any) -> t
     return _terms(self, dims, keep, dtype) / max(math.prod(self.shape[dim] for dim in _axes(dims, self.dim())), 1)
 
 
+def _mean_call(self: torch.Tensor, dim: list[int], keep: bool, dtype: torch.dtype, out: torch.Tensor) -> torch.Tensor:
+    """torch's own kernel does not cast the input to a 16-bit dtype first."""
+    return torch.mean(self if self.device.type == "npu" else self.to(dtype), dim, keep, dtype=dtype, out=out)
+
+
 define(
     "aclnnMean(const aclTensor* self, const aclIntArray* dim, bool keepDim, aclDataType dtype, aclTensor* out)",
     **_reduction(
@@ -99,7 +104,7 @@ define(
         Rule("inexact dtype", lambda c: not c.dtype.is_inexact, "unsettled"),
     ),
     golden=lambda self, dim, keep, dtype: self.mean(dim, keep),
-    torch_call=lambda self, dim, keep, dtype, out: torch.mean(self, dim, keep, dtype=dtype, out=out),
+    torch_call=_mean_call,
     dtypes=as_listed(_AVERAGEABLE),
     mixes={"dtype": _AVERAGEABLE, "out": _AVERAGEABLE},
     scale=_mean_term,

@@ -32,7 +32,8 @@ def _joined_shape(c: Call) -> Shape:
 
 
 def _joined_dtype(c: Call) -> Any:
-    return reduce(lambda first, second: first and promote(first, second), [member.dtype for member in _joined(c)])
+    dtypes: list[Any] = [member.dtype for member in _joined(c)]
+    return reduce(lambda first, second: first and promote(first, second), dtypes)
 
 
 def _other_sizes_differ(c: Call) -> bool:

@@ -160,7 +160,8 @@ def _call(op: Operator, recipe: Recipe, dtype: DType, shape: Shape) -> Call | No
         if name in op.pure_outputs:
             args[name] = fields | ({"shape": form[name]} if name in form else {})
         elif op.parameters[name].kind == "tensors":
-            args[name] = [Tensor(shape=tuple(member), **fields) for member in form.get(name, members)]
+            shapes: Any = form.get(name, members)
+            args[name] = [Tensor(shape=tuple(member), **fields) for member in shapes]
         else:
             args[name] = Tensor(shape=tuple(form.get(name, shape)), **fields)
     for name in op.scalars:

@@ -17,7 +17,7 @@ def _only_inexact(value: Callable[[DType], float]) -> Callable[[DType], Number |
 
 # For the dtype that the value is meant for; None where it has no such value.
 VALUES: dict[str, Callable[[DType], Number | None]] = {
-    "ordinary": lambda dtype: {"bool": True, "int": 7, "complex": 2.7 - 1.3j}.get(dtype.kind, 2.7),  # type: ignore[dict-item]
+    "ordinary": lambda dtype: {"bool": True, "int": 7, "complex": 2.7 - 1.3j}.get(dtype.kind, 2.7),
     "zero": _either(0.0, 0),
     "negative": _either(-3.7, -3),
     "near": lambda dtype: min(NEAR, dtype.limits[1] / 2) if dtype.is_inexact else min(1000, dtype.limits[1] // 2),

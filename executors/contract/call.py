@@ -76,7 +76,7 @@ class Call:
 
     def members(self, *names: str) -> list[Any]:
         """The tensors or scalars that these arguments hold, singly or in lists."""
-        found = []
+        found: list[Any] = []
         for name in names:
             value = self.args.get(name)
             found += value if isinstance(value, list) else [value]

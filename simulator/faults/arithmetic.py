@@ -44,7 +44,7 @@ def _add_in_turn(rows: Array, dtype: Any) -> Array:
 
 
 def _multiply_in_halves(_call: Call, left: Array, right: Array) -> Array:
-    total = np.float16(0)
+    total = np.zeros((), np.float16)
     for at in range(0, left.shape[-1], 16):
         total = (total + left[..., at : at + 16] @ right[..., at : at + 16, :]).astype(np.float16)
     return total.astype(np.float32)
