@@ -7,7 +7,7 @@ import numpy as np
 
 from ...executors.contract.call import Call, Scalar, Slot, Tensor
 from ...executors.contract.reference import GoldenError, Reference
-from ...golden.dtypes import FLOAT32, Array
+from ...golden.dtypes import FLOAT16, FLOAT32, Array
 from ...golden.layout import Layout, row_major
 from ...golden.targets import Target
 from ...golden.tolerance import RTOL
@@ -89,7 +89,8 @@ def _rounded_readings(staged: Staged) -> Iterator[_Reading]:
         floats = [slot for slot in staged.inputs if staged.tensors[slot].dtype is FLOAT32]
         if floats and staged.op.precision != "moves":
             inputs = {slot: FLOAT32.encode(through(FLOAT32.decode(staged.inputs[slot]), via)) for slot in floats}
-            claim = Claim("rounded_through", f"equals the result for the inputs rounded through {via}")
+            alike = ", or HF32, which has as many digits" * (via is FLOAT16)
+            claim = Claim("rounded_through", f"equals the result for the inputs rounded through {via}{alike}")
             yield _Reading(claim, call, {**staged.inputs, **inputs})
 
 

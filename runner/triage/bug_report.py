@@ -224,7 +224,9 @@ class BugReport:
     def _remark(self, code: int, output: str) -> Remark:
         if code == 0:
             return Remark("it does NOT show the failure here")
-        if code == _BUG or (code < 0 and self.result.findings[0].kind == "crash"):
+        if (code == _BUG and re.search(r"^(FAIL: |Timeout \()", output, re.MULTILINE)) or (
+            code < 0 and self.result.findings[0].kind == "crash"
+        ):
             return Remark("it shows the failure here")
         return Remark(f"it cannot run here, and ends with {code}: {_telling_line(output)}")
 

@@ -6,7 +6,8 @@ The call is traced rather than copied, since its source may lean on the executor
 import keyword
 import math
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 from unittest import mock
 
@@ -32,6 +33,7 @@ class _Value:
 
     def __init__(self, trace: "_Trace", source: str) -> None:
         self._trace, self._source = trace, source
+        self._rehearse: Callable[[], Any] | None = None  # makes the call on tensors that have no data
 
     def __getattr__(self, name: str) -> "_Value":
         if name.startswith("__"):
@@ -44,10 +46,14 @@ class _Value:
     def __call__(self, *args: Any, **kwargs: Any) -> "_Value":
         return self._trace.call(self._source, args, kwargs)
 
-    def __iter__(self) -> Any:
-        raise UntraceableError("it depends on a result")
+    def __iter__(self) -> Iterator["_Value"]:
+        if self._rehearse is None:
+            raise UntraceableError("it depends on a result")
+        with torch._C.DisableTorchFunction():
+            return iter([self[index] for index in range(len(self._rehearse()))])
 
-    __bool__ = __iter__
+    def __bool__(self) -> bool:
+        raise UntraceableError("it depends on a result")
 
     @classmethod
     def __torch_function__(cls, *_: Any, **__: Any) -> Any:
@@ -70,6 +76,12 @@ class _Trace(torch.overrides.TorchFunctionMode):
             return func(*args) if name in _PROPERTIES else _Value(self, f"{self.literal(args[0])}.{name}")
         if name in _QUESTIONS and isinstance(args[0], torch.Tensor):
             return func(*args, **kwargs)
+        result = self._record(func, args, kwargs)
+        result._rehearse = partial(func, *args, **kwargs)
+        return result
+
+    def _record(self, func: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> _Value:
+        name = func.__name__
         if isinstance(func, torch._ops.OpOverload | torch._ops.OpOverloadPacket):
             return self.call(f"torch.ops.{func}", args, kwargs)
         if func is getattr(torch.Tensor, name, None):

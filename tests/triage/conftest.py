@@ -62,7 +62,7 @@ CASES = {
     "foreach": (
         "aclnnForeachAddScalarList",
         {
-            "long": {"args": {"x": [tensor("int32", 5, 3, count=45)], "scalars": list(range(45))}},
+            "long": {"args": {"x": [tensor("int32", 5, 3, count=36)], "scalars": list(range(36))}},
             "rounded": {"args": {"x": [tensor("float32", 4), tensor("float32", 2, 3)], "scalars": [0.1, 2.7]}},
             "varies": {"args": {"x": [tensor("float32", 69)], "scalars": [1]}},
             "in-place": {"args": {"x": [tensor("float32", 3, 2000)], "scalars": [1], "out": "x"}},

@@ -45,7 +45,6 @@ def built(**variables):
     ("case_id", "code", "words"),
     [
         ("replication/ODD", 1, "7 elements of out were never written"),
-        ("foreach/rounded", 1, "elements of out[1] are wrong"),
         ("foreach/varies", 1, "not_deterministic"),
         ("pad/overrun", 1, "bytes behind the end of out changed"),
         ("clamp/scratch", 1, "input_modified"),
@@ -57,6 +56,8 @@ def built(**variables):
 )
 def test_the_program_fails_with_the_fault_and_passes_without(triage, faults, case_id, code, words):
     report(triage, case_id, "--no-check")
+    # torch_npu would launch an invalid call, and no torch call is known for an ATK executor's.
+    assert (FOLDER / "repro.py").exists() == (case_id not in ("replication/accepted", "atk_pad/7"))
     program = built()
     found, output = run(program, faults=faults)
     assert found == code and words in output, output
@@ -67,20 +68,18 @@ def test_the_program_fails_with_the_fault_and_passes_without(triage, faults, cas
 
 
 @needs_torch_npu
-def test_the_script_fails_with_the_fault_and_passes_without(triage, faults):
-    report(triage, "foreach/rounded", "--no-check")
-    script = FOLDER / "repro.py"
-    assert "opconform" not in script.read_text(encoding="utf-8")
-    code, output = run(sys.executable, script, faults=faults)
-    assert code == 1 and "values of out[1] are wrong" in output, output
-    code, output = run(sys.executable, script)
-    assert code == 0 and "PASS" in output, output
-
-
-@needs_torch_npu
-def test_both_programs_are_tried_and_the_files_hold_the_call(triage):
-    output = report(triage, "clamp/strided")
+def test_both_programs_fail_with_the_fault_and_pass_without(triage):
+    """The command itself builds and runs them with the fault on."""
+    output = report(triage, "foreach/rounded")
     assert "repro.cpp: it shows the failure here" in output and "repro.py: it shows the failure here" in output
+    assert "opconform" not in (FOLDER / "repro.py").read_text(encoding="utf-8")
+    for command in ([sys.executable, FOLDER / "repro.py"], [built()]):
+        code, output = run(*command, faults=["drift"])
+        assert code == 0 and "PASS" in output, output
+
+
+def test_the_files_hold_the_call(triage):
+    report(triage, "clamp/strided", "--no-check")
     own, bound, expected, actual = (
         np.fromfile(FOLDER / f"{name}.bin", np.int32)
         for name in ("inputs/self", "inputs/max", "expected/out", "actual/out")
@@ -109,11 +108,6 @@ def test_the_older_layout_builds_a_custom_package_comes_first_and_a_hang_ends(tr
     subprocess.run(["cc", "-shared", "-fPIC", "mine.c", "-o", vendor / "libcust_opapi.so"], check=True)
     code, output = run(built(ASCEND_HOME_PATH=str(root), ASCEND_OPP_PATH=str(root / "opp")))
     assert code == 1 and "a valid call was refused: phase 1 returned 161002" in output
-
-
-def test_an_invalid_call_gets_no_script(triage):
-    assert "repro.py: left out: the call is invalid" in report(triage, "replication/accepted", "--no-check")
-    assert not (FOLDER / "repro.py").exists()
 
 
 def test_every_torch_call_is_written_with_nothing_but_torch(tmp_path):

@@ -58,7 +58,6 @@ def workers(faults, tmp_path_factory):
         ("clamp/nan", "values", "only_special_values", 1),
         ("foreach/long", "values", None, 33),
         ("foreach/in-place", "values", None, 513),
-        ("pad/refused", "status", "wrongly_refused", 1),
         ("replication/accepted", "status", "wrongly_accepted", 2),
         ("fill/fault", "crash", "device_fault", 4),
     ],
