@@ -3,7 +3,7 @@
     python benchmarks/bench_atk_agreement.py CHECKOUT ...
 
 The executor's hooks make each call, and the contract's golden stands in for the device. A case passes if that result
-meets the executor's golden, both by the file's standard and by ours.
+meets the executor's golden as it would have to in a run, and meets our tolerance too.
 """
 
 import argparse
@@ -38,7 +38,7 @@ SECONDS = 120
 def difference(process, arena, case, op):
     """The kind of difference, and an example."""
     process.load(case.file, case.modules, SECONDS)
-    goldens = process.ask(Compute(case, 0, False, False, 1 << 24, host.available_memory()), SECONDS, "the golden")
+    goldens = process.ask(Compute(case, 0, False, True, 1 << 24, host.available_memory()), SECONDS, "the golden")
     bound = bind(op.prototype, process.ask(Plan(op.prototype), SECONDS, "the hooks").arguments, op)
     call = op.call(bound.call.args)
     expected = expect(op, call, TARGET)
@@ -51,8 +51,10 @@ def difference(process, arena, case, op):
     contents = {number: np.concatenate(pieces[slot]) for number, slot in bound.slots.items() if slot in pieces}
     outcome = process.ask(Launched([contents], False), SECONDS, "after_call")[0]
     criteria = Criteria(case.accuracy, standards.factory(case.accuracy), op, None)
-    for ours, theirs in zip(outcome.results, goldens.results, strict=True):
+    for ours, theirs, wider in zip(outcome.results, goldens.results, goldens.wider or goldens.results, strict=True):
         compared = compare(ours, theirs, None, criteria, Totals())
+        if compared.objection is not None and standards.is_tolerance(case.accuracy):
+            compared = compare(ours, wider, None, criteria, Totals())
         example = [f"ours is {m.actual} and theirs {m.expected}" for m in compared.ours.worst[:1]]
         if compared.objection is not None or example:
             rule = "our tolerance" if example else f"{case.accuracy} alone"
@@ -82,6 +84,8 @@ def main():
             try:
                 kind, example = difference(process, arena, case.atk, shipped[case.op]) or ("agree", "")
             except (Settled, GoldenError) as error:
+                if isinstance(error, Settled) and error.finding.kind == "too_large":
+                    continue
                 kind, example = "not compared", getattr(error, "finding", error)
             counts[kind] += 1
             examples.setdefault(kind, f"case {case.name}, {example}")

@@ -7,12 +7,17 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import msgspec
+import numpy as np
+
 from .atk.files import is_atk, load_atk
-from .document import CaseFileError, parse, read_file, shown
+from .document import MAX_NESTING, CaseFileError, parse, read_file, shown
 from .model import Case
 from .native import load_native
 from .selection import Selection
 
+_DEPTH_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
+_NOT_BRACKETS = bytes(set(range(256)) - set(b"[{]}"))
 _ANY_KEY = re.compile(r'"\s*:')
 _SIGNS_OF_CASES = re.compile(r'["“”\'](format["”\']\s*[:：]\s*\d|(cases|args|derive|range_values|aclnn_name)["”\'])')
 
@@ -44,6 +49,7 @@ def _without_collections() -> Iterator[None]:
     try:
         yield
     finally:
+        gc.freeze()
         if was_enabled:
             gc.enable()
 
@@ -52,7 +58,7 @@ def _load(path: Path, selection: Selection, named: bool) -> list[Case] | None:
     text = read_file(path)
     if not named and _ANY_KEY.search(text) and not _SIGNS_OF_CASES.search(text):
         return None
-    document = parse(text)
+    document = _plain_list(text) or parse(text)
     if is_atk(document):
         return load_atk(path, document, selection)
     if _is_native(document) or (named and isinstance(document, dict)):
@@ -60,6 +66,20 @@ def _load(path: Path, selection: Selection, named: bool) -> list[Case] | None:
     if named:
         raise CaseFileError(f'this is no case file of ours or of ATK. Ours begin {{"format": 1, not {shown(document)}')
     return None
+
+
+def _plain_list(text: str) -> list[Any] | None:
+    """ATK's files are large and written by a program. This reads one several times faster, unless anything is odd."""
+    try:
+        document = msgspec.json.decode(text, type=list)
+        compact = msgspec.json.encode(document)
+    except (msgspec.MsgspecError, OverflowError, RecursionError, ValueError):
+        return None
+    codes = np.frombuffer(compact.translate(_DEPTH_STEPS, _NOT_BRACKETS), np.int8)
+    depths = codes.cumsum()
+    is_shallow = (depths - np.minimum.accumulate(depths)).max() < MAX_NESTING
+    # A key that is given twice comes back once.
+    return document if is_shallow and compact.count(b":") == text.count(":") else None
 
 
 def _is_native(document: Any) -> bool:

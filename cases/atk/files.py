@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from ...executors.contract.operator import Operator
-from ...executors.contract.registry import find_operator
+from ...executors.contract.registry import find_operator, operators
 from ...golden.targets import Target
+from ...reports.known import operator_key
 from ..document import CaseFileError, integer, name_of, required, shown, text_of, within
 from ..model import Case, Settled, Step
 from ..selection import Selection
@@ -56,40 +57,42 @@ class _Reader:
         self._path, self._selection = path, selection
         self._inputs, self._executors = InputReader(), Executors(path, selection.plugins)
         self._accuracies: dict[str, Accuracy] = {}
-        self._contracts: dict[str, Operator | str] = {}
+        self._contracts = {operator_key(name): op for name, op in operators().items()}
 
     def case(self, number: int, entry: dict[str, Any]) -> Case | None:
         op, name = _text(entry, "aclnn_name"), _text(entry, "name")
         op = op and name_of(op)
         if op and not (op.isascii() and f"aclnn{op}".isidentifier()):
             raise CaseFileError(f'"aclnn_name": {shown(op)} is not the name of an operator')
-        op = op if op.startswith("acl") or not op else f"aclnn{op}"
+        op = op if op.lower().startswith("acl") or not op else f"aclnn{op}"
         label = op or _text(entry, "kernel_name") or name
         if not label:
             raise CaseFileError('"aclnn_name" is missing')
         if not self._selection.wants_op(label):
             return None
+        contract = self._contracts.get(operator_key(label))
+        if op and contract:
+            op = label = contract.name
         case = self._stated(number, op, name, entry)
-        contract = self._contract(label)
-        trouble = contract if isinstance(contract, str) else misfit(contract, case)
-        if trouble and not case.modules and not (case.has_built_in_golden and name):
+        trouble = misfit(contract, case) if contract else None
+        fitting = None if trouble else contract
+        if not fitting and not case.modules and not (case.has_built_in_golden and name):
+            trouble = trouble or _why_unknown(label)
             lack = f"no executor beside the file registers {shown(case.api_type)}"
             lack = (
                 '"name" is missing' if case.has_built_in_golden else f"{lack}; --plugin names one that lies elsewhere"
             )
             raise CaseFileError(f"{trouble.removesuffix('.')}{'' if trouble.endswith('?') else '.'} Also, {lack}.")
-        fitting = None if trouble or isinstance(contract, str) else contract
         steps = partial(_steps, fitting, case, self._selection.seed)
-        label = fitting.name if fitting and not case.modules else label
         return Case(str(number), label, None, steps, case.input_bytes, atk=case, by_contract=fitting is not None)
 
     def _stated(self, number: int, op: str, name: str, entry: dict[str, Any]) -> AtkCase:
         api_type, caller = _text(entry, "api_type") or BUILT_IN_GOLDENS[0], _text(entry, "aclnn_api_type")
         accuracy = self._accuracy(entry.get("standard"))
-        if not any(key in entry for key in _INPUT_KEYS):
+        if entry.keys().isdisjoint(_INPUT_KEYS):
             required(entry, "inputs")
-        inputs, method_inputs, tensor_input = (self._inputs.inputs(entry.get(key)) for key in _INPUT_KEYS)
-        seed = entry.get("default_seed")
+        written, seed = dict(entry), entry.get("default_seed")
+        inputs, method_inputs, tensor_input = [self._inputs.inputs(written.pop(key, None)) for key in _INPUT_KEYS]
         return AtkCase(
             file=self._path,
             id=number,
@@ -105,7 +108,7 @@ class _Reader:
             backward=entry.get("backward") in (True, "true"),
             expected_error=_text(entry, "expected_error_msg") or None,
             seed=number if seed is None else integer(seed),
-            written={key: value for key, value in entry.items() if key not in _INPUT_KEYS},
+            written=written,
             modules=self._executors.serving(api_type, caller or BUILT_IN_CALLER, accuracy.name),
         )
 
@@ -116,14 +119,13 @@ class _Reader:
                 self._accuracies[key] = read_accuracy(standard)
         return self._accuracies[key]
 
-    def _contract(self, name: str) -> Operator | str:
-        """Or else why there is none."""
-        if name not in self._contracts:
-            try:
-                self._contracts[name] = find_operator(name)
-            except ValueError as error:
-                self._contracts[name] = str(error)
-        return self._contracts[name]
+
+def _why_unknown(name: str) -> str:
+    try:
+        find_operator(name)
+    except ValueError as error:
+        return str(error)
+    return ""
 
 
 def _text(entry: dict[str, Any], key: str) -> str:
@@ -131,7 +133,7 @@ def _text(entry: dict[str, Any], key: str) -> str:
     if value is None or value == "":
         return ""
     try:
-        return text_of(value).encode(errors="replace").decode()
+        return value if text_of(value).isascii() else value.encode(errors="replace").decode()
     except CaseFileError as error:
         raise CaseFileError(f'"{key}": {error}') from None
 

@@ -1,5 +1,6 @@
 """ATK's input descriptors: their types, dtypes and `range_values`."""
 
+import marshal
 import math
 import re
 from collections.abc import Iterator, Sequence
@@ -71,7 +72,7 @@ class InputReader:
     """The cases of a file repeat their descriptors, so each is read once."""
 
     def __init__(self) -> None:
-        self._descriptors: dict[str, Descriptor] = {}
+        self._descriptors: dict[bytes, Descriptor] = {}
         self._data: dict[tuple[str, DType, bool], Data] = {}
 
     def inputs(self, written: Any) -> tuple[Input, ...]:
@@ -91,7 +92,7 @@ class InputReader:
         return tuple(found)
 
     def _descriptor(self, written: Any) -> Descriptor:
-        key = repr(written)
+        key = marshal.dumps(written, 2)  # quicker than repr, and it too tells 1 from true
         if key not in self._descriptors:
             self._descriptors[key] = self._read(written)
         return self._descriptors[key]

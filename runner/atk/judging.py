@@ -1,7 +1,7 @@
 """Judges a call that an ATK executor described: first its launches, then the results that `after_call` made."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -28,6 +28,7 @@ from .binding import Bound, recorded
 from .comparing import Compared, Criteria, compare
 from .messages import Goldens, Held, Outcome
 
+Wider = Callable[[], list[Held] | None]
 _LAUNCHES: tuple[Literal["first"], Literal["second"]] = ("first", "second")
 
 
@@ -107,7 +108,10 @@ class ExecutorJudge:
                 found = self._diagnosed("not_deterministic", slot_text(slot), held, varying, first, second=second)
                 self._result.findings.append(found)
 
-    def judge(self, goldens: Goldens, outcomes: Sequence[Outcome], decider: str, witness: Any = None) -> None:
+    def judge(
+        self, goldens: Goldens, outcomes: Sequence[Outcome], decider: str, wider: Wider | None, witness: Any
+    ) -> None:
+        """`wider` gives the goldens of a run at higher precision, where meeting those would do as well."""
         result, due = self._result, len(goldens.results)
         given = len(outcomes[0].results)
         if not given:
@@ -116,8 +120,7 @@ class ExecutorJudge:
             message = f"the executor gives {plural(given, 'result')} and {plural(due, 'golden')}"
             result.warnings.append(Finding("not_compared", f"{message}, so only {min(given, due)} could be compared"))
         for launch, outcome in enumerate(outcomes):
-            totals = Totals()
-            compared = [self._compared(goldens, outcome, index, totals) for index in range(min(given, due))]
+            compared, totals = self._all_compared(goldens, outcome, wider)
             for source, one in zip(outcome.sources, compared, strict=False):
                 if witness is not None and source is not None and not launch:
                     witness.judged(self._slots[source], *one.actual[:2], one.piece, one.ours.tolerance)
@@ -136,6 +139,25 @@ class ExecutorJudge:
                 return
         if any(len(golden.bits) for golden in goldens.results):
             self._note_vacuous(goldens.results[:given])
+
+    def _all_compared(self, goldens: Goldens, outcome: Outcome, wider: Wider | None) -> tuple[list[Compared], Totals]:
+        totals, indices = Totals(), range(min(len(outcome.results), len(goldens.results)))
+        compared = [self._compared(goldens, outcome, index, totals) for index in indices]
+        failing = [index for index in indices if compared[index].objection is not None]
+        # Many executors round every step to the inputs' dtype, and a kernel must not fail for being more precise.
+        if not failing or not all(compared[index].actual.dtype.is_inexact for index in failing):
+            return compared, totals
+        if wider is None or (results := wider()) is None:
+            return compared, totals
+        chosen = [results[index] if index in failing else golden for index, golden in enumerate(goldens.results)]
+        second = self._all_compared(replace(goldens, results=chosen), outcome, None)
+        if any(one.objection is not None for one in second[0]):
+            return compared, totals
+        message = "the result meets the golden only where that is computed from inputs of a wider dtype"
+        self._result.warnings += [Finding("standard", message)] * all(
+            w.message != message for w in self._result.warnings
+        )
+        return second
 
     def _compared(self, goldens: Goldens, outcome: Outcome, index: int, totals: Totals) -> Compared:
         actual, golden = outcome.results[index], goldens.results[index]

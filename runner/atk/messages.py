@@ -44,6 +44,7 @@ class Goldens:
     nbytes: int = 0
     results: list[Held] = field(default_factory=list)
     wider: list[Held] | None = None  # from the run at higher precision
+    wider_agrees: bool = False  # it is close to the plain run, and so had the same inputs
     error: str | None = None  # what the golden raised, in a case that expects an error
     has_comparator: bool = False
     notes: list[str] = field(default_factory=list)

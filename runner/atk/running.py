@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache, partial
 
 from ...cases.atk.model import AtkCase
 from ...cases.model import Case, Settled
@@ -25,7 +26,7 @@ from . import standards
 from .binding import Bound, bind, inferred_prototype
 from .comparing import Criteria
 from .judging import ExecutorJudge
-from .messages import COPIES_TO_CHECK, COPIES_TO_RUN, Compute, Goldens, Launched, Plan, Planned
+from .messages import COPIES_TO_CHECK, COPIES_TO_RUN, Compute, Goldens, Held, Launched, Plan, Planned
 from .process import ExecutorProcess
 
 # ATK's own limit for a task.
@@ -102,16 +103,29 @@ class AtkRunner:
         if case.op in self._absent:
             raise Settled("not_supported", self._absent[case.op])
 
-    def _goldens(self, run: _Run, on_device: bool) -> Goldens:
-        case, result, settings = run.case, run.result, self._settings
+    def _compute(self, case: AtkCase, wider: bool) -> Goldens:
+        settings, free = self._settings, host.available_memory()
         self._process.load(case.file, case.modules, self._timeout)
-        benchmark = (
-            case.accuracy.name in standards.DOUBLE if settings.standard is None else "double" in settings.standard
-        )
-        request = Compute(
-            case, settings.seed, not on_device, benchmark, settings.max_case_bytes, host.available_memory()
-        )
-        goldens: Goldens = self._process.ask(request, self._timeout, "computing the golden")
+        request = Compute(case, settings.seed, settings.backend == NO_BACKEND, wider, settings.max_case_bytes, free)
+        return self._process.ask(request, self._timeout, "computing the golden")
+
+    def _wider(self, case: AtkCase) -> list[Held] | None:
+        with contextlib.suppress(Settled):
+            return self._compute(case, wider=True).wider
+        return None
+
+    def _wants_benchmark(self, case: AtkCase) -> bool:
+        named = self._settings.standard
+        return case.accuracy.name in standards.DOUBLE if named is None else named.startswith("double")
+
+    def _goldens(self, run: _Run, on_device: bool) -> Goldens:
+        result, benchmark = run.result, on_device and self._wants_benchmark(run.case)
+        goldens = self._compute(run.case, benchmark)
+        if benchmark and not goldens.wider_agrees and not goldens.has_comparator:
+            goldens.wider = None
+            goldens.notes.append(
+                "the golden is not the same at higher precision, so the plain one had to serve for both"
+            )
         run.clock.lap("golden")
         result.shapes, result.digests.inputs = goldens.description, goldens.inputs_digest
         result.digests.golden = goldens.digest or None
@@ -147,7 +161,9 @@ class AtkRunner:
         launched = Launched(judge.contents(reply), goldens.has_comparator and criteria.accuracy is not None)
         try:
             outcomes = self._process.ask(launched, self._timeout, "reading the results")
-            judge.judge(goldens, outcomes, decider, stepper.witness)
+            tolerant = criteria.accuracy is None or standards.is_tolerance(criteria.accuracy)
+            wider = cache(partial(self._wider, case)) if tolerant and not self._wants_benchmark(case) else None
+            judge.judge(goldens, outcomes, decider, wider, stepper.witness)
         except Settled as settled:
             # What the launches have already shown stands, whatever becomes of the values.
             if not result.findings:

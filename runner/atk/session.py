@@ -16,7 +16,7 @@ from typing import Any
 from ...golden.tensors import torch
 from .aclnn_side import AclnnSide
 from .golden_side import Golden, Inputs, compute_golden
-from .messages import COPIES_TO_RUN, Compute, Goldens, Held, Launched, Load, Plan, Planned, Trouble, TroubleError
+from .messages import COPIES_TO_RUN, Compute, Goldens, Launched, Load, Plan, Planned, Trouble, TroubleError
 from .shim.api import ACCURACY_REGISTRY
 from .shim.modules import provide
 from .shim.npu import needs_npu
@@ -109,20 +109,12 @@ class Session:
         if case.backward:
             answer.notes.append("only the forward results were compared, since an aclnn operator has no backward pass")
         if request.wants_benchmark and not answer.has_comparator:
-            answer.wider = self._wider(inputs, results, answer.notes)
+            # An executor need not be able to work at higher precision.
+            with contextlib.suppress(Exception):
+                wider = list(leaves(compute_golden(inputs, benchmark=True).results))
+                if [result.shape for result in wider] == [result.shape for result in results]:
+                    answer.wider, answer.wider_agrees = list(map(hold, wider)), all(map(_agree, wider, results))
         return answer
-
-    @staticmethod
-    def _wider(inputs: Inputs, plain: list[torch.Tensor], notes: list[str]) -> list[Held] | None:
-        try:
-            wider = list(leaves(compute_golden(inputs, benchmark=True).results))
-            if len(wider) == len(plain) and all(map(_agree, wider, plain)):
-                return [hold(result) for result in wider]
-            why = "gave other results"
-        except Exception as error:
-            why = f"raised {type(error).__name__}"
-        notes.append(f"the golden {why} at higher precision, so the double benchmark has only the plain one")
-        return None
 
     def _exchange(self, planned: Planned) -> Launched:
         self._connection.send(planned)
@@ -164,8 +156,6 @@ class Session:
 
 
 def _agree(wide: torch.Tensor, plain: torch.Tensor) -> bool:
-    if wide.shape != plain.shape:
-        return False
     if not plain.is_floating_point():
         return True
     wide, plain = wide.detach().double(), plain.detach().double()

@@ -38,6 +38,10 @@ def is_known(accuracy: Accuracy) -> bool:
     return accuracy.name in (*SAME_BITS, *SAME_VALUES, *DISTRIBUTION, *DOUBLE, *_MIXED, _SINGLE)
 
 
+def is_tolerance(accuracy: Accuracy) -> bool:
+    return accuracy.name in (*_MIXED, _SINGLE)
+
+
 def allows_one_off(accuracy: Accuracy, dtype: DType) -> bool:
     """ATK takes every int8 result for a quantised one."""
     if accuracy.name == "stand_quantize":

@@ -216,6 +216,15 @@ def test_a_double_benchmark_allows_what_the_cpu_gets_wrong_too(run):
     assert list(map(outcome, results)) == [("pass",), ("fail", "values")]
 
 
+def test_a_kernel_may_be_more_precise_than_its_golden(run):
+    coarse = golden("neg", "return -x if x.dtype == torch.float64 else -x.bfloat16().float()")
+    precise, exact, wrong = run(
+        neg("Good"), neg("Good", acc="md5"), neg("Off", attr("by", "double", 0.1)), executor=coarse
+    )
+    assert [result.verdict for result in (precise, exact, wrong)] == ["pass", "fail", "fail"]
+    assert "wider dtype" in precise.warnings[0].message
+
+
 def test_a_nan_in_the_golden_excuses_nothing(run):
     code = golden("neg", "x[0, 0] = float('nan')", "return -x")
     assert outcome(run(neg("Good"), executor=code)) == ("fail", "values")

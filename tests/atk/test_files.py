@@ -113,6 +113,16 @@ def test_bad_cases_are_named(tmp_path, change, words):
     assert str(raised.value).startswith(f"{path}: case 1: ") and words in str(raised.value)
 
 
+@pytest.mark.parametrize(
+    ("extra", "words"), [('"name": "x"', "given twice"), (f'"note": {"[" * 99}{"]" * 99}', "nested")]
+)
+def test_the_quick_reader_lets_nothing_odd_through(tmp_path, extra, words):
+    path = write_suite(tmp_path, [PAD])
+    path.write_text(path.read_text().replace('"id": 0', f'"id": 0, {extra}'))
+    with pytest.raises(CaseFileError, match=words):
+        load_cases(path, Selection())
+
+
 def test_other_tools_lists_of_inputs_are_passed_over(tmp_path):
     (tmp_path / "ops.json").write_text('[{"op": "Add", "args": 2, "inputs": [{"name": "x", "dtype": "fp16"}]}]')
     assert load_cases(tmp_path / "ops.json", Selection(), named=False) is None
