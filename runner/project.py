@@ -89,6 +89,9 @@ def _overrides(pyproject: Path) -> tuple[Override, ...]:
     if not pyproject.is_file():
         return ()
     with within(str(pyproject)):
-        tools = tomllib.loads(read_text(pyproject, _MAX_BYTES)).get("tool", {})
+        try:
+            tools = tomllib.loads(read_text(pyproject, _MAX_BYTES)).get("tool", {})
+        except tomllib.TOMLDecodeError as error:
+            raise CaseFileError(f"it is not valid TOML: {error}") from None
         with within("[tool.opconform]"):
             return read_overrides(table(tools.get("opconform", {}), ["overrides"], "").get("overrides", []))
