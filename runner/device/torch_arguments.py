@@ -28,8 +28,11 @@ def item_size(buffer: Buffer) -> int:
 
 def tensor_at(place: Place, buffer: Buffer) -> torch.Tensor:
     """No operator runs. The storage leaves the guard bands out and cannot grow, so torch cannot move the tensor."""
+    tensor = torch.empty(0, dtype=_required_dtype(buffer.dtype), device=place.block.device)
+    if not buffer.nbytes:
+        # torch_npu 2.7 lets no empty storage have an address.
+        return tensor.as_strided(buffer.shape, buffer.strides)
     storage = place.block[place.offset : place.offset + buffer.nbytes]
-    tensor = torch.empty(0, dtype=_required_dtype(buffer.dtype), device=storage.device)
     return tensor.set_(storage, buffer.offset, buffer.shape, buffer.strides)
 
 

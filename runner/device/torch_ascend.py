@@ -24,7 +24,7 @@ _FAILED_OPERATOR = re.compile(r"call (aclnn\w+?)(?:GetWorkspaceSize)? failed")
 _STATUS = re.compile(r"error code is (\d+)")
 # The time and the process id would make equal failures look different.
 _STAMP = re.compile(r"^\[ERROR\] \d{4}-.*\n?", re.MULTILINE)
-_TORCH_REFUSED = "torch refused the call before CANN saw it"
+_SWITCHED_OFF = {"ACL_OP_INIT_MODE": "the older aclop interface", "TORCH_NPU_FALLBACK_CPU_DISABLE": "the CPU"}
 _PLAIN_FORMATS = {FORMATS[format_tag(rank)] for rank in range(6)}
 
 
@@ -165,7 +165,8 @@ class TorchNpu(Torch):
         fatal = not clean_refusal and (status is not None or culprit is not None)
         if launched:
             raise Stop("not_exercised", f"torch_npu raised after it had launched {request.op}: {text}", fatal=fatal)
-        who = f"torch_npu turned to {culprit or _listed(ran)}, and raised" if culprit or ran else _TORCH_REFUSED
+        other = next((name for words, name in _SWITCHED_OFF.items() if words in text), culprit or _listed(ran))
+        who = f"torch_npu turned to {other}, and raised" if other else "torch refused the call before CANN saw it"
         raise Stop("not_exercised", _not_launched(request, reply, f"{who}: {text}"), fatal=fatal)
 
     def _own_failure(self, text: str, status: int | None, launched: bool) -> Stop:

@@ -82,6 +82,11 @@ def test_a_refusal_that_cann_never_sees_is_skipped(npu, op, args, words):
     assert words in reason(npu.run(op, args, "per-contract"))
 
 
+def test_empty_tensors_reach_the_operator(npu):
+    assert npu.run(PAD, {"self": tensor(2, 0), "pad": [2, 2], "value": 1}).verdict == "pass"
+    assert npu.run(FOREACH, {"x": [tensor(3), tensor(0, 2), tensor(1)], "scalars": [1, 2, 3]}).verdict == "pass"
+
+
 def test_scalars_keep_their_values(npu):
     whole = {"dtype": "int64", "value": 2**53 + 1}
     assert npu.run(PAD, {"self": tensor(3, dtype="int64"), "pad": [1, 1], "value": whole}).verdict == "pass"

@@ -42,7 +42,7 @@ def test_a_missing_symbol_is_not_exercised(npu):
     x = {"dtype": "float32", "shape": [4]}
     result = npu.run("aclnnInplaceClampMaxTensor", {"selfRef": x, "max": x})
     assert (result.verdict, result.findings[0].kind) == ("skip", "not_exercised")
-    assert "no library of this install has it" in result.findings[0].message
+    assert "no library of this install has it: torch_npu turned to" in result.findings[0].message
 
 
 def test_a_vendors_operator_is_judged_and_named(npu, vendor):
