@@ -34,7 +34,7 @@ _FEW_ELEMENTS, _PINNED_ELEMENTS = 32, 1 << 16
 # From this size on a trial is slow, and is not spent on a small gain.
 _LARGE_BYTES, _LEAST_GAIN = 4 << 20, 1 / 16
 # Calls that hang are common on the way, so a trial gets less time than a run would give it.
-_TRIAL_SECONDS, _TRIAL_BYTES_A_SECOND = 2.0, 20e6
+_TRIAL_SECONDS, _TRIAL_BYTES_A_SECOND = 5.0, 20e6
 
 
 class _OutOfTimeError(Exception):
@@ -91,7 +91,8 @@ class Shrinker:
         self._kept: list[Steps] = []  # each case that failed, the smallest last
         self._refuted: set[bytes] = set()
         self._fresh = False
-        self._slowest = self._first.times.get("launch", 0.0)
+        # The first call in a process also loads the operator's kernels, which can take seconds.
+        self._patience = 0.0 if self._symptom.kind == "timeout" else 3 * self._first.times.get("device", 0.0)
 
     def shrink(self) -> Shrunk:
         self._start()
@@ -243,7 +244,7 @@ class Shrinker:
         self._kept.append(steps)
 
     def _fails(self, steps: Steps, patient: bool = False) -> bool:
-        timeout = max(_TRIAL_SECONDS + _bytes(steps) / _TRIAL_BYTES_A_SECOND, 10 * self._slowest)
+        timeout = max(_TRIAL_SECONDS + _bytes(steps) / _TRIAL_BYTES_A_SECOND, self._patience)
         timeout = min(timeout, self._replay.failure.settings.timeout or timeout)
         for _ in range(self._replay.attempts):
             self._trials += 1
