@@ -102,7 +102,8 @@ class Moves:
 
     def repeated(self) -> Claim | None:
         """Each bad element holds what is due earlier, at one of a few distances."""
-        spread, found = self.spread, []
+        spread = self.spread
+        found: list[int] = []
         left = spread.bad.copy()
         while left.any():
             start = int(left.argmax())
