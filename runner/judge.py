@@ -1,7 +1,7 @@
 """Judges the outputs of one call against its golden."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+import math
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -17,10 +17,10 @@ from ..golden.standards import CURRENT, OURS, STANDARDS, Standard
 from ..golden.targets import Target
 from ..golden.tolerance import Tolerance, tolerance_for
 from ..reports.results import Finding, Metrics, StandardResult
-from .device.protocol import POISON, Reply
+from .device.protocol import Reply
 from .diagnosis import Evidence, diagnose
-from .memory_checks import gap_damage
-from .staging import GAP_BYTES, Staged
+from .launches import Launches, elements
+from .staging import Staged
 
 # An arithmetic golden of up to this many elements is computed while the device works, and kept until it is done.
 _LARGEST_KEPT = 1 << 22
@@ -134,18 +134,12 @@ class Judge:
                         f"the case expects {mismatch.actual} as {where}, and the golden is {mismatch.expected}"
                     )
 
-    def _elements(self, slot: Slot, which: str) -> Array:
-        """The elements that are judged, flat. An output with room to spare is judged as far as the result reaches."""
-        tensor = self._outputs[slot]
-        storage = self._staged.storage(slot, "first" if which == "first" else "second")
-        if tensor.layout != "contiguous":
-            storage = np.ascontiguousarray(tensor.placement.view(storage, tensor.shape)).reshape(-1)
-        return storage[: int(np.prod(self.shapes[slot]))] if self._staged.op.roomy else storage
-
     def output_digest(self) -> str:
+        """An output with room to spare is judged as far as the result reaches."""
         if self._staged.op.reshapes:
             self.golden_digest()
-        self._first = {slot: self._elements(slot, "first") for slot in self._outputs}
+        counts = {slot: math.prod(shape) for slot, shape in self.shapes.items()} if self._staged.op.roomy else {}
+        self._first = {slot: elements(self._staged, slot, "first")[: counts.get(slot)] for slot in self._outputs}
         self._first_digests = {slot: xxhash.xxh3_128_digest(a.view(np.uint8).data) for slot, a in self._first.items()}
         return _combined(self._first_digests)
 
@@ -164,15 +158,17 @@ class Judge:
     def compare(self) -> Judgement:
         """After `output_digest`."""
         totals = Totals()
-        standards = {
-            slot: self._policy.standard(t.dtype.part) for slot, t in self._outputs.items() if self.tolerances[slot]
-        }
-        self._standards = {slot: standard for slot, standard in standards.items() if standard.applies}
+        self._standards = self._new_standards()
         if not self._reference.toleranced and self._golden_digests == self._first_digests:
             totals.elements = sum(map(len, self._first.values()))
         else:
             self._comparisons = self._compare(self._first, totals, self._standards)
         return Judgement(self.golden_digest(), totals.metrics(), self._standard_result(), self._warnings(totals))
+
+    def _new_standards(self) -> dict[Slot, Standard]:
+        toleranced = [slot for slot, tolerance in self.tolerances.items() if tolerance]
+        standards = {slot: self._policy.standard(self._outputs[slot].dtype.part) for slot in toleranced}
+        return {slot: standard for slot, standard in standards.items() if standard.applies}
 
     def _standard_result(self) -> StandardResult:
         """With a standard deciding, this is our own verdict."""
@@ -203,83 +199,49 @@ class Judge:
     def findings(self, reply: Reply) -> tuple[list[Finding], bool]:
         """What is wrong with the outputs, and whether the launches gave different bits."""
         findings, varies = [], False
-        evidence = defaultdict(list)
-        for slot in self._outputs:
-            position = self._staged.positions[slot]
-            differs = position in reply.differing
-            findings += self._gap_findings(slot, differs)
-            shape, actual = self.shapes[slot], self._first[slot]
-            if reply.shapes.get(position, shape) != shape:
-                found = f"{list(reply.shapes[position])}, expected {list(shape)}"
-                findings.append(Finding("values", f"{slot_text(slot)} has the shape {found}", "shape"))
-            comparison = self._comparisons.get(slot)
-            if not differs and (comparison is None or (comparison.bad is None and not self._policy.standard_decides)):
-                continue
-            second = self._elements(slot, "second") if differs else None
-            wrong, objection = self._wrong(slot, comparison)
-            masks = self._masks(slot, wrong, second)
-            varies = varies or "not_deterministic" in masks
-            if "not_deterministic" in masks and second is not None and not self._staged.op.deterministic:
-                del masks["not_deterministic"]
-                if "values" not in masks and "never_written" not in masks and not self._policy.standard_decides:
-                    comparison = self._compare({slot: second}, Totals())[slot]
-                    masks, actual = ({} if comparison.bad is None else {"values": comparison.bad}), second
-            if objection and not masks.keys() & {"values", "never_written"}:
+        evidence: dict[str, list[Evidence]] = {"never_written": [], "values": [], "not_deterministic": []}
+        for slot, first in self._first.items():
+            launches = Launches(self._staged, slot, reply, first)
+            findings += filter(None, [launches.gap_finding(), self._shape_finding(slot, reply)])
+            comparison, actual = self._comparisons.get(slot), launches.first
+            wrong, objection = self._wrong(comparison)
+            unwritten, varying = launches.unwritten_and_varying()
+            varies = varies or varying is not None
+            if varying is not None and not self._staged.op.deterministic:
+                varying = None
+                if wrong is None and unwritten is None and not objection:
+                    actual = launches.second
+                    standards = self._new_standards() if self._policy.standard_decides else None
+                    comparison = self._compare({slot: actual}, Totals(), standards)[slot]
+                    wrong, objection = self._wrong(comparison)
+            if wrong is not None and launches.are_unchanged(wrong):
+                wrong, unwritten = None, wrong
+            elif wrong is not None and unwritten is not None:
+                wrong = wrong & ~unwritten
+            elif objection and wrong is None and unwritten is None:
                 findings.append(Finding("values", f"{slot_text(slot)} fails {objection}", "standard"))
-            for kind, mask in masks.items():
-                expected, worst = partial(self._expected, slot), comparison.worst if comparison else ()
-                evidence[kind].append(
-                    Evidence(kind, self._staged, self._target.chip, slot, shape, mask, actual, expected, worst, second)
-                )
-        return [*map(diagnose, evidence.values()), *findings[:3]], varies
+            for kind, mask in zip(evidence, (unwritten, wrong, varying), strict=True):
+                if mask is not None and mask.any():
+                    where = (self._staged, self._target.chip, slot, self.shapes[slot])
+                    expected, worst = partial(self._expected, slot), comparison.worst if comparison else ()
+                    second = launches.second if launches.differ else None
+                    evidence[kind].append(Evidence(kind, *where, mask, actual, expected, worst, second))
+        return [*(diagnose(found) for found in evidence.values() if found), *findings[:3]], varies
 
-    def _wrong(self, slot: Slot, comparison: Comparison | None) -> tuple[Array | None, str | None]:
+    def _shape_finding(self, slot: Slot, reply: Reply) -> Finding | None:
+        due = self.shapes[slot]
+        found = reply.shapes.get(self._staged.positions[slot], due)
+        if found == due:
+            return None
+        return Finding("values", f"{slot_text(slot)} has the shape {list(found)}, expected {list(due)}", "shape")
+
+    def _wrong(self, comparison: Comparison | None) -> tuple[Array | None, str | None]:
         """The wrong elements. A standard that decides can excuse them all, or object although none is."""
-        if comparison is None or not self._policy.standard_decides or slot not in self._standards:
+        if comparison is None or not self._policy.standard_decides or not comparison.standards:
             return comparison and comparison.bad, None
-        standard = self._standards[slot]
+        (standard,) = comparison.standards
         objection = standard.objection()
         return (comparison.bad, f"{standard.revision}: {objection}") if objection else (None, None)
-
-    def _gap_findings(self, slot: Slot, differs: bool) -> Iterable[Finding]:
-        tensor, role = self._outputs[slot], self._staged.buffers[self._staged.positions[slot]].role
-        if tensor.layout == "contiguous":
-            return []
-        before = {
-            "first": GAP_BYTES.get(role, POISON[0]),
-            "second": GAP_BYTES[role] if role == "updated" else POISON[1],
-        }
-        found = gap_damage(slot_text(slot), tensor, self._staged.storage(slot, "first"), before["first"])
-        if not found and before["first"] != before["second"] and not differs:
-            # The gaps started differently, so they can only end alike if something wrote to them.
-            found = gap_damage(slot_text(slot), tensor, self._staged.storage(slot, "first"), before["second"])
-        if not found and differs:
-            found = gap_damage(slot_text(slot), tensor, self._staged.storage(slot, "second"), before["second"])
-        return [found] if found else []
-
-    def _masks(self, slot: Slot, wrong: Array | None, second: Array | None) -> dict[str, Array]:
-        """The elements that show each kind of fault."""
-        dtype, first = self._outputs[slot].dtype, self._first[slot]
-        role = self._staged.buffers[self._staged.positions[slot]].role
-        masks: dict[str, Array] = {}
-        if second is not None and not same_bits(first, second):
-            varying = _differ(first, second)
-            if role != "updated":
-                start = _poison(dtype, 0, first) if role == "output" else self._before(slot)
-                masks["never_written"] = varying & ~_differ(first, start) & ~_differ(second, _poison(dtype, 1, second))
-                varying &= ~masks["never_written"]
-            if dtype.is_inexact and varying.any():
-                varying[varying] = ~(_nan(dtype, first[varying]) & _nan(dtype, second[varying]))
-            masks["not_deterministic"] = varying
-        if wrong is not None and role == "updated" and not _differ(first, self._before(slot))[wrong].any():
-            masks["never_written"] = wrong
-        elif wrong is not None:
-            masks["values"] = wrong & ~masks["never_written"] if "never_written" in masks else wrong
-        order = ("never_written", "values", "not_deterministic")
-        return {kind: masks[kind] for kind in order if kind in masks and masks[kind].any()}
-
-    def _before(self, slot: Slot) -> Array:
-        return np.ascontiguousarray(self._staged.inputs[slot]).reshape(-1)
 
     def _expected(self, slot: Slot) -> Array:
         dtype = self._outputs[slot].dtype
@@ -295,23 +257,5 @@ def _combined(digests: Mapping[Slot, bytes]) -> str:
     return xxhash.xxh3_128_hexdigest(b"".join(digests.values()))
 
 
-def _nan(dtype: DType, bits: Array) -> Array:
-    return np.isnan(dtype.decode(bits))
-
-
 def _all_nan(dtype: DType, bits: Array) -> bool:
-    return bool(_nan(dtype, bits[:1])[0] and _nan(dtype, bits).all())
-
-
-def _poison(dtype: DType, launch: int, like: Array) -> Array:
-    if dtype.bits == 4:
-        return np.resize(np.array([POISON[launch] & 0xF, POISON[launch] >> 4], np.uint8), len(like))
-    return np.full(dtype.itemsize, POISON[launch], np.uint8).view(dtype.storage)
-
-
-def _differ(first: Array, second: Array) -> Array:
-    """By their bits, also where they are complex."""
-    if first.dtype.kind != "c":
-        return first != second
-    halves = [side.view(f"u{side.itemsize // 2}").reshape(-1, 2) for side in (first, second)]
-    return (halves[0] != halves[1]).any(axis=1)
+    return bool(np.isnan(dtype.decode(bits[:1]))[0] and np.isnan(dtype.decode(bits)).all())

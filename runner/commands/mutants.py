@@ -156,7 +156,7 @@ def _soonest_first(tier: str, pair: tuple[str, "Case"]) -> tuple[bool, bool, int
 
 
 def _passes(settings: Settings, case_id: str, case: "Case") -> bool:
-    return _clean_worker(settings).run(case, case_id, "").verdict == "pass"
+    return _clean_worker(settings).run(case, case_id, "").verdict not in FAILED
 
 
 @cache
