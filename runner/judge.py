@@ -202,7 +202,7 @@ class Judge:
         evidence: dict[str, list[Evidence]] = {"never_written": [], "values": [], "not_deterministic": []}
         for slot, first in self._first.items():
             launches = Launches(self._staged, slot, reply, first)
-            findings += filter(None, [launches.gap_finding(), self._shape_finding(slot, reply)])
+            findings += filter(None, [launches.gap_finding()])
             comparison, actual = self._comparisons.get(slot), launches.first
             wrong, objection = self._wrong(comparison)
             unwritten, varying = launches.unwritten_and_varying()
@@ -226,7 +226,9 @@ class Judge:
                     expected, worst = partial(self._expected, slot), comparison.worst if comparison else ()
                     second = launches.second if launches.differ else None
                     evidence[kind].append(Evidence(kind, *where, mask, actual, expected, worst, second))
-        return [*(diagnose(found) for found in evidence.values() if found), *findings[:3]], varies
+        # A wrong shape comes first, since it explains the rest.
+        shapes = filter(None, (self._shape_finding(slot, reply) for slot in self._first))
+        return [*shapes, *(diagnose(found) for found in evidence.values() if found), *findings[:3]], varies
 
     def _shape_finding(self, slot: Slot, reply: Reply) -> Finding | None:
         due = self.shapes[slot]
