@@ -139,7 +139,7 @@ define(
     may_saturate=True,
     rules=[
         *any_status("rank", "output shape"),
-        Rule("promotion", on=("A2", "A3", *OLDER)),
+        Rule("promotion", on=("A2", "A3", *OLDER, "310B", "Kirin")),
         Rule("promotion", outcome="unsettled", on=("950",)),
         Rule("common dtype", lambda c: _common(c) is None),
     ],
