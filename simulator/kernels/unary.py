@@ -18,6 +18,7 @@ from ..dtypes import (
     FP4,
     FP8,
     HALVES,
+    INT32,
     INT64,
     INTEGERS,
     WIDE_UNSIGNED,
@@ -117,9 +118,11 @@ def gelu(call: Call, self: Tensor, out: Tensor) -> Kernel:
 
 
 def _convert(call: Call, values: Array, dtype: DType) -> Array:
-    """A float that an integer type cannot hold stops at the type's limit, and NaN becomes 0."""
+    """A float stops at the limits of a wide integer, and NaN becomes 0. Narrow integers take int32's low bits."""
     if values.dtype.kind in "biu" or dtype not in INTEGERS | WIDE_UNSIGNED:
         return call.cast(values, dtype)
+    if dtype.size < 4:
+        return _convert(call, values, INT32).astype(dtype.numpy)
     real = values.real if values.dtype.kind == "c" else values
     real, limits = real if real.dtype == np.float64 else real.astype(np.float32), np.iinfo(dtype.numpy)
     low, high = real <= float(limits.min), real >= float(limits.max)
