@@ -101,7 +101,7 @@ class Stepper:
     def applying(self, overrides: Sequence[Override], op: str, dtype: DType | None, result: Result) -> list[Override]:
         """Notes them in `result`, with the dtype."""
         own = [override for override in overrides if override.applies(op, dtype, self.target)]
-        result.dtype, result.overrides = dtype and dtype.name, [override.reason for override in own]
+        result.dtype, result.overrides = dtype.name if dtype else None, [override.reason for override in own]
         return own
 
     @contextmanager
@@ -133,7 +133,7 @@ class Stepper:
         """That of the installed header, else the contract's. Where the two disagree, a call would pass garbage."""
         if name not in self._headers:
             try:
-                self._headers[name] = self.install and installed_prototype(self.install, name)
+                self._headers[name] = installed_prototype(self.install, name) if self.install else None
             except HeaderError as error:
                 raise Settled("harness", str(error), "prototype") from None
             if self._headers[name] is not None:
@@ -143,7 +143,7 @@ class Stepper:
             both = f"The header has {installed}\nThe contract has {contract.prototype}"
             message = f"{name} was not called: its prototype in the installed header is not the contract's\n{both}"
             raise Settled("harness", message, "prototype")
-        return installed or (contract and contract.prototype)
+        return installed or (contract.prototype if contract else None)
 
     @staticmethod
     def refusal(message: str | None, status: int | None = None) -> Expectation:

@@ -5,7 +5,7 @@ from typing import Any
 from ...executors.contract.call import Scalar, Tensor
 from ...executors.contract.operator import Operator
 from ...golden.dtypes import DTYPES, DType
-from ..model import Settled, Step
+from ..model import Settled, Status, Step
 from .inputs import UNBUILDABLE, Input
 from .model import AtkCase
 
@@ -46,7 +46,7 @@ def contract_step(op: Operator, case: AtkCase, seed: int) -> Step:
         name: _argument(op, name, argument, f"{op.name}/{case.id}/{seed}/{name}")
         for name, argument in zip(op.inputs, _inputs(case), strict=True)
     }
-    status = None if case.expected_error is None else "refused"
+    status: Status = None if case.expected_error is None else "refused"
     return Step(op, op.call(args), status, accuracy=case.accuracy, message=case.expected_error)
 
 

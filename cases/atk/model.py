@@ -1,10 +1,13 @@
 """An ATK case, as its file states it."""
 
+import math
 from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
 
+from ...executors.contract.call import Tensor
+from ...golden.data import Uniform
 from .accuracy import Accuracy
 from .inputs import Input
 
@@ -38,6 +41,13 @@ class AtkCase(Struct, frozen=True):
     @property
     def input_bytes(self) -> int:
         return sum([member.nbytes for argument in self.arguments for member in argument.members])
+
+    @property
+    def reaches_limits(self) -> bool:
+        """Whether some floats are drawn from their dtype's whole range."""
+        options = (option for one in self.arguments for member in one.members for option in member.options)
+        ranges = (option.data for option in options if isinstance(option, Tensor) and option.dtype.is_inexact)
+        return any(isinstance(data, Uniform) and (math.isinf(data.low) or math.isinf(data.high)) for data in ranges)
 
     @property
     def has_built_in_golden(self) -> bool:

@@ -98,7 +98,7 @@ def bind(prototype: Prototype, arguments: Sequence[Value], contract: Operator | 
         if name != parameter.name:
             aliases[parameter.name] = name
             del args[parameter.name]
-        if members and _is_written(parameter, members, contract and contract.prototype.parameters[position], contract):
+        if members and _is_written(parameter, position, members, contract):
             written[name] = True
             updated[name] = any(member.bits is not None for member in members)
         for index, member in enumerate(argument.value if isinstance(argument.value, list) else [argument.value]):
@@ -119,13 +119,13 @@ def _tensors(value: Any) -> list[TensorArgument]:
 
 
 def _is_written(
-    parameter: Parameter, members: Sequence[TensorArgument], own: Parameter | None, contract: Operator | None
+    parameter: Parameter, position: int, members: Sequence[TensorArgument], contract: Operator | None
 ) -> bool:
     """Without a contract, an input is held to be unchanged only where nothing suggests otherwise."""
     if any(member.bits is None or member.is_result for member in members):
         return True
-    if contract is not None and own is not None:
-        return own.name in contract.written
+    if contract is not None:
+        return contract.prototype.parameters[position].name in contract.written
     suggested = _WRITTEN_NAME.search(parameter.name) and not parameter.name.lower().startswith("grad")
     return not parameter.const or bool(suggested) or any(member.may_change for member in members)
 

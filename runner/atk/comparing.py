@@ -25,6 +25,7 @@ class Criteria:
     standard: standards.Factory | None
     contract: Operator | None
     rtol: float | None
+    may_overflow: bool = False  # then the order of a sum decides between the infinities and NaN
 
 
 @dataclass
@@ -55,9 +56,18 @@ def _golden_values(golden: Held, dtype: DType) -> Array:
     return values if values.dtype.kind == "f" and dtype.bits <= 32 else values.astype(np.float64)
 
 
+def _with_overflow_of(actual: Held, golden: Held) -> Held:
+    if not (actual.dtype.kind == golden.dtype.kind == "float"):
+        return golden
+    found = _values(actual)
+    both = ~np.isfinite(found) & ~np.isfinite(_values(golden))
+    return golden._replace(bits=np.where(both, golden.dtype.encode(found), golden.bits))
+
+
 def compare(actual: Held, golden: Held, wider: Held | None, criteria: Criteria, totals: Totals) -> Compared:
     dtype, name = actual.dtype, criteria.accuracy.name if criteria.accuracy else None
     with np.errstate(all="ignore"):
+        golden = _with_overflow_of(actual, golden) if criteria.may_overflow else golden
         expected = golden.bits if golden.dtype is dtype else dtype.encode(_values(golden))
         standard = None
         toleranced = dtype.is_inexact and (dtype.part.name in RTOL or criteria.rtol is not None)

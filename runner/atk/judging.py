@@ -29,7 +29,7 @@ from .comparing import Compared, Criteria, compare
 from .messages import Goldens, Held, Outcome
 
 Wider = Callable[[], list[Held] | None]
-_LAUNCHES: tuple[Literal["first"], Literal["second"]] = ("first", "second")
+_LAUNCHES: tuple[Literal["first", "second"], ...] = ("first", "second")
 
 
 def _bytes(bits: Array) -> Array:

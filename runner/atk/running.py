@@ -157,11 +157,13 @@ class AtkRunner:
             return
         criteria, decider = self._criteria(run, contract, goldens, notes)
         result.warnings += [Finding("standard", note) for note in notes]
+        tolerant = criteria.accuracy is None or standards.is_tolerance(criteria.accuracy)
+        may_sum = contract is None or contract.precision == "accumulates"
+        criteria = replace(criteria, may_overflow=tolerant and may_sum and case.reaches_limits)
         judge = ExecutorJudge(staged, bound, stepper.target, criteria, result)
         launched = Launched(judge.contents(reply), goldens.has_comparator and criteria.accuracy is not None)
         try:
             outcomes = self._process.ask(launched, self._timeout, "reading the results")
-            tolerant = criteria.accuracy is None or standards.is_tolerance(criteria.accuracy)
             wider = cache(partial(self._wider, case)) if tolerant and not self._wants_benchmark(case) else None
             judge.judge(goldens, outcomes, decider, wider, stepper.witness)
         except Settled as settled:

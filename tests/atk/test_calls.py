@@ -231,6 +231,12 @@ def test_a_nan_in_the_golden_excuses_nothing(run):
     assert outcome(run(neg("Good", x=tensor(values="nan"), acc="equal"))) == ("pass",)
 
 
+def test_inputs_that_overflow_may_give_any_infinity(run):
+    code, by = golden("neg", "return x * float('inf')"), attr("by", "double", "nan")
+    results = run(*(neg("Off", by, x=tensor(values=v)) for v in (["-inf", "inf"], [1, 5])), executor=code)
+    assert [result.verdict for result in results] == ["pass", "fail"]
+
+
 COMPARATOR = """
 @ACCURACY_REGISTRY.register("signs")
 class Signs(BaseAccuracyCompare):

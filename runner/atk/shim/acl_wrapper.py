@@ -45,7 +45,7 @@ TORCH_TO_ACLTYPE = {str(theirs): AclDataType(ours.code) for ours, theirs in TORC
 TorchDtype_to_AclDtype = {theirs: AclDataType(ours.code) for ours, theirs in TORCH_DTYPES.items()}
 ACLTYPE_TO_TORCH = {code: dtype for dtype, code in TorchDtype_to_AclDtype.items()}
 PYTYPE_TO_ACLTYPE = {word: AclDataType(d.code) for d in DTYPES for word in (d.name, *d.aliases)}
-PYTYPE_TO_ACLTYPE["int"] = AclDataType.ACL_INT64
+PYTYPE_TO_ACLTYPE["int"] = AclDataType["ACL_INT64"]
 PYTYPE_TO_CTYPE: dict[str, Any] = {
     **{
         f"{sign}int{bits}{ending}": getattr(ctypes, f"c_{sign}int{bits}")

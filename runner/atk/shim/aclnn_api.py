@@ -53,7 +53,7 @@ class Backend:
         return self._hook("get_format", index, name) if found is None else found
 
     def torch_tensor_to_acl(self, tensor: torch.Tensor, fmt: Any = None, storage_shape: Any = None) -> Any:
-        code = AclFormat.ACL_FORMAT_ND if fmt is None else getattr(fmt, "value", fmt)
+        code = AclFormat["ACL_FORMAT_ND"] if fmt is None else getattr(fmt, "value", fmt)
         storage = None if storage_shape is None else tuple(map(int, storage_shape))
         return tensor_package(DeviceTensor(tensor.detach(), int(code), storage))
 
