@@ -37,7 +37,7 @@ def _low_wins(self: torch.Tensor, low: torch.Tensor | None, high: torch.Tensor |
 
 def right_results(clamp: Callable[..., torch.Tensor]) -> list[Callable[..., torch.Tensor]]:
     """torch's golden, and then the others that are as right."""
-    orders = [clamp, _low_wins] if clamp is torch.clamp else [clamp]
+    orders: list[Callable[..., torch.Tensor]] = [clamp, _low_wins] if clamp is torch.clamp else [clamp]
     return [*orders, *(partial(_other_zero, order) for order in orders)]
 
 

@@ -147,7 +147,7 @@ class Comparison:
             return
         if self.bad is None:
             self.bad = np.zeros(self.size, bool)
-        bad = verdicts.bad.reshape(-1, self._parts).any(axis=1)
+        bad = np.asarray(verdicts.bad.reshape(-1, self._parts).any(axis=1))
         self.bad[start // self._parts :][: len(bad)] = bad
         self.totals.mismatches += int(np.count_nonzero(bad))
         self._keep_worst(np.flatnonzero(verdicts.bad), start, bits, golden, verdicts.allowance)

@@ -47,7 +47,7 @@ class Errors:
 
     def _subtract(self, actual: Array, golden: Array, working: type) -> None:
         self.golden = golden
-        self.signed = (actual - golden).astype(working, copy=False)
+        self.signed: Array = (actual - golden).astype(working, copy=False)
         self.magnitude = np.abs(golden.astype(working, copy=False))
         self.squares, self.golden_squares = _sum_of_squares(self.signed), _sum_of_squares(self.magnitude)
 

@@ -198,7 +198,8 @@ class Judge:
 
     def findings(self, reply: Reply) -> tuple[list[Finding], bool]:
         """What is wrong with the outputs, and whether the launches gave different bits."""
-        findings, varies = [], False
+        findings: list[Finding] = []
+        varies = False
         evidence: dict[str, list[Evidence]] = {"never_written": [], "values": [], "not_deterministic": []}
         for slot, first in self._first.items():
             launches = Launches(self._staged, slot, reply, first)
@@ -240,7 +241,7 @@ class Judge:
     def _wrong(self, comparison: Comparison | None) -> tuple[Array | None, str | None]:
         """The wrong elements. A standard that decides can excuse them all, or object although none is."""
         if comparison is None or not self._policy.standard_decides or not comparison.standards:
-            return comparison and comparison.bad, None
+            return None if comparison is None else comparison.bad, None
         (standard,) = comparison.standards
         objection = standard.objection()
         return (comparison.bad, f"{standard.revision}: {objection}") if objection else (None, None)

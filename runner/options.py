@@ -135,7 +135,9 @@ class Settings:
     @classmethod
     def from_options(cls, options: argparse.Namespace, root: Path) -> "Settings":
         given = {field.name: getattr(options, field.name) for field in fields(cls) if hasattr(options, field.name)}
-        return cls(**{name: tuple(v) if isinstance(v, list) else v for name, v in given.items()} | {"root": root})
+        given |= {name: tuple(value) for name, value in given.items() if isinstance(value, list)}
+        given["root"] = root
+        return cls(**given)
 
     def selection(self) -> Selection:
         ops, plugins = frozenset(map(operator_key, self.op)), tuple(Path(path).absolute() for path in self.plugin)

@@ -59,8 +59,8 @@ class Staged:
         for (slot, tensor), size, role in zip(self.tensors.items(), sizes, roles, strict=True):
             layout, dtype = tensor.placement, tensor.dtype
             where = (tensor.nbytes, source, first, first + results)
-            view = (tensor.shape, layout.strides, layout.offset, layout.storage, FORMATS[tensor.format])
-            buffers.append(Buffer(slot_text(slot), role, *where, dtype.name, dtype.code, *view))
+            view = (dtype.name, dtype.code, tensor.shape, layout.strides, layout.offset, layout.storage)
+            buffers.append(Buffer(slot_text(slot), role, *(*where, *view, FORMATS[tensor.format])))
             source += size * (role != "output")
             first += size * (role != "input")
         return buffers

@@ -67,10 +67,8 @@ def main(args: argparse.Namespace) -> int:
         outcomes.append(outcome)
         how = f"by {' and '.join(outcome.checks)} in {outcome.case}" if outcome.case else ""
         result = outcome.result.upper() if outcome.result in ("missed", "false alarm") else outcome.result
-        print(
-            f"{outcome.fault:{width}}  {'quirk' if outcome.legal else outcome.fault_class or '':5}  {result} {how}".rstrip(),
-            flush=True,
-        )
+        kind = "quirk" if outcome.legal else outcome.fault_class or ""
+        print(f"{outcome.fault:{width}}  {kind:5}  {result} {how}".rstrip(), flush=True)
 
     def count(*results: str) -> int:
         return sum(outcome.result in results for outcome in outcomes)

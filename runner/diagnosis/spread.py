@@ -102,7 +102,7 @@ class Spread:
         group = -(-len(tail) // (4 * CHUNK))
         if group > 1:
             group = max(group, 64)
-            tail = tail[: len(tail) // group * group].reshape(-1, group).any(axis=1)
+            tail = np.asarray(tail[: len(tail) // group * group].reshape(-1, group).any(axis=1))
         gap = int(np.diff(np.flatnonzero(tail), append=len(tail)).max()) - 1
         return gap if group == 1 else (gap + 2) * group
 

@@ -107,8 +107,8 @@ def _data(data: Data, tensor: Tensor) -> dict[str, Any]:
             return {"range": [_number(low), _number(high)]}
         case Normal(mean, deviation):
             return {"normal": [sum(mean) / 2, sum(deviation) / 2]}
-        case Choice(values):
-            return {"fill": _number(values[0])} if len(values) == 1 else {"choice": list(map(_number, values))}
+        case Choice(choices):
+            return {"fill": _number(choices[0])} if len(choices) == 1 else {"choice": list(map(_number, choices))}
     assert isinstance(data, Given)
     values = _numbers(data.bits, tensor.dtype)
     if not values:

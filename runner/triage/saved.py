@@ -109,7 +109,7 @@ def goldens_of(judge: Judge, staged: Staged) -> Iterator[GoldenPiece]:
 def save_goldens(folder: Path, saved: SavedCall, staged: Staged, pieces: Iterable[GoldenPiece]) -> None:
     goldens: dict[Slot, Golden] = {}
     for slot, shape, piece, tolerance in pieces:
-        stems = goldens.setdefault(slot, Golden(shape, [], tolerance and tolerance.rtol)).files
+        stems = goldens.setdefault(slot, Golden(shape, [], tolerance.rtol if tolerance else None)).files
         for number, values in enumerate([piece.golden, *piece.alternatives()]):
             if number == len(stems):
                 stems.append(f"expected/{_stem(slot)}" + f".alternative{number}" * bool(number))

@@ -296,7 +296,7 @@ def _with_fixed_normal(slot: Slot, tensor: Tensor) -> Tensor:
     data = tensor.data
     if not isinstance(data, Normal):
         return tensor
-    return changed(tensor, data=Normal(*((sum(pair) / 2,) * 2 for pair in (data.mean, data.deviation))))  # type: ignore[arg-type]
+    return changed(tensor, data=Normal(*((sum(pair) / 2,) * 2 for pair in (data.mean, data.deviation))))
 
 
 def _is_small(steps: Iterable[Step], most: int) -> bool:

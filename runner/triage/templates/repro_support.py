@@ -72,7 +72,7 @@ class Tensor:
             stop(2, f"ERROR: {self.file} does not have {self.nbytes} bytes")
         front, rear = (noise.integers(0, 256, n, np.uint8) for n in (GUARD, -self.nbytes % BLOCK + BLOCK + GUARD))
         self.before = np.concatenate([front, contents, rear])
-        self.block = torch.from_numpy(self.before).npu().untyped_storage()
+        self.block = torch.from_numpy(self.before).to("npu").untyped_storage()
         storage = self.block[GUARD : GUARD + self.nbytes]
         return torch.empty(0, dtype=self.type, device="npu").set_(storage, self.offset, self.shape, self.strides)
 
@@ -125,7 +125,7 @@ class Call:
             # torch_npu may make outputs of its own, from the blocks that were freed last.
             torch_npu.npu.empty_cache()
             sizes = [tensor.nbytes for tensor in self.tensors if tensor.role == "output"]
-            spare = [torch.full((size,), POISON[self.launch], dtype=torch.uint8).npu() for size in sizes]
+            spare = [torch.full((size,), POISON[self.launch], dtype=torch.uint8).to("npu") for size in sizes]
             del spare
             results = self.make(given, seconds)
             if results is None:
