@@ -3,15 +3,15 @@
 import contextlib
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import xxhash
 
 from ...cases.model import Settled
-from ...executors.contract.call import Call, Slot, Tensor, slot_text
+from ...executors.contract.call import Call, Tensor, slot_text
 from ...executors.contract.prototype import Parameter, Prototype
-from ...golden.compare import Mismatch, same_bits
+from ...golden.compare import Mismatch
 from ...golden.dtypes import Array
 from ...golden.errors import Totals
 from ...golden.standards import OURS
@@ -19,21 +19,16 @@ from ...golden.targets import Target
 from ...reports.results import Finding, Result, StandardResult
 from ...reports.text import plural
 from ..device.arena import Arena
-from ..device.protocol import POISON, Reply
+from ..device.protocol import Reply
 from ..diagnosis import Evidence, diagnose
-from ..memory_checks import gap_damage
-from ..staging import GAP_BYTES, Staged
+from ..launches import Launches, elements
+from ..staging import Staged
 from . import standards
 from .binding import Bound, recorded
 from .comparing import Compared, Criteria, compare
 from .messages import Goldens, Held, Outcome
 
 Wider = Callable[[], list[Held] | None]
-_LAUNCHES: tuple[Literal["first", "second"], ...] = ("first", "second")
-
-
-def _bytes(bits: Array) -> Array:
-    return bits.view(np.uint8).reshape(len(bits), bits.itemsize)
 
 
 class ExecutorJudge:
@@ -50,12 +45,9 @@ class ExecutorJudge:
         second: dict[int, Array] = {}
         for number, slot in self._slots.items():
             if slot[0] in self._staged.op.written:
-                differs = self._staged.positions[slot] in reply.differing
-                self._check_gaps(slot, differs)
-                first[number] = self._elements(slot, "first")
-                second[number] = self._elements(slot, "second") if differs else first[number]
-                if differs:
-                    self._check_launches(number, first[number], second[number])
+                launches = Launches(self._staged, slot, reply, elements(self._staged, slot, "first"))
+                self._check_launches(number, launches)
+                first[number], second[number] = launches.first, launches.second
         digest = xxhash.xxh3_128()
         for bits in first.values():
             digest.update(bits.view(np.uint8).data)
@@ -63,50 +55,24 @@ class ExecutorJudge:
         contract = self._criteria.contract
         return [first, second] if self._result.varies and not (contract and contract.deterministic) else [first]
 
-    def _role(self, slot: Slot) -> str:
-        return self._staged.buffers[self._staged.positions[slot]].role
-
-    def _elements(self, slot: Slot, which: Literal["first", "second"]) -> Array:
-        tensor, storage = self._staged.tensors[slot], self._staged.storage(slot, which)
-        if tensor.layout == "contiguous":
-            return storage
-        return np.ascontiguousarray(tensor.placement.view(storage, tensor.shape)).reshape(-1)
-
-    def _check_gaps(self, slot: Slot, differs: bool) -> None:
-        tensor = self._staged.tensors[slot]
-        # A storage of another shape than the view's has a private format, in which the view says nothing of gaps.
-        if tensor.layout == "contiguous" or len(tensor.placement.storage) > max(tensor.rank, 1):
-            return
-        before = POISON if self._role(slot) == "output" else (GAP_BYTES["updated"],) * 2
-        for which, byte in zip(_LAUNCHES, before, strict=True):
-            storage = self._staged.storage(slot, which if differs else "first")
-            if found := gap_damage(slot_text(slot), tensor, storage, byte):
-                self._result.findings.append(found)
-                return
-
-    def _check_launches(self, number: int, first: Array, second: Array) -> None:
+    def _check_launches(self, number: int, launches: Launches) -> None:
         """Elements that were never written become zero, which is what unused device memory mostly holds."""
-        slot, contract = self._slots[number], self._criteria.contract
-        tensor = self._staged.tensors[slot]
-        held = Held(tensor.dtype, tensor.shape, first)
-        if self._role(slot) == "output":
-            unwritten = (_bytes(first) == POISON[0]).all(axis=1) & (_bytes(second) == POISON[1]).all(axis=1)
-            if unwritten.any():
-                finding = self._diagnosed("never_written", slot_text(slot), held, unwritten, first)
-                (self._result.findings if contract else self._result.warnings).append(finding)
-                first[unwritten] = second[unwritten] = 0
-                self._unwritten[number] = int(np.count_nonzero(unwritten))
-        if same_bits(first, second):
-            return
-        varying = (_bytes(first) != _bytes(second)).any(axis=1)
-        if tensor.dtype.is_inexact:
-            one, other = (np.isnan(tensor.dtype.decode(side[varying])) for side in (first, second))
-            varying[varying] = ~(one & other)
-        if varying.any():
-            self._result.varies = True
+        slot, contract, result = self._slots[number], self._criteria.contract, self._result
+        tensor, first, second = self._staged.tensors[slot], launches.first, launches.second
+        # A storage of more dimensions than the view has a private format, in which the view says nothing of gaps.
+        if len(tensor.placement.storage) <= max(tensor.rank, 1):
+            result.findings += filter(None, [launches.gap_finding()])
+        unwritten, varying = launches.unwritten_and_varying()
+        name, held = slot_text(slot), Held(tensor.dtype, tensor.shape, first)
+        if unwritten is not None:
+            finding = self._diagnosed("never_written", name, held, unwritten, first)
+            (result.findings if contract else result.warnings).append(finding)
+            first[unwritten] = second[unwritten] = 0
+            self._unwritten[number] = int(np.count_nonzero(unwritten))
+        if varying is not None:
+            result.varies = True
             if contract and contract.deterministic:
-                found = self._diagnosed("not_deterministic", slot_text(slot), held, varying, first, second=second)
-                self._result.findings.append(found)
+                result.findings.append(self._diagnosed("not_deterministic", name, held, varying, first, second=second))
 
     def judge(
         self, goldens: Goldens, outcomes: Sequence[Outcome], decider: str, wider: Wider | None, witness: Any
