@@ -63,6 +63,8 @@ def received(argument):
 
 
 def same_number(found, due, rtol=2**-23):
+    if isinstance(found, int) and isinstance(due, int):
+        return (found - due) % 2**64 == 0  # C takes a negative number for a large unsigned one
     return found == due or (found != found and due != due) or abs(found - due) <= rtol * abs(due)
 
 

@@ -97,7 +97,10 @@ class AtkRunner:
             process.send(Request(case.op, [], [], 0, cards.arena.size))
             reply = process.receive(self._timeout)
             if reply.stage == "missing":
-                self._absent[case.op] = f"{reply.message}.{suggest(case.op, entries().keys() - {case.op})}".rstrip(".")
+                # Without the prefix that all share, only a real misspelling comes close.
+                others = [name.removeprefix("aclnn") for name in entries() if name != case.op]
+                hint = suggest(case.op.removeprefix("aclnn"), others)
+                self._absent[case.op] = f"{reply.message}.{hint}" if hint else reply.message
             elif reply.stage == "done":
                 self._present.add(case.op)
         if case.op in self._absent:
