@@ -26,7 +26,7 @@ from ..golden.dtypes import (
 from .contract.call import Call
 from .contract.forms import broadcast_forms
 from .contract.operator import Rule, Support, lead_dtype, promoted, usual_scalar_dtype
-from .contract.products import CLASSIC, NEWER, OLDER, by_generation
+from .contract.products import BFLOAT16_VALUE, CLASSIC, NEWER, OLDER, by_generation
 from .contract.registry import define
 from .contract.rules import any_status
 
@@ -50,6 +50,7 @@ define(
     rules=[
         Rule("value promotes", lambda c: promoted(c, "value") is None),
         Rule("complex with bool or unsigned", _complex_with, "disputed"),
+        BFLOAT16_VALUE,
     ],
 )
 
@@ -144,7 +145,7 @@ define(
         *any_status("rank", "output shape"),
         # The source converts any value, and torch_npu sends doubles.
         Rule("value dtype", lambda c: c.value.dtype not in _MASKED or _value_does_not_convert(c), "disputed"),
-        Rule("bfloat16 value", lambda c: c.value.dtype is BFLOAT16, "disputed", on=OLDER),
+        BFLOAT16_VALUE,
     ],
     forms=broadcast_forms("selfRef", "mask"),
 )

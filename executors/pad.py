@@ -7,7 +7,7 @@ from ..golden.layout import Shape
 from .contract.call import Call
 from .contract.forms import padding_forms
 from .contract.operator import Rule, Support, lead_dtype, promoted
-from .contract.products import CLASSIC, OLDER, by_generation
+from .contract.products import BFLOAT16_VALUE, CLASSIC, OLDER, by_generation
 from .contract.registry import define
 
 
@@ -87,6 +87,7 @@ define(
         Rule("no empty padded dimension", _empties_with_positive_pad),
         Rule("no empty output", lambda c: c.out.size == 0 and max(c.pad, default=0) > 0, "disputed"),
         Rule("same format", lambda c: c.self.format not in ("ND", c.out.format)),
+        BFLOAT16_VALUE,
         Rule("value promotes", lambda c: promoted(c, "value") is None, "disputed"),
         # The constructor of scalars refuses these types before 9.1.
         Rule("minifloat value", lambda c: c.value.dtype.is_minifloat, "disputed", until=(9, 0)),

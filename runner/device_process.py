@@ -138,8 +138,9 @@ class DeviceProcess:
         """Let it clean up if it is idle."""
         if self.alive and not self._busy:
             self._send(None)
-            # Its end closes the socket, which is quicker to notice than its exit.
-            self._poll.poll(_STOP_SECONDS * 1000)
+            # Libraries do the last of their cleaning up as the process exits.
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self._process.wait(_STOP_SECONDS)
         self.kill()
 
     def kill(self) -> None:

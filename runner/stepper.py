@@ -45,6 +45,8 @@ from .staging import Staged, call_bytes
 
 _BASE_TIMEOUT, _BYTES_A_SECOND = 60.0, 10e6
 _ARENA_KEPT = 512 << 20
+# More than any card has, so the size is garbage and not a lack of memory.
+_LARGEST_WORKSPACE = 1 << 40
 _EXPECTED: dict[str, Expected] = {"values": "values", "refused": "refusal", "outside": "outside"}
 NEEDS_NONFINITE = "the device saturates, and the case needs infinity or NaN"
 _KIND_OF_STAGE = {
@@ -289,8 +291,8 @@ def _check_stage(reply: Reply, expected: Expectation) -> None:
         raise Settled("not_exercised", f"torch_npu did not survive a call that CANN refuses: {reply.message}")
     if reply.stage == "refused" and reply.status in statuses.BROKEN_INSTALL:
         raise Settled("harness", f"the install is incomplete: {reply.message}")
-    if reply.stage == "refused" and reply.status is None and expected.outcome == "values":
-        raise Settled("not_supported", reply.message)
+    if reply.stage == "out_of_memory" and (reply.workspace or 0) > _LARGEST_WORKSPACE:
+        raise Settled("status", f"phase 1 asked for a workspace of {reply.workspace:,} bytes", "absurd_workspace")
     if reply.stage not in ("done", "refused"):
         kind = "timeout" if reply.status in statuses.TIMEOUTS else _KIND_OF_STAGE[reply.stage]
         raise Settled(kind, reply.message, reply.stage if kind == "crash" else None)
@@ -306,7 +308,7 @@ def _status_findings(reply: Reply, expected: Expectation) -> list[Finding]:
     if expected.outcome == "values":
         return [Finding("status", f"a valid call was refused: {reply.message}", "wrongly_refused")]
     if reply.status is None:
-        return []
+        return []  # older releases of torch_npu do not give the number
     if expected.outcome == "refused" and expected.statuses and reply.status not in expected.statuses:
         return [Finding("status", f"expected {wanted}, as {expected.reason}, but {reply.message}", "other_status")]
     if not statuses.is_refusal(reply.status) and reply.status not in (expected.statuses or ()):

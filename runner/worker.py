@@ -5,6 +5,7 @@ import os
 import platform
 import time
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from importlib import metadata
 from pathlib import Path
 
@@ -44,6 +45,8 @@ class Worker:
         self.target = Target(product_known=False, release_known=False)
         if on_cann:
             self.target = identify(hello.soc, hello.cann, hello.saturates, hello.platform)
+            if _other_releases(hello):
+                self.target = replace(self.target, release_known=False)
         self.info = _describe(settings, node, hello, self.target if on_cann else None)
         self.info.overrides = msgspec.to_builtins(list(project.overrides))
         self._known = project.known.for_run(self.info)
@@ -188,6 +191,13 @@ def _joined(results: Sequence[Result], planned: int) -> Result:
     return joined
 
 
+def _other_releases(hello: Hello) -> list[str]:
+    """Operator packages are installed apart from the runtime, and bring their own rules."""
+    release = (hello.cann or "").split(".")[:2]
+    packages = {name: version for name, version in hello.versions.items() if name.startswith("ops")}
+    return [f"{name} {version}" for name, version in packages.items() if version.split(".")[:2] != release]
+
+
 def _describe(settings: Settings, node: Node, hello: Hello, target: Target | None) -> RunInfo:
     info = RunInfo(FORMAT, settings.backend, node.simulated, hello.soc, hello.cann, complete=False)
     info.opconform, info.host = metadata.version("opconform"), platform.node()
@@ -203,11 +213,15 @@ def _describe(settings: Settings, node: Node, hello: Hello, target: Target | Non
     if target is not None:
         info.product = target.product if target.product_known else None
         info.overflow_mode = "saturation" if target.saturates else "inf-nan"
+        if hello.saturates is None and not target.saturates:
+            info.overflow_mode += ", assumed"
         disputed = "Rules that vary by {} are treated as disputed."
         if not target.product_known:
             nearest = f"The SoC {hello.soc or '(no name)'} is unknown, so the nearest contract, that of A2, is used."
             info.notes.append(f"{nearest} {disputed.format('product')}")
-        if not target.release_known:
+        if others := _other_releases(hello):
+            info.notes.append(f"CANN is {hello.cann}, but has {', '.join(others)}. {disputed.format('release')}")
+        elif not target.release_known:
             release = release_text(target.release)
             nearest = f"CANN {hello.cann or '(no version)'} is unknown, so the nearest contract, of {release}, is used."
             info.notes.append(f"{nearest} {disputed.format('release')}")

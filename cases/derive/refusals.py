@@ -21,6 +21,9 @@ def every_dtype(op: Operator) -> Iterator[Derived]:
     for dtype in TENSOR_DTYPES:
         others = [{"dtype": dtype.name, "shape": shape, "form": form} for shape in ("block", "2") for form in op.forms]
         recipe = {**base, "dtype": dtype.name}
+        if dtype.is_minifloat and dtype not in op.all_dtypes:
+            # Before CANN 9.1 there are no scalars of these types, and the operator could not be asked.
+            recipe |= {f"dtype:{name}": FLOAT32.name for name in op.scalars}
         valid = first_valid(op, [recipe, *others]) if dtype in op.all_dtypes else None
         recipe, call = valid or (recipe, build(op, recipe))
         if call is not None:

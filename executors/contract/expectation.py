@@ -63,10 +63,14 @@ def expect(op: Operator, call: Call, target: Target, overrides: Sequence[Overrid
         return nearest
     # The target is unknown, and the contracts that it may have disagree.
     offered = [other for other in found if other.outcome != "absent"]
+    # A product that has the operator only in some releases may refuse it. One that never has it is no likely guess.
+    ever = {product for product in PRODUCTS if op.supported(product, NEXT_RELEASE)}
+    pairs = zip(target.candidates, found, strict=True)
+    found = [other for (product, _), other in pairs if other.outcome != "absent" or product in ever]
     launching = [other for other in offered if other.launches]
     if launching:
         strictest = max(found, key=lambda other: _SEVERITY.index(other.outcome))
-        if len(launching) == len(offered) and nearest.launches:
+        if len(launching) == len(found) and nearest.launches:
             return max(launching, key=lambda other: _SEVERITY.index(other.outcome))
         outside = any(other.outcome == "outside" for other in launching)
         return Expectation("outside" if outside else "disputed", f"varies by product or release: {strictest.reason}")

@@ -4,11 +4,13 @@ from collections.abc import Sequence
 
 from ...golden.dtypes import BFLOAT16, DType
 from .call import Call
-from .operator import Support
+from .operator import Rule, Support
 
 NEWER = ("A2", "A3", "950")
 OLDER = ("910", "310P")
 CLASSIC = NEWER + OLDER
+# The pages deny bfloat16 to these products outright, and the source looks only at the tensors.
+BFLOAT16_VALUE = Rule("bfloat16 value", lambda c: c.value.dtype is BFLOAT16, "disputed", on=OLDER)
 
 
 def as_listed(dtypes: Sequence[DType], older: tuple[str, ...] = OLDER) -> list[Support]:

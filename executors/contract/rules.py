@@ -31,6 +31,8 @@ def rules_of(op: Operator) -> tuple[Rule, ...]:
     if op.per_member:
         standard.append(Rule("one dtype a list", partial(_mixed_list, op)))
         standard.append(Rule("list lengths", partial(_list_lengths, op), status=None))
+        if op.pure_outputs:
+            standard.append(Rule("no spare output", partial(_spare_outputs, op), "unsettled"))
     if op.lengths:
         standard.append(Rule("array length", lambda c: any(len(c.args[n]) != k for n, k in op.lengths.items())))
     if op.compute:
@@ -93,7 +95,12 @@ def _mixed_list(op: Operator, call: Call) -> bool:
 
 
 def _list_lengths(op: Operator, call: Call) -> bool:
-    return len({len(call.args[name]) for name in op.names("tensors", "scalars")}) > 1
+    lengths = {len(call.args[name]) for name in op.names("tensors", "scalars") if name in op.inputs}
+    return len(lengths) > 1 or any(len(call.args[name]) < max(lengths) for name in op.pure_outputs)
+
+
+def _spare_outputs(op: Operator, call: Call) -> bool:
+    return any(len(call.args[name]) > len(call.args[op.tensors[0]]) for name in op.pure_outputs)
 
 
 def _rank(op: Operator, call: Call) -> bool:

@@ -157,7 +157,9 @@ class Aclnn:
         # This consumes the executor, whatever it returns.
         status = phases.launch(workspace, size, executor, self._stream)
         if statuses.is_refusal(status):
-            raise Stop("refused", self._failure(op, status), status, fatal=True)
+            stop = Stop("refused", self._failure(op, status), status, fatal=True)
+            self._synchronise()
+            raise stop
         if status:
             raise self._stop(op, status, blames_operator=True)
         self._synchronise()

@@ -60,7 +60,8 @@ class Descriptors:
         handle = getattr(self._cann, f"aclCreate{kind}")(*arguments)
         if not handle:
             # Older releases refuse scalars of the newer dtypes here.
-            raise Stop("refused", f"aclCreate{kind} returned NULL. {self._cann.recent_error()}".strip())
+            cause = f"aclCreate{kind} returned NULL. {self._cann.recent_error()}".strip()
+            raise Stop("missing", f"the operator was not called, since {cause}")
         self._owned.append((kind, handle))
         return handle
 

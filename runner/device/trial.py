@@ -77,11 +77,11 @@ class Trial:
                 for launch in range(max(self._request.launches, 1)):
                     self._launch(launch)
             except Stop as stop:
+                if stop.stage == "refused" and not reply.launched:
+                    self._check_untouched()
                 if stop.fatal:
                     raise
                 self._note(stop)
-                if stop.stage == "refused" and not reply.launched:
-                    self._check_untouched()
             self._free(self._tensors)
             self._free(self._workspace)
         except Stop as stop:

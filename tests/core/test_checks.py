@@ -125,6 +125,12 @@ def test_a_chip_that_saturates_skips_what_needs_infinity(run_one, call):
     assert (result.verdict, "saturates" in result.findings[0].message) == ("skip", True)
 
 
+def test_a_scalar_that_cann_cannot_make_is_no_pass(run_one):
+    args = {"self": t(4, dtype="float8_e5m2"), "pad": [1, 1], "value": {"dtype": "float8_e5m2", "value": 0}}
+    result = run_one("ConstantPadNd", args, {"status": "per-contract"}, sim_soc="950", sim_cann="9.0")
+    assert (result.verdict, "was not called" in result.findings[0].message) == ("skip", True)
+
+
 def test_a_case_that_is_at_fault_is_an_error(run_one):
     wrong_answer = run_one(*pad({"dtype": "int32", "values": [[1, 2]]}, (1, 0)), {"out": [[1, 2, 2]]})
     invalid = run_one(*pad(t(1, 2, 3, 4)))
