@@ -118,7 +118,7 @@ def tiers(args: argparse.Namespace, folder: Path) -> None:
     start = opconform(folder, *run, write_pad_cases(folder / "one.json", [[1, 3]]))
     for name, words, target in (
         ("smoke tier, six operators, one worker", (*six, "--tier=smoke"), 10),
-        ("ci tier, six operators, one worker", six, 60),
+        ("ci tier, six operators, two workers", (*six, "-n2"), 60),
         ("ci tier, all operators, two workers", ("-n2",), 300),
     ):
         seconds = opconform(folder, *run, *words) - start

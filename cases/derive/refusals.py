@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from ...executors.contract.call import Call, Scalar, Tensor
 from ...executors.contract.expectation import broken_rules
 from ...executors.contract.operator import Operator
-from ...golden.dtypes import BOOL, COMPLEX64, FLOAT16, FLOAT32, FLOAT64, INT8, INT32, TENSOR_DTYPES, UINT32
+from ...golden.dtypes import BFLOAT16, BOOL, COMPLEX64, FLOAT16, FLOAT32, FLOAT64, INT8, INT32, TENSOR_DTYPES, UINT32
 from .recipe import Derived, base_recipe, build, derive, first_valid, fixed
 
 Args = dict[str, Any]
@@ -84,7 +84,11 @@ def _spoilt(value: Any) -> Iterator[tuple[str, Any]]:
     if isinstance(value, Tensor):
         yield from _spoilt_tensor(value)
     elif isinstance(value, Scalar):
-        yield from ((dtype.name, Scalar(dtype, dtype.round(1))) for dtype in _OTHER_DTYPES if dtype is not value.dtype)
+        yield from (
+            (dtype.name, Scalar(dtype, dtype.round(1)))
+            for dtype in (*_OTHER_DTYPES, BFLOAT16)
+            if dtype is not value.dtype
+        )
     elif isinstance(value, list):
         yield from _spoilt_list(value)
     elif isinstance(value, int) and not isinstance(value, bool):
