@@ -1,6 +1,7 @@
 """`opconform mutants`: which of the simulator's faults the cases catch, and whether a legal quirk fails one."""
 
 import argparse
+import atexit
 import contextlib
 import json
 import multiprocessing
@@ -30,7 +31,6 @@ _FLAGS = ("--backend", "--sim-soc", "--sim-cann", "--op", "--tier", "--seed", "-
 # Some faults hang, and simulated kernels are quick.
 _TIMEOUTS = {"smoke": 15.0, "ci": 15.0, "nightly": None}
 _SMALL_BYTES = 1 << 20
-_KEPT = contextlib.ExitStack()
 
 
 @dataclass
@@ -108,8 +108,7 @@ def _chosen(args: argparse.Namespace, settings: Settings) -> list[str]:
 def _outcomes(names: list[str], settings: Settings, paths: tuple[Path, ...], workers: int) -> Iterator[Outcome]:
     attempt = partial(_try, settings, paths)
     if workers <= 1:
-        with _KEPT:
-            yield from map(attempt, names)
+        yield from map(attempt, names)
         return
     with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
         yield from pool.map(attempt, names)
@@ -159,10 +158,12 @@ def _passes(settings: Settings, case_id: str, case: "Case") -> bool:
 
 @cache
 def _clean_worker(settings: Settings) -> "Worker":
-    """Kept from fault to fault. Its device process ends with this one."""
+    """Kept from fault to fault, since starting one takes longer than most searches."""
     from ..worker import open_worker
 
-    return _KEPT.enter_context(open_worker(settings))
+    kept = contextlib.ExitStack()
+    atexit.register(kept.close)
+    return kept.enter_context(open_worker(settings))
 
 
 def _decided(outcome: Outcome, result: "Result") -> Outcome:
