@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..arguments import Tensor
+from ..arguments import Scalar, Tensor
 from ..call import Call
 from ..dtypes import FLOAT16, FLOAT32, FLOATS, Array, bits, cast, promote
 from ..hardware import BLOCK
@@ -52,6 +52,11 @@ def _every_third(change: Callable[[Array], Array]) -> Effect:
     return m.wrong_where(lambda _call, _work, tile: m.indices(tile) % 3 == 0, move)
 
 
+def _as_float16(scalars: list[Scalar]) -> list[Scalar]:
+    """They stay float16, since an integer dtype could not hold the infinity that a large one becomes."""
+    return [Scalar(FLOAT16.code, scalar.to(FLOAT16).tobytes()) for scalar in scalars]
+
+
 # fmt: off
 FAULTS = [
     _quirk("block-stores", FIRST_SIX,
@@ -66,7 +71,7 @@ FAULTS = [
     _quirk("half-scalar", FOREACH,
            "On A2 and A3, the scalars for float16 tensors are rounded to float16 before they are added.",
            lambda f: f.product in ("A2", "A3") and f.dtype is FLOAT16 and f["scalars"],
-           m.scalars_through("scalars", FLOAT16)),
+           m.argument("scalars", _as_float16)),
     _quirk("large-workspace", FIRST_SIX,
            "Every kernel asks for another MiB of workspace, and writes all of it.",
            lambda _: True, Effect(planned=_grow_workspace)),

@@ -100,6 +100,8 @@ def test_a_float16_scalar_may_be_rounded_first(run_one):
     plain, rounded = run_one(*call), run_one(*call, sim_fault=("half-scalar",))
     assert (plain.verdict, rounded.verdict) == ("pass", "pass")
     assert plain.digests.outputs != rounded.digests.outputs
+    overflowing = {**call[1], "scalars": [{"dtype": "int32", "value": 10**9}]}
+    assert run_one(call[0], overflowing, sim_fault=("half-scalar",)).verdict == "pass"
 
 
 @pytest.mark.parametrize(
