@@ -198,8 +198,13 @@ def in_place(op: Operator, share: float) -> Iterator[Derived]:
 
 def beyond_32_bits(op: Operator) -> Iterator[Derived]:
     """Not where the golden would have to widen the whole of such a tensor at once, which few hosts have room for."""
-    for shape in shapes.BEYOND_32_BITS:
-        for derived in _plain(op, "huge", _one_of_each_width(op)[0], shape):
-            [(_, call)] = derived.calls(REFERENCE_CHIP)
-            if op.precision == "moves" or independent_dims(op, call, call.lead.rank):
-                yield derived
+    dtype = _one_of_each_width(op)[0]
+    found = [derived for shape in shapes.BEYOND_32_BITS for derived in _plain(op, "huge", dtype, shape)]
+    # Broadcasting has index arithmetic of its own.
+    for form in (form for form in op.forms if form.endswith("-row")):
+        if valid := first_valid(op, [{"dtype": dtype.name, "shape": "over-2p31-rows", "form": form}]):
+            found.append(derive("huge", op, *valid))
+    for derived in found:
+        [(_, call)] = derived.calls(REFERENCE_CHIP)
+        if op.precision == "moves" or independent_dims(op, call, call.lead.rank):
+            yield derived

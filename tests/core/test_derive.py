@@ -54,3 +54,8 @@ def test_ci_has_many_short_rows_and_few_long_ones_and_nightly_passes_32_bits():
     assert any(call.self.shape[-2] == 3 and call.self.shape[-1] > 2**18 for call in calls())
     assert max(call.out.size for call in calls()) < 2**25
     assert max(call.self.size for call in calls("nightly")) > 2**31
+
+
+def test_nightly_broadcasts_over_32_bits():
+    names = [case.name for case in derived_cases(find_operator("InplaceClampMaxTensor"), "nightly", 0.01)]
+    assert "derived/huge/int8/over-2p31-rows/max-row" in names
