@@ -137,7 +137,8 @@ define(
         Rule("normalized shape", _not_normalized_shape),
         Rule("weight and bias dtype", _affine_misfits, status=None),
         Rule("outputs as the input", lambda c: set(c.dtypes("out", *_STATISTICS)) != {c.input.dtype}, "disputed"),
-        Rule("shape of the statistics", _statistics_misfit, "unsettled"),
+        # The 950 took any shape of the right size until CANN 9.1.
+        Rule("shape of the statistics", _statistics_misfit, "unsettled", tightened=True),
         Rule("no empty rows", lambda c: 0 in c.normalizedShape, "unsettled"),
     ],
     forms=crossed_forms(

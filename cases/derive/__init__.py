@@ -40,6 +40,7 @@ def _ci(op: Operator, share: float) -> Iterator[Derived]:
 def _nightly(op: Operator, share: float, companions: Sequence[Operator]) -> Iterator[Derived]:
     if share < 1:
         yield from _ci(op, 1)
+    yield from refusals.violations(op, tightened=True)
     yield from crossing.crossed_again(op)
     yield from sequences.long_run(op, companions)
     yield from crossing.beyond_32_bits(op)

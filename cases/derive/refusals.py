@@ -30,13 +30,14 @@ def every_dtype(op: Operator) -> Iterator[Derived]:
             yield derive("dtype", op, recipe, call, "per-contract")
 
 
-def violations(op: Operator) -> Iterator[Derived]:
+def violations(op: Operator, tightened: bool = False) -> Iterator[Derived]:
     good = build(op, base_recipe(op))
     assert good is not None
     good = _with_lists_of_three(op, good)
     for label, changes in _spoilings(op, good):
         call = op.call({**good.args, **changes})
-        if broken_rules(op, call):
+        broken = broken_rules(op, call)
+        if broken and tightened == any(rule.tightened for rule in broken):
             yield fixed(f"refusal/{label}", [(op, call)], "per-contract")
 
 

@@ -49,6 +49,8 @@ class Rule(Scope):
     broken: Callable[[Call], Any] | None = None
     outcome: Literal["refused", "disputed", "unsettled", "outside"] = "refused"
     status: int | None = INVALID_PARAMETER
+    # A release began to refuse this. Only the nightly tier tries it, so that it blocks no upgrade check of the ci tier.
+    tightened: bool = False
 
 
 @dataclass(frozen=True)

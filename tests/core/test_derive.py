@@ -4,6 +4,7 @@ from functools import cache
 import pytest
 
 from opconform.cases.derive import derived_cases
+from opconform.cases.derive.refusals import violations
 from opconform.cases.derive.shapes import AROUND
 from opconform.executors.contract.registry import find_operator
 from opconform.golden.data import CLASSES
@@ -59,3 +60,9 @@ def test_ci_has_many_short_rows_and_few_long_ones_and_nightly_passes_32_bits():
 def test_nightly_broadcasts_over_32_bits():
     names = [case.name for case in derived_cases(find_operator("InplaceClampMaxTensor"), "nightly", 0.01)]
     assert "derived/huge/int8/over-2p31-rows/max-row" in names
+
+
+def test_a_call_that_a_release_began_to_refuse_is_left_to_nightly():
+    layer_norm = find_operator("LayerNorm")
+    early, late = ({d.name for d in violations(layer_norm, tightened)} for tightened in (False, True))
+    assert "refusal/meanOutOptional-flattened" in late - early
