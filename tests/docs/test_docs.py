@@ -1,5 +1,6 @@
 """The manual's commands run, its links lead somewhere, and its generated parts are current."""
 
+import importlib.util
 import json
 import os
 import re
@@ -75,8 +76,11 @@ def test_the_commands_of_a_page_run(page, example_run, tmp_path):
             assert "Traceback" not in done.stderr
 
 
-# Other hosts, the other jobs of a matrix, Huawei's files, and hours.
-NEEDS_MORE = re.compile(r"--tx |merge 'shard-|ops-math|ops-nn|\$|^opconform mutants")
+# Other hosts, the other jobs of a matrix, ATK suites, a GPU, or many minutes.
+NEEDS_MORE = re.compile(
+    r"--tx |merge 'shard-|ops-math|executor\.py|--device cuda|^opconform mutants"
+    + ("" if importlib.util.find_spec("torch_npu") else "|torch_npu")
+)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
