@@ -15,19 +15,19 @@ import numpy as np
 from opconform.cases.discovery import json_files
 from opconform.cases.loader import load_cases
 from opconform.cases.model import Settled
+from opconform.common.names import operator_key
 from opconform.executors.contract.expectation import expect
 from opconform.executors.contract.reference import GoldenError, Reference
 from opconform.executors.contract.registry import operators
 from opconform.golden.errors import Totals
+from opconform.golden.standards import atk as standards
 from opconform.golden.targets import Target
-from opconform.reports.known import operator_key
-from opconform.runner import host
-from opconform.runner.atk import standards
 from opconform.runner.atk.binding import bind
 from opconform.runner.atk.comparing import Criteria, compare
 from opconform.runner.atk.messages import Compute, Launched, Plan
 from opconform.runner.atk.process import ExecutorProcess
 from opconform.runner.device.arena import Arena
+from opconform.runner.node import host
 from opconform.runner.options import Settings
 from opconform.runner.staging import Staged
 

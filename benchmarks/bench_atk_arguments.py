@@ -24,11 +24,11 @@ from opconform.executors.contract.call import Scalar
 from opconform.golden.dtypes import DTYPES, DType
 from opconform.runner.atk.messages import Planned, TensorArgument
 from opconform.runner.atk.process import ExecutorProcess
-from opconform.runner.headers import parse_header
+from opconform.runner.node.headers import parse_header
 from opconform.runner.options import Settings
-from opconform.runner.worker import open_worker
+from opconform.runner.pipeline.worker import open_worker
 
-sys.path.append(str(Path(__file__).parents[1] / "tests/atk"))
+sys.path.append(str(Path(__file__).parents[1] / "tests/support"))
 from recording_cann import RECORDED_ELEMENTS, RecordingCann
 
 BY_CODE = {dtype.code: dtype for dtype in DTYPES}

@@ -12,7 +12,7 @@ import subprocess
 import tarfile
 from pathlib import Path
 
-from opconform.runner.headers import parse_header
+from opconform.runner.node.headers import parse_header
 
 
 def headers(checkout, tag):

@@ -25,14 +25,14 @@ from opconform.golden.compare import Comparison, Piece
 from opconform.golden.data import Choice, Normal, Uniform
 from opconform.golden.dtypes import FLOATS, DType
 from opconform.golden.errors import Totals
-from opconform.golden.standards import CURRENT, STANDARDS
+from opconform.golden.standards.cann import CURRENT, STANDARDS
 from opconform.golden.targets import Target
 from opconform.golden.tensors import NATIVE, to_array, to_bits, torch
 from opconform.golden.tolerance import tolerance_for
 from opconform.reports.runs import read_results
-from opconform.runner.node import choose_node
+from opconform.runner.node.choose import choose_node
 from opconform.runner.options import Settings
-from opconform.runner.worker import open_worker
+from opconform.runner.pipeline.worker import open_worker
 
 PADS = ("aclnnReplicationPad1d", "aclnnConstantPadNd")
 FIRST_SIX = (*PADS, "InplaceFillScalar", "ForeachAddScalarList", "ClampMaxTensor", "InplaceClampMaxTensor")

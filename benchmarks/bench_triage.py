@@ -30,14 +30,14 @@ import xxhash
 
 from opconform import simulator
 from opconform.cases.loader import load_cases
+from opconform.cases.suite import load_suite
+from opconform.common.names import operator_key
 from opconform.executors.contract.call import Scalar, Tensor
 from opconform.golden.data import encode_exactly
 from opconform.golden.layout import FORMATS
-from opconform.reports.known import operator_key
 from opconform.reports.results import Result
 from opconform.runner.options import Settings
-from opconform.runner.suite import load_suite
-from opconform.runner.worker import open_worker
+from opconform.runner.pipeline.worker import open_worker
 from opconform.simulator import arguments
 from opconform.simulator.hardware import find_chip
 

@@ -8,7 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from ..reports.text import printable, read_text, suggest
+from ..common.errors import UsageError
+from ..common.text import printable, read_text, suggest
 
 MAX_FILE_BYTES = 64 << 20
 MAX_NESTING = 64
@@ -33,7 +34,7 @@ _PLAIN_FORMS |= {
 _PYTHON_WORDS = {"True": "true", "False": "false", "None": "null", "nan": '"nan"', "inf": '"inf"', "-inf": '"-inf"'}
 
 
-class CaseFileError(ValueError):
+class CaseFileError(UsageError, ValueError):
     """Bad input. The message grows outward until it names the file."""
 
     def __init__(self, message: str) -> None:

@@ -13,7 +13,7 @@ import numpy as np
 from .atk.files import is_atk, load_atk
 from .document import MAX_NESTING, CaseFileError, parse, read_file, shown
 from .model import Case
-from .native import load_native
+from .native.load import load_native
 from .selection import Selection
 
 _DEPTH_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")

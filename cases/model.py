@@ -11,7 +11,7 @@ from ..golden.targets import Target
 from ..reports.results import Finding
 
 if TYPE_CHECKING:
-    from .atk.accuracy import Accuracy
+    from ..golden.standards.atk import Accuracy
     from .atk.model import AtkCase
 
 # A status, any refusal, or whatever the contract says of the target. None asks for values.

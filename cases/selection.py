@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..reports.known import operator_key
+from ..common.names import operator_key
 
 TIERS = ("smoke", "ci", "nightly")
 

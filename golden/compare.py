@@ -9,7 +9,7 @@ import numpy as np
 
 from .dtypes import BFLOAT16, FLOAT16, Array, DType
 from .errors import BLOCK, Errors, Totals
-from .standards import Standard
+from .standards.cann import Standard
 from .tensors import from_bits
 from .tolerance import Tolerance
 

@@ -9,7 +9,7 @@ import ml_dtypes
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ..reports.text import suggest
+from ..common.text import suggest
 
 Array = NDArray[Any]
 Number = bool | int | float | complex

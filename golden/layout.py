@@ -7,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 from msgspec import Struct
 
-from ..reports.text import suggest
+from ..common.text import suggest
 from .dtypes import Array
 
 Shape = tuple[int, ...]

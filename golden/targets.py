@@ -4,9 +4,10 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 
+from ..common.names import PRODUCTS
+
 Release = tuple[int, int]
 
-PRODUCTS = ("A2", "A3", "950", "910", "310P", "310B", "Kirin")
 RELEASES: tuple[Release, ...] = ((8, 5), (9, 0), (9, 1))
 # Stands for CANN's main branch, where some rules have already changed.
 NEXT_RELEASE: Release = (9, 2)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from ..common.text import plural
 from . import tables
 from .classify import CAUSES, CLASSES, Change, Classifier, inputs_differ, was_refused
 from .frames import FAILING, Run, to_frame
@@ -11,7 +12,6 @@ from .gates import DEFAULT_GATES
 from .known import KnownFailures
 from .results import Result
 from .runs import RunError
-from .text import plural
 
 _CARRIED = ["id", "verdict", "status", "allowance_used", "workspace", "launch_seconds"]
 _JUDGED = ("pass", *FAILING)

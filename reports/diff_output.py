@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from ..common.text import plural, some
 from . import environment, tables
 from .case_table import Column, Detail, case_table, details_of
 from .classify import CAUSES, CLASSES, LESS_ACCURATE
@@ -13,7 +14,6 @@ from .diff import Diff
 from .gates import GATES
 from .render import render, share, writing_to
 from .results import FORMAT, Result
-from .text import plural, some
 
 _TERMINAL_GROUPS = 30
 _PAGE_COLUMNS = [

@@ -9,11 +9,12 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from .known import FAILED, FORMAT, MAX_BYTES, PRODUCTS, load_known, operator_key
+from ..common.names import operator_key
+from ..common.text import printable, read_text, suggest
+from ..common.versions import VersionRange
+from .known import FAILED, FORMAT, MAX_BYTES, PRODUCTS, load_known
 from .results import FAILURE_KINDS, Result, RunInfo
 from .runs import RunError
-from .text import printable, read_text, suggest
-from .versions import VersionRange
 
 
 def draft_entries(info: RunInfo, results: Iterable[Result], ops: list[str], reason: str | None) -> list[dict[str, Any]]:

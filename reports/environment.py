@@ -3,9 +3,9 @@
 from collections import defaultdict
 from typing import Any, NamedTuple
 
+from ..common.text import plural, some
 from .frames import Run
 from .results import RunInfo
-from .text import plural, some
 
 
 class Difference(NamedTuple):

@@ -14,9 +14,9 @@ from typing import Any
 import msgspec
 import pandas as pd
 
+from ..common.text import printable
 from .results import CONTRACT_KINDS, MEMORY_KINDS, PROCESS_KINDS, RESULTS_FILE, Metrics, Result, RunInfo
 from .runs import RunError, parse_time, read_info, read_results
-from .text import printable
 
 FAILING = ("fail", "crash", "timeout", "known")
 CATEGORIES = {

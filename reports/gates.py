@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
+from ..common.text import suggest
 from .runs import RunError
-from .text import suggest
 
 GATES = {
     "newly_failing": "a new failure, crash or timeout",

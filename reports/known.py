@@ -11,10 +11,11 @@ from typing import Any
 
 import msgspec
 
+from ..common.names import PRODUCTS, operator_key
+from ..common.text import plural, read_text, some, suggest
+from ..common.versions import VersionRange
 from .results import FAILURE_KINDS, Result, RunInfo
 from .runs import RunError
-from .text import plural, read_text, some, suggest
-from .versions import VersionRange
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -24,7 +25,6 @@ else:
 FORMAT = 1
 MAX_BYTES = 16 << 20
 FAILED = ("fail", "crash", "timeout")
-PRODUCTS = ("950", "A3", "A2", "910", "310P", "310B", "Kirin")
 _KEYS = ("op", "case", "dtype", "product", "cann", "kind", "pattern", "status", "reason")
 
 
@@ -46,10 +46,6 @@ class _Patterns:
 
     def __contains__(self, name: str) -> bool:
         return not self.patterns or bool(self.matching(name))
-
-
-def operator_key(name: str) -> str:
-    return name.lower().removeprefix("aclnn")
 
 
 class Entry:

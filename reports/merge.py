@@ -10,9 +10,9 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from ..common.text import some
 from .results import RESULTS_FILE, RunInfo
 from .runs import RunError, parse_time, read_info, read_lines, write_info
-from .text import some
 
 T = TypeVar("T")
 

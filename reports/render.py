@@ -18,9 +18,9 @@ import jinja2
 import msgspec
 from markupsafe import Markup
 
+from ..common.text import plural, printable, some
 from . import plots
 from .runs import RunError
-from .text import plural, printable, some
 
 _TEMPLATES = Path(__file__).parent / "templates"
 # What starts Markdown, a formula, a mention or an automatic link. An underscore inside a word starts nothing.

@@ -8,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+from ..common.text import plural
 from . import environment, plots, tables
 from .case_table import Column, case_table, details_of
 from .frames import CATEGORIES, Run, in_time_order
@@ -16,7 +17,6 @@ from .known import FAILED, KnownFailures
 from .render import number, render, share, text_table, writing_to
 from .results import VERDICTS
 from .sheets import write_csv, write_workbook
-from .text import plural
 
 _TERMINAL_ROWS = 150
 _SUMMARY_ROWS = 20

@@ -9,12 +9,13 @@ from pathlib import Path
 
 import msgspec
 
+from ..common.errors import UsageError
 from .results import FORMAT, RESULTS_FILE, RUN_FILE, Result, RunInfo
 
 _RESULT_DECODER = msgspec.json.Decoder(Result)
 
 
-class RunError(Exception):
+class RunError(UsageError):
     """Bad input, with a message for the user."""
 
 

@@ -7,7 +7,8 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from ..reports.text import suggest
+from ..common.errors import UsageError
+from ..common.text import suggest
 
 USAGE_ERROR = 4
 INTERRUPTED = 2
@@ -68,13 +69,9 @@ def _dispatch(words: list[str]) -> int:
         args, rest = parser.parse_known_args(words[1:])
         args.rest, args.words = rest, words[1:]
 
-    from ..cases.document import CaseFileError
-    from ..reports.runs import RunError
-    from .device.protocol import NodeError
-
     try:
         return int(args.main(args))
-    except (CaseFileError, NodeError, RunError) as error:
+    except UsageError as error:
         print(f"ERROR: {error}", file=sys.stderr)
         return USAGE_ERROR
 

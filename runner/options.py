@@ -2,14 +2,16 @@
 
 import argparse
 import math
+import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
+from ..cases.discovery import SHIPPED
 from ..cases.selection import TIERS, Selection
-from ..reports.known import operator_key
+from ..common.names import operator_key
 
 BACKENDS = ("aclnn", "torch_npu", "torch")
 # The back end of `opconform check`.
@@ -147,3 +149,15 @@ class Settings:
         """The options that are not at their default."""
         own = ((field.name, getattr(self, field.name), field.default) for field in fields(self))
         return {name: value for name, value, default in own if value != default and name != "root"}
+
+
+def find_root(paths: Sequence[Path] = ()) -> Path:
+    """The nearest folder with a pyproject.toml, above the cases or else above the working folder; or that folder."""
+    here = Path.cwd()
+    starts = [Path(os.path.commonpath([path.absolute() for path in paths]))] if paths else []
+    folders = (folder for start in (*starts, here) for folder in (start, *start.parents))
+    own = SHIPPED.parent
+    # The shipped cases belong to whichever project runs them.
+    return next(
+        (f for f in folders if (f / "pyproject.toml").is_file() and (f != own or f in (here, *here.parents))), here
+    )

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..cases.document import CaseFileError, table, within
-from ..cases.native import read_overrides
+from ..cases.native.load import read_overrides
+from ..common.text import read_text
 from ..executors.contract.overrides import Override
 from ..reports.known import KnownFailures, load_known
-from ..reports.text import read_text
 from .options import Settings
 
 if sys.version_info >= (3, 11):

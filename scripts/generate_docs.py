@@ -12,12 +12,12 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
-from opconform.cases import keys
+from opconform.cases.native import keys
 from opconform.executors.contract.operator import Operator, Rule
 from opconform.executors.contract.registry import operators
 from opconform.executors.contract.rules import rules_of
 from opconform.golden.dtypes import DTYPES
-from opconform.golden.standards import STANDARDS, DoubleBenchmark, MereMare, MixedTolerance, SingleBenchmark
+from opconform.golden.standards.cann import STANDARDS, DoubleBenchmark, MereMare, MixedTolerance, SingleBenchmark
 from opconform.golden.targets import PRODUCTS, RELEASES, Scope, release_text
 from opconform.golden.tolerance import RTOL, TIGHT_FLOAT32_RTOL
 from opconform.runner.cli import COMMANDS, command_parser

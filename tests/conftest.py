@@ -12,6 +12,8 @@ from hypothesis import settings
 
 from opconform.runner.options import Settings
 
+sys.path.insert(0, str(Path(__file__).with_name("support")))
+
 settings.register_profile("quick", derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
 
@@ -81,7 +83,7 @@ def run_cases(tmp_path):
 
     def run(path, only=lambda case: True, **options):
         from opconform.cases.loader import load_cases
-        from opconform.runner.worker import open_worker
+        from opconform.runner.pipeline.worker import open_worker
 
         chosen = Settings(**{"root": tmp_path, "simulate": True, "no_cache": True, **options})
         with open_worker(chosen) as worker:
@@ -89,3 +91,25 @@ def run_cases(tmp_path):
             return {case.name: worker.run(case, case.name, path.name) for case in cases}
 
     return run
+
+
+@pytest.fixture
+def own_registry(monkeypatch):
+    """What a test defines is forgotten after it."""
+    from opconform.executors.contract import registry
+
+    monkeypatch.setattr(registry, "_entries", registry.entries())
+
+
+@pytest.fixture(scope="session")
+def outside_files():
+    """Finds files that are not ours to ship. docs/installing.md says which, and OPCONFORM_TEST_DATA where they lie."""
+
+    def find(pattern):
+        folder = os.environ.get("OPCONFORM_TEST_DATA")
+        found = sorted(Path(folder).glob(pattern)) if folder else []
+        if not found:
+            pytest.skip(f"OPCONFORM_TEST_DATA names no folder with {pattern}")
+        return found
+
+    return find

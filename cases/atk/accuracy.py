@@ -4,23 +4,13 @@ import math
 import re
 from typing import Any
 
-from msgspec import Struct
-
-from ...reports.text import printable
+from ...common.text import printable
+from ...golden.standards.atk import Accuracy
 from ..document import CaseFileError, real, shown, text_of, within
 
 _POWER = re.compile(r"\s*(\d{1,3})\s*(?:\*\*|\^)\s*\(?\s*([-+]?\d{1,2})\s*\)?\s*")
 # Other options belong to a comparator of the suite's own, or to nothing.
 _LIMITS = ("_error", "_eb", "_thd", "_ratio", "_ration", "_rtol", "_atol", "_limit", "_multiple")
-
-
-class Accuracy(Struct, frozen=True):
-    name: str = "default"
-    variant: str | None = None
-    limits: tuple[tuple[str, float], ...] = ()
-
-    def __str__(self) -> str:
-        return f"{self.name} ({self.variant})" if self.variant else self.name
 
 
 def read_accuracy(standard: Any) -> Accuracy:

@@ -5,14 +5,15 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from ...common.names import operator_key
 from ...executors.contract.operator import Operator
 from ...executors.contract.registry import find_operator, operators
+from ...golden.standards.atk import Accuracy
 from ...golden.targets import Target
-from ...reports.known import operator_key
 from ..document import CaseFileError, integer, name_of, required, shown, text_of, within
 from ..model import Case, Settled, Step
 from ..selection import Selection
-from .accuracy import Accuracy, read_accuracy
+from .accuracy import read_accuracy
 from .by_contract import contract_step, misfit
 from .executors import Executors
 from .inputs import InputReader

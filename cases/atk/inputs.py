@@ -9,13 +9,13 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from ...common.text import printable, suggest
 from ...executors.contract.call import Scalar, Tensor
 from ...golden.conversion import readings
 from ...golden.data import Choice, Data, Normal, Stream, Uniform, sample
 from ...golden.dtypes import BOOL, DType, Number, dtype_named
-from ...reports.text import printable, suggest
-from ..arguments import MAX_RANK, check_tensor, read_shape
 from ..document import CaseFileError, integer, name_of, real, required, shown, text_of, within
+from ..native.arguments import MAX_RANK, check_tensor, read_shape
 
 Kind = Literal["tensor", "scalar", "attr"]
 _KINDS: tuple[Kind, ...] = ("tensor", "scalar", "attr")

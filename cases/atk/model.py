@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from ...executors.contract.call import Tensor
 from ...golden.data import Uniform
-from .accuracy import Accuracy
+from ...golden.standards.atk import Accuracy
 from .inputs import Input
 
 BUILT_IN_GOLDENS = ("function", "method", "tensor")

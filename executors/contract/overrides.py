@@ -6,10 +6,10 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
+from ...common.text import suggest
+from ...common.versions import VersionRange
 from ...golden.dtypes import DType, dtype_named
 from ...golden.targets import PRODUCTS, Target, release_text
-from ...reports.text import suggest
-from ...reports.versions import VersionRange
 from .operator import Operator
 from .registry import find_operator, operators
 from .rules import rules_of

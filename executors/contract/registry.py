@@ -8,8 +8,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from ...reports.known import operator_key
-from ...reports.text import suggest
+from ...common.names import operator_key
+from ...common.text import suggest
 from .operator import Operator
 from .rules import rules_of
 
@@ -37,7 +37,7 @@ def define(declaration: str, **contract: Any) -> Operator:
     while frame.f_code.co_name != "<module>" and frame.f_back:
         frame = frame.f_back
     source = Path(frame.f_code.co_filename)
-    _entries[op.name] = Entry(op, source, source.parent == _SHIPPED)
+    _entries[op.name] = Entry(op, source, _SHIPPED in source.parents)
     return op
 
 
@@ -58,9 +58,8 @@ def _load_shipped() -> None:
     global _loading_shipped
     _loading_shipped = True
     try:
-        for module in pkgutil.iter_modules([str(_SHIPPED)]):
-            if not module.ispkg:
-                importlib.import_module(f"..{module.name}", __package__)
+        for module in pkgutil.walk_packages([str(_SHIPPED)], "opconform.executors."):
+            importlib.import_module(module.name)
     finally:
         _loading_shipped = False
 

@@ -4,10 +4,10 @@ import argparse
 import sys
 from pathlib import Path
 
+from ...common.text import plural
 from ..drafts import append_entries, draft_entries, to_toml
 from ..known import FORMAT, KnownFailures, load_known
 from ..runs import RunError, read_info, read_results
-from ..text import plural
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -3,8 +3,8 @@
 import argparse
 from pathlib import Path
 
+from ...common.text import plural
 from ..merge import merge_runs
-from ..text import plural
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -4,16 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...cases.atk.accuracy import Accuracy
 from ...cases.model import Settled
 from ...executors.contract.operator import Operator
 from ...golden.compare import Comparison, Piece
 from ...golden.dtypes import Array, DType
 from ...golden.errors import Totals
 from ...golden.layout import Shape
-from ...golden.standards import Standard
+from ...golden.standards import atk as standards
+from ...golden.standards.atk import Accuracy
+from ...golden.standards.cann import Standard
 from ...golden.tolerance import RTOL, tolerance_for
-from . import standards
 from .messages import Held
 
 

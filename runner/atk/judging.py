@@ -9,21 +9,21 @@ import numpy as np
 import xxhash
 
 from ...cases.model import Settled
+from ...common.text import plural
 from ...executors.contract.call import Call, Tensor, slot_text
 from ...executors.contract.prototype import Parameter, Prototype
 from ...golden.compare import Mismatch
 from ...golden.dtypes import Array
 from ...golden.errors import Totals
-from ...golden.standards import OURS
+from ...golden.standards import atk as standards
+from ...golden.standards.cann import OURS
 from ...golden.targets import Target
 from ...reports.results import Finding, Result, StandardResult
-from ...reports.text import plural
 from ..device.arena import Arena
 from ..device.protocol import Reply
-from ..diagnosis import Evidence, diagnose
-from ..launches import Launches, elements
+from ..judge.diagnosis import Evidence, diagnose
+from ..judge.launches import Launches, elements
 from ..staging import Staged
-from . import standards
 from .binding import Bound, recorded
 from .comparing import Compared, Criteria, compare
 from .messages import Goldens, Held, Outcome

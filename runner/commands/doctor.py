@@ -12,14 +12,14 @@ from importlib import metadata
 from pathlib import Path
 from typing import NamedTuple
 
+from ...common.text import plural
 from ...golden.targets import identify, release_text
-from ...reports.text import plural
-from ..cards import Cards, cards_for
 from ..device.install import META_LIBRARY, RUNTIME_LIBRARIES, Install, driver_root, driver_version, is_stub
 from ..device.protocol import Hello, NodeError, Setup
-from ..health import TIMEOUT, Checkup, check_card
-from ..host import available_memory
-from ..node import Node, choose_node
+from ..node.card import Cards, cards_for
+from ..node.choose import Node, choose_node
+from ..node.health import TIMEOUT, Checkup, check_card
+from ..node.host import available_memory
 from ..options import Settings, add_options, duration
 
 OK, WARNING, PROBLEM = "ok", "warning", "PROBLEM"

@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ...cases.selection import TIERS
-from ..options import Settings, add_options
-from .run import find_root
+from ..options import Settings, add_options, find_root
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,9 +19,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> int:
     from ...cases.coverage import Coverage
     from ...cases.document import within
+    from ...cases.suite import load_suite
     from ...executors.contract.registry import entries, find_operator
     from ..project import load_project
-    from ..suite import load_suite
 
     paths = [Path(path) for path in args.paths]
     settings = Settings.from_options(args, find_root(paths))

@@ -17,15 +17,15 @@ import xxhash
 from ... import simulator
 from ...cases.document import CaseFileError
 from ...cases.selection import TIERS, Selection
-from ...reports.known import FAILED, operator_key
-from ...reports.text import suggest
-from ..options import Settings, add_options
-from .run import find_root
+from ...common.names import operator_key
+from ...common.text import suggest
+from ...reports.known import FAILED
+from ..options import Settings, add_options, find_root
 
 if TYPE_CHECKING:
     from ...cases.model import Case
     from ...reports.results import Result
-    from ..worker import Worker
+    from ..pipeline.worker import Worker
 
 _FLAGS = ("--backend", "--sim-soc", "--sim-cann", "--op", "--tier", "--seed", "--timeout", "--max-case-bytes")
 # Some faults hang, and simulated kernels are quick.
@@ -116,13 +116,13 @@ def _outcomes(names: list[str], settings: Settings, paths: tuple[Path, ...], wor
 
 @cache
 def _cases(paths: tuple[Path, ...], selection: Selection) -> list[tuple[str, "Case"]]:
-    from ..suite import load_suite
+    from ...cases.suite import load_suite
 
     return [(case_id, case) for _, case_id, case in load_suite(paths, selection)]
 
 
 def _try(settings: Settings, paths: tuple[Path, ...], name: str) -> Outcome:
-    from ..worker import open_worker
+    from ..pipeline.worker import open_worker
 
     fault = simulator.catalogue()[name]
     outcome = Outcome(name, fault.fault_class, fault.legal, "tolerated" if fault.legal else "missed")
@@ -159,7 +159,7 @@ def _passes(settings: Settings, case_id: str, case: "Case") -> bool:
 @cache
 def _clean_worker(settings: Settings) -> "Worker":
     """Kept from fault to fault, since starting one takes longer than most searches."""
-    from ..worker import open_worker
+    from ..pipeline.worker import open_worker
 
     kept = contextlib.ExitStack()
     atexit.register(kept.close)

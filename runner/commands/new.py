@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ...cases.document import CaseFileError
-from ...reports.text import suggest
-from ..options import Settings, add_options
-from .run import find_root
+from ...common.text import suggest
+from ..options import Settings, add_options, find_root
 
 if TYPE_CHECKING:
     from ...executors.contract.prototype import Prototype
@@ -41,8 +40,8 @@ def main(args: argparse.Namespace) -> int:
 
 
 def _prototype(args: argparse.Namespace, settings: Settings) -> "Prototype":
-    from ..headers import HeaderError, installed_prototype, parse_header
-    from ..node import choose_node
+    from ..node.choose import choose_node
+    from ..node.headers import HeaderError, installed_prototype, parse_header
 
     name = args.name.removesuffix("GetWorkspaceSize")
     names = (name,) if name.startswith("acl") else (f"aclnn{name}", name)

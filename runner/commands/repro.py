@@ -6,8 +6,8 @@ import sys
 from pathlib import Path
 
 from ...cases.document import CaseFileError
+from ...common.text import printable
 from ...reports.runs import RunError
-from ...reports.text import printable
 from .shrink import NOT_REPRODUCED, add_failure_arguments, check_writable
 
 
@@ -24,10 +24,10 @@ def main(args: argparse.Namespace) -> int:
     check_writable(out / "README.md")
 
     # These bring in torch, which --help does not need.
+    from ..terminal import subject
     from ..triage.bug_report import BugReport
     from ..triage.failure import load_failure
     from ..triage.replay import NotReproducedError, headline, open_replay
-    from ..wording import subject
 
     failure = load_failure(args.run, args.case_id, args)
     if failure.settings.backend == "torch":

@@ -3,9 +3,7 @@
 import argparse
 import os
 from collections.abc import Sequence
-from pathlib import Path
 
-from ...cases.discovery import SHIPPED
 from ..options import add_options
 
 _PLUGINS = ("opconform.runner.plugin", "xdist", "no:cacheprovider", "no:warnings", "no:logging", "no:faulthandler")
@@ -29,18 +27,6 @@ def add_paths(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> int:
     return run_pytest(args.words)
-
-
-def find_root(paths: Sequence[Path] = ()) -> Path:
-    """The nearest folder with a pyproject.toml, above the cases or else above the working folder; or that folder."""
-    here = Path.cwd()
-    starts = [Path(os.path.commonpath([path.absolute() for path in paths]))] if paths else []
-    folders = (folder for start in (*starts, here) for folder in (start, *start.parents))
-    own = SHIPPED.parent
-    # The shipped cases belong to whichever project runs them.
-    return next(
-        (f for f in folders if (f / "pyproject.toml").is_file() and (f != own or f in (here, *here.parents))), here
-    )
 
 
 def run_pytest(words: Sequence[str]) -> int:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ...cases.discovery import is_json
 from ...cases.document import CaseFileError
-from ...reports.text import plural, printable
+from ...common.text import plural, printable
 from ..options import add_options, duration
 
 _FLAGS = ("--simulate", "--no-simulate", "--sim-soc", "--sim-cann", "--sim-fault", "--timeout", "--plugin")
@@ -39,10 +39,10 @@ def main(args: argparse.Namespace) -> int:
     check_writable(out)
 
     # These bring in torch, which --help does not need.
+    from ..terminal import rerun_command, subject
     from ..triage.failure import load_failure
     from ..triage.replay import NotReproducedError, headline, open_replay
     from ..triage.shrinker import Shrinker, elements
-    from ..wording import rerun_command, subject
 
     failure = load_failure(args.run, args.case_id, args)
     with open_replay(failure) as replay:

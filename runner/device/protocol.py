@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
+from ...common.errors import UsageError
+
 # What an output holds before each launch. No element can equal both, so one that is never written always shows.
 # The first is a NaN in every float type, the second a large number.
 POISON = (0xFF, 0x5A)
@@ -25,7 +27,7 @@ FATAL: tuple[Stage, ...] = ("device_fault", "harness", "died", "killed", "timeou
 REFUSED_DIRECTLY = "CANN refuses this call in good order, and torch_npu is now making it."
 
 
-class NodeError(Exception):
+class NodeError(UsageError):
     """CANN or the machine is broken. The message says what to do."""
 
 

@@ -13,17 +13,17 @@ from pathlib import Path
 import jinja2
 
 from ...cases.model import Settled, Step
+from ...common.text import printable
 from ...executors.contract.call import Slot
 from ...executors.contract.expectation import Expectation
 from ...executors.contract.overrides import last
 from ...golden.compare import Piece
 from ...golden.dtypes import DType
 from ...golden.layout import FORMATS, Shape
-from ...golden.standards import OURS
+from ...golden.standards.cann import OURS
 from ...golden.tolerance import Tolerance
-from ...reports.text import printable
 from ..device.torch_arguments import format_tag
-from ..judge import Judge, Policy
+from ..judge.values import Judge, Policy
 from ..staging import Staged
 from . import cpp
 from .replay import Replay, failing_step

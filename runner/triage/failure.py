@@ -11,12 +11,11 @@ from ...cases.document import CaseFileError, shown
 from ...cases.loader import load_cases
 from ...cases.model import Case
 from ...cases.selection import TIERS
+from ...common.text import printable, some, suggest
 from ...reports.known import KnownFailures
 from ...reports.results import FAILURE_KINDS, Result, RunInfo
 from ...reports.runs import RunError, read_info, read_results
-from ...reports.text import printable, some, suggest
-from ..commands.run import find_root
-from ..options import Settings
+from ..options import Settings, find_root
 from ..project import Project, load_project
 
 

@@ -7,19 +7,19 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from ...cases.model import Case, Step
+from ...common.text import printable
 from ...executors.contract.call import Call
 from ...executors.contract.expectation import Expectation
 from ...executors.contract.operator import Operator
 from ...executors.contract.overrides import Override
 from ...reports.results import VALUE_KINDS, Result
-from ...reports.text import printable
-from ..as_torch import as_backend_sends
-from ..cards import cards_for
 from ..device.arena import Arena
-from ..diagnosis.summary import LARGEST_EXPLAINED
-from ..node import TELLING_VARIABLES, Node, choose_node
+from ..judge.diagnosis.summary import LARGEST_EXPLAINED
+from ..node.card import cards_for
+from ..node.choose import TELLING_VARIABLES, Node, choose_node
+from ..pipeline.through_torch import as_backend_sends
+from ..pipeline.worker import Worker
 from ..staging import Staged
-from ..worker import Worker
 from .failure import Failure
 
 # These name a cause. The other patterns of wrong values depend on the tensor's size, and fade as it shrinks.

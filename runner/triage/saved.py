@@ -19,7 +19,7 @@ from ...golden.dtypes import Array, DType
 from ...golden.layout import Shape
 from ...golden.tolerance import Tolerance
 from ..device.protocol import Buffer, Request
-from ..judge import Judge
+from ..judge.values import Judge
 from ..staging import Staged
 
 # What must happen: right values, a refusal, either of the two, a clean answer of phase 1, or nothing in particular.

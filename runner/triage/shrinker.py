@@ -12,10 +12,11 @@ import numpy as np
 import xxhash
 from msgspec.structs import replace as changed
 
-from ...cases.arguments import check_tensor
 from ...cases.document import CaseFileError, parse
 from ...cases.model import Step
-from ...cases.native import load_native
+from ...cases.native.arguments import check_tensor
+from ...cases.native.load import load_native
+from ...cases.native.write import case_text
 from ...cases.selection import Selection
 from ...executors.contract.call import Slot, Tensor
 from ...executors.contract.expectation import Expectation, broken_rules, expect
@@ -23,7 +24,6 @@ from ...golden.data import Given, Normal
 from ...reports.results import Result
 from ..staging import call_bytes
 from .candidates import Change, Knob, knobs, ladder, simplifications
-from .case_writer import case_text
 from .edits import edited
 from .replay import NotReproducedError, Replay, Symptom, case_of, failing_step, headline
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from opconform.golden.compare import Comparison, Piece, allowances
 from opconform.golden.dtypes import BFLOAT16, COMPLEX64, FLOAT16, FLOAT32, FLOAT64, INT64
 from opconform.golden.errors import BLOCK, Totals
-from opconform.golden.standards import STANDARDS
+from opconform.golden.standards.cann import STANDARDS
 from opconform.golden.tolerance import RTOL, tolerance_for
 
 NAN, INF = math.nan, math.inf

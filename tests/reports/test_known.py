@@ -1,8 +1,8 @@
 import pytest
 
+from opconform.common.versions import VersionRange
 from opconform.reports.known import KnownFailures, load_known
 from opconform.reports.runs import RunError, read_results
-from opconform.reports.versions import VersionRange
 
 from .builders import HOSTILE, command, crashed, failing, passing, run_info, without_verdict, write_run, wrongly_refused
 

@@ -8,12 +8,12 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from openpyxl.utils.escape import unescape
 
+from opconform.common.text import printable
 from opconform.reports import sheets
 from opconform.reports.render import markdown_text
 from opconform.reports.report import Report
 from opconform.reports.results import Finding, Metrics, StandardResult
 from opconform.reports.runs import RunError
-from opconform.reports.text import printable
 
 from .builders import (
     HOSTILE,

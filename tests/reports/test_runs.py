@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from opconform.common.text import read_text, suggest
 from opconform.reports.frames import load_run, load_runs
 from opconform.reports.results import Metrics
 from opconform.reports.runs import RunError, read_info, read_results
-from opconform.reports.text import read_text, suggest
 
 from .builders import command, failing, passing, run_info, write_run
 

@@ -148,13 +148,11 @@ def test_a_new_operator_is_one_python_file(tmp_path, monkeypatch):
     shutil.rmtree(Path(in_child(lambda cann: (check(cann), cann.root)[1], package=package)))
 
 
-def test_prototypes_match_those_of_cann():
-    published = HERE.parents[2] / "shared/prototypes"
-    if not published.is_dir():
-        pytest.skip("the published prototypes are not here")
+def test_prototypes_match_those_of_cann(outside_files):
     known = {}
     for release in ("8.1.RC1", "v9.1.0"):
-        known |= json.loads((published / f"prototypes-{release}.json").read_text())
+        (published,) = outside_files(f"prototypes/prototypes-{release}.json")
+        known |= json.loads(published.read_text())
     compared = {name: operator for name, operator in registry.load_all().items() if name in known}
     assert len(compared) >= 6
     for name, operator in compared.items():

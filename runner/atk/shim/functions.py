@@ -5,8 +5,8 @@ import importlib
 from collections.abc import Callable
 from typing import Any
 
+from ....common.text import suggest
 from ....golden.tensors import torch
-from ....reports.text import suggest
 from ..messages import TroubleError
 
 _NAMESPACES = (

@@ -1,0 +1,1 @@
+"""opconform's own case files."""

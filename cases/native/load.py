@@ -1,0 +1,172 @@
+"""Our own case files."""
+
+import unicodedata
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import msgspec
+
+from ...common.text import suggest
+from ...executors.contract.operator import Operator
+from ...executors.contract.overrides import Override
+from ...executors.contract.registry import find_operator
+from ...golden.dtypes import Array
+from ..derive import derived_cases
+from ..document import CaseFileError, integer, list_of, name_of, required, shown, table, text_of, within
+from ..model import Case, Status, Step, input_bytes
+from ..selection import TIERS, Selection
+from . import matrix
+from .arguments import literal, read_call
+from .keys import CASE_KEYS, FILE_KEYS, FORMAT, LATER_KEYS
+
+
+def load_native(document: Any, selection: Selection) -> list[Case]:
+    document = table(document, FILE_KEYS, '{"format": 1, "op": "aclnnAdd", "cases": [...]}')
+    version = required(document, "format")
+    with within('"format"'):
+        if integer(version, 1) > FORMAT:
+            raise CaseFileError(f"this opconform reads case files up to format {FORMAT}. Upgrade opconform.")
+    name = required(document, "op")
+    with within('"op"'):
+        op = find_operator(name_of(name))
+    if not selection.wants_op(op.name):
+        return []
+    with within('"overrides"'):
+        overrides = read_overrides(document.get("overrides", []), op.name)
+    with within('"mix_with"'):
+        companions = [find_operator(name_of(other)) for other in list_of(document.get("mix_with", []))]
+    derive = document.get("derive", False)
+    if not isinstance(derive, int | float) or not 0 <= derive <= 1:
+        raise CaseFileError(f'"derive" is true, false or a share such as 0.25, not {shown(derive)}')
+    with within('"cases"'):
+        entries = list_of(document.get("cases", []))
+    if not entries and not derive:
+        raise CaseFileError('there are no cases. Give "cases", or "derive": true.')
+
+    cases: dict[str, Case] = {}
+    for place, entry, axes in _with_axes(op, entries):
+        with within(place):
+            for case in _expand(op, entry, axes, overrides, selection.seed):
+                if cases.setdefault(case.name, case) is not case:
+                    raise CaseFileError(f"the id {shown(case.name)} is given twice. Rename one of the cases.")
+    derived = derived_cases(op, selection.tier, float(derive), companions, overrides) if derive else []
+    return [*cases.values(), *derived]
+
+
+def read_overrides(written: Any, op: str = "*") -> tuple[Override, ...]:
+    overrides = []
+    for position, entry in enumerate(list_of(written), 1):
+        with within(f"override {position}"):
+            entry = table(entry, Override.__struct_fields__, '{"rtol": 0.01, "reason": "..."}')
+            if not str(entry.get("reason", "")).strip():
+                raise CaseFileError('it needs a "reason"')
+            # Products such as 950 and releases such as 9.0 look like numbers.
+            entry = {key: str(value) if key in ("product", "cann") else value for key, value in entry.items()}
+            try:
+                override = msgspec.convert({"op": op, **entry}, Override, strict=False)
+            except msgspec.ValidationError as error:
+                cause, _, key = str(error).removesuffix("`").partition(" - at `$.")
+                raise CaseFileError(f'"{key}" cannot be {shown(entry.get(key))}. {cause}.' if key else cause) from None
+            override.validate()
+            overrides.append(override)
+    return tuple(overrides)
+
+
+def _with_axes(op: Operator, entries: list[Any]) -> list[tuple[str, dict[str, Any], matrix.Axes]]:
+    """Count every matrix before any is expanded, so that refusing too many cases is quick."""
+    found, cases, values = [], 0, 0.0
+    for position, entry in enumerate(entries, 1):
+        named = isinstance(entry, dict) and isinstance(entry.get("id"), str | int)
+        place = f"case {shown(entry['id'])}" if named else f"case number {position}"
+        with within(place):
+            entry = table(entry, CASE_KEYS, '{"id": "small", "args": {...}}')
+            with within('"matrix"'):
+                axes = matrix.read_axes(entry.get("matrix", {}), op.all_dtypes)
+            count = matrix.count(axes)
+            cases += count
+            matrix.check_size(cases, values)
+            values += count * matrix.values_of_case(axes, entry)
+            matrix.check_size(cases, values)
+        found.append((place, entry, axes))
+    return found
+
+
+def _expand(
+    op: Operator, entry: dict[str, Any], axes: matrix.Axes, overrides: tuple[Override, ...], seed: int
+) -> Iterator[Case]:
+    written_id = required(entry, "id")
+    with within('"id"'):
+        own_id = text_of(written_id) if isinstance(written_id, str) else str(integer(written_id))
+        if own_id.startswith("derived/"):
+            raise CaseFileError('ids that begin with "derived/" are kept for derived cases')
+    template = {key: value for key, value in entry.items() if key not in ("id", "matrix")}
+    for labels, filled in matrix.expand(axes, template):
+        name = unicodedata.normalize("NFC", "/".join([own_id, *labels]))
+        if len(name) > 1000 or any(ord(letter) < 32 or 0xD800 <= ord(letter) < 0xE000 for letter in name):
+            raise CaseFileError("an id has at most 1,000 characters, and no control characters")
+        first = required(filled, "args")
+        steps = [_step(op, first, filled.get("expect", {}), f"{op.name}/{name}/{seed}")]
+        with within('"then"'):
+            for later in list_of(filled.get("then", [])):
+                later = table(later, LATER_KEYS, '{"args": {...}}')
+                its_op = find_operator(name_of(later["op"])) if "op" in later else op
+                args = table(later.get("args", {}), its_op.parameters, "{...}")
+                args = {**first, **args} if its_op is op else args
+                key = f"{op.name}/{name}/{seed}/{len(steps)}"
+                steps.append(_step(its_op, args, later.get("expect", {}), key))
+        yield Case(name, op.name, _tier(filled.get("tier")), _Fixed(steps), input_bytes(op, steps[0].call), overrides)
+
+
+class _Fixed:
+    """Steps that are the same on every target."""
+
+    __slots__ = ("steps",)
+
+    def __init__(self, steps: Sequence[Step]) -> None:
+        self.steps = steps
+
+    def __call__(self, target: object) -> Sequence[Step]:
+        return self.steps
+
+
+def _tier(value: Any) -> str | None:
+    if value is None:
+        return None
+    with within('"tier"'):
+        tier = name_of(value).lower()
+    if tier not in TIERS:
+        raise CaseFileError(f"unknown tier {shown(value)}.{suggest(tier, TIERS)} The tiers are {', '.join(TIERS)}.")
+    return tier
+
+
+def _step(op: Operator, args: Any, expect: Any, key: str) -> Step:
+    if op.may_alias and isinstance(args, dict) and all(args.get(out) == source for out, source in op.may_alias.items()):
+        op, args = op.aliased, {name: value for name, value in args.items() if name not in op.may_alias}
+    call = read_call(op, args, key)
+    answers: dict[str, list[Array]] = {}
+    with within('"expect"'):
+        expect = table(expect, ("status", *op.written), '{"status": 161002}')
+        status = _status(expect.get("status"))
+        for name in op.written:
+            if name in expect:
+                with within(f'"{name}"'):
+                    outputs = call.members(name)
+                    written = list_of(expect[name]) if isinstance(call.args[name], list) else [expect[name]]
+                    if len(written) != len(outputs):
+                        raise CaseFileError(f"there are values for {len(written)} tensors, and {len(outputs)} outputs")
+                    answers[name] = [literal(v, tensor.dtype) for v, tensor in zip(written, outputs, strict=True)]
+        if answers and status not in (None, 0, "per-contract"):
+            raise CaseFileError("a call that is refused has no values")
+    return Step(op, call, status, answers)
+
+
+def _status(value: Any) -> Status:
+    word: Any = name_of(value).lower() if isinstance(value, str) else value
+    if word is None or word in ("refused", "per-contract"):
+        return word
+    try:
+        return integer(value, 0, 2**31 - 1)
+    except CaseFileError:
+        raise CaseFileError(
+            f'a status is a code such as 161002, "refused" or "per-contract", not {shown(value)}'
+        ) from None

@@ -1,0 +1,122 @@
+"""One entry of a case file standing for many cases."""
+
+import contextlib
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from statistics import fmean
+from typing import Any
+
+from ...common.text import suggest
+from ...golden.dtypes import DType, dtype_named
+from ..document import CaseFileError, integer, name_of, shown, within
+
+MAX_CASES = 250_000
+# Numbers, words and list members, over all the cases of a file.
+MAX_VALUES = 10_000_000
+
+Axes = dict[str, dict[str, Any]]  # an axis's name -> each value's label -> the value
+
+
+def read_axes(matrix: Any, supported: Sequence[DType]) -> Axes:
+    if not isinstance(matrix, dict):
+        raise CaseFileError(f'expected an object such as {{"dtype": ["float16", "int8"]}}, and found {shown(matrix)}')
+    axes = {}
+    # By name, since tools that sort or shuffle a file's keys must not change its ids.
+    for name, values in sorted(matrix.items()):
+        with within(f'"{name}"'):
+            axes[name] = _labelled([dtype.name for dtype in supported] if values == "supported" else values)
+    return axes
+
+
+def _labelled(values: Any) -> dict[str, Any]:
+    if not isinstance(values, list | dict) or not values:
+        raise CaseFileError(f'expected a list of values, an object of named ones or "supported", not {shown(values)}')
+    check_size(len(values), 0)
+    if isinstance(values, dict):
+        return values
+    labelled: dict[str, Any] = {}
+    for value in values:
+        if (label := _label(value)) in labelled:
+            raise CaseFileError(f"{shown(value)} is given twice")
+        labelled[label] = value
+    return labelled
+
+
+def _label(value: Any) -> str:
+    """The same for every spelling of a value, and never its position, so that ids stay when values are added."""
+    if isinstance(value, list):
+        return "x".join(f"[{_label(v)}]" if isinstance(v, list) else _label(v) for v in value) or "none"
+    if isinstance(value, dict):
+        return "-".join(_label(value[key]) for key in sorted(value)) or "default"
+    if isinstance(value, float) and value.is_integer() and abs(value) < 2**63 and str(value) != "-0.0":
+        return str(int(value))
+    if isinstance(value, str):
+        try:
+            return dtype_named(name_of(value)).name
+        except ValueError:
+            return value
+    return shown(value)
+
+
+def count(axes: Axes) -> int:
+    return math.prod(map(len, axes.values()))
+
+
+def values_of_case(axes: Axes, entry: dict[str, Any]) -> float:
+    """How many values a case of this entry holds on average, once its matrix and its counts are spelt out."""
+    weights = {f"${name}": fmean(_weight(value, {}, {}) for value in axis.values()) for name, axis in axes.items()}
+    counts = {f"${name}": axis for name, axis in axes.items()}
+    later = entry.get("then")
+    if isinstance(later, str) and later in counts:
+        later = max((value for value in counts[later].values() if isinstance(value, list)), key=len, default=None)
+    args, *others = (_weight(entry.get(key), weights, counts) for key in ("args", "expect", "then"))
+    # Each further call starts from the arguments of the first.
+    return args * (1 + (len(later) if isinstance(later, list) else 0)) + sum(others)
+
+
+def _weight(value: Any, weights: dict[str, float], axes: Axes) -> float:
+    if isinstance(value, list):
+        return 1 + sum(_weight(item, weights, axes) for item in value)
+    if not isinstance(value, dict):
+        return weights.get(value, 1) if isinstance(value, str) else 1
+    count, members = value.get("count", 1), 1.0
+    # A count that makes no sense is reported when its case is read.
+    with contextlib.suppress(CaseFileError):
+        written = axes[count].values() if isinstance(count, str) and count in axes else [count]
+        members = 1 if count == 1 else max(fmean(integer(each, 0, MAX_VALUES) for each in written), 1)
+    return members * _weight(list(value.values()), weights, axes)
+
+
+def check_size(cases: int, values: float) -> None:
+    if cases > MAX_CASES:
+        raise CaseFileError(f"the file expands to more than the limit of {MAX_CASES:,} cases. Split it.")
+    if values > MAX_VALUES:
+        raise CaseFileError(f"the file's cases hold more than the limit of {MAX_VALUES:,} values in all. Split it.")
+
+
+def expand(axes: Axes, template: Any) -> Iterator[tuple[list[str], Any]]:
+    """Each combination's labels, and the template with its values in place."""
+    if not axes:
+        yield [], _filled(template, {}, set())
+        return
+    for labels in itertools.product(*axes.values()):
+        used: set[str] = set()
+        filled = _filled(template, {name: axes[name][label] for name, label in zip(axes, labels, strict=True)}, used)
+        for name in axes:
+            if name not in used:
+                raise CaseFileError(f'the matrix has "{name}", but "${name}" is not used')
+        yield list(labels), filled
+
+
+def _filled(template: Any, values: dict[str, Any], used: set[str]) -> Any:
+    if isinstance(template, dict):
+        return {key: item if key == "note" else _filled(item, values, used) for key, item in template.items()}
+    if isinstance(template, list):
+        return [_filled(item, values, used) for item in template]
+    if not isinstance(template, str) or not template.startswith("$"):
+        return template
+    if template[1:] not in values:
+        raise CaseFileError(f"{shown(template)} is not in the matrix.{suggest(template, [f'${n}' for n in values])}")
+    used.add(template[1:])
+    return values[template[1:]]

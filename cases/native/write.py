@@ -1,0 +1,136 @@
+"""Writes calls as a case file, leaving out whatever the loader would fill in by itself."""
+
+import cmath
+import json
+from collections.abc import Sequence
+from itertools import groupby
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from ...executors.contract.call import Call, Scalar, Tensor
+from ...executors.contract.operator import Operator
+from ...executors.contract.overrides import Override
+from ...golden.data import ORDINARY_DATA, Choice, Data, Given, Named, Normal, Uniform
+from ...golden.dtypes import Array, DType
+from ...golden.layout import Layout, strided
+from ..model import Step
+from .keys import FORMAT
+
+
+def case_text(name: str, steps: Sequence[Step], overrides: Sequence[Override] = (), note: str = "") -> str:
+    first, *later = map(_step, steps)
+    head: dict[str, Any] = {"format": FORMAT, "op": steps[0].op.name}
+    head |= {"overrides": msgspec.to_builtins(list(overrides))} if overrides else {}
+    lines = [f'  {{"id": {_json(name)},', *([f'   "note": {_json(note)},'] if note else [])]
+    arguments = [f"     {_json(key)}: {_json(value)}" for key, value in first["args"].items()]
+    parts = ['   "args": {\n' + ",\n".join(arguments) + "}"]
+    parts += [f'   "expect": {_json(first["expect"])}'] if "expect" in first else []
+    if later:
+        parts.append('   "then": [\n' + ",\n".join(f"     {_json(_changes(first, step))}" for step in later) + "]")
+    return "\n".join([f'{_json(head)[:-1]}, "cases": [', *lines, ",\n".join(parts) + "}", "]}", ""])
+
+
+def _json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False).encode(errors="backslashreplace").decode()
+
+
+def _changes(first: dict[str, Any], step: dict[str, Any]) -> dict[str, Any]:
+    """A later call has the arguments of the first, unless it gives its own. `{}` is the usual output."""
+    if step["op"] != first["op"]:
+        return step
+    args = {name: step["args"].get(name, {}) for name in first["args"] | step["args"]}
+    own = {name: value for name, value in args.items() if _json(value) != _json(first["args"].get(name, {}))}
+    return {key: value for key, value in step.items() if key != "op"} | {"args": own}
+
+
+def _step(step: Step) -> dict[str, Any]:
+    op, call = step.op, step.call
+    usual = op.call({name: call.args[name] for name in op.inputs})
+    args = {}
+    for parameter in op.prototype.parameters:
+        name = parameter.name
+        if name in op.aliases:
+            args[name] = op.aliases[name]
+        elif name not in op.pure_outputs:
+            args[name] = _argument(op, call, name, call.args[name])
+        elif (output := _output(call.args[name], usual.args[name])) != {}:
+            args[name] = output
+    return {"op": op.name, "args": args} | ({} if step.status is None else {"expect": {"status": step.status}})
+
+
+def _argument(op: Operator, call: Call, name: str, value: Any) -> Any:
+    if isinstance(value, list):
+        members = [_argument(op, call, name, member) for member in value]
+        return _counted(members) if name in op.tensors else members
+    if isinstance(value, Tensor):
+        data = {} if value.data == op.data.get(name, ORDINARY_DATA) else _data(value.data, value)
+        return {"dtype": value.dtype.name, "shape": list(value.shape), **data, **_placing(value, "ND")}
+    if isinstance(value, Scalar):
+        return {"dtype": value.dtype.name, "value": _number(value.value)}
+    return value.name if isinstance(value, DType) else _number(value)
+
+
+def _counted(members: list[Any]) -> list[Any]:
+    runs = [list(run) for _, run in groupby(members, _json)]
+    return [m for run in runs for m in ([run[0] | {"count": len(run)}] if len(run) > 1 and run[0] is not None else run)]
+
+
+def _output(value: Any, usual: Any) -> Any:
+    if isinstance(value, list):
+        members = [_output(member, usual[min(index, len(usual) - 1)]) for index, member in enumerate(value)]
+        return {} if members == [{}] * len(usual) else _counted(members)
+    if value is None:
+        return None
+    fields = {"dtype": value.dtype.name} if value.dtype is not usual.dtype else {}
+    shape = {"shape": list(value.shape)} if value.shape != usual.shape or isinstance(value.layout, Layout) else {}
+    return fields | shape | _placing(value, usual.format)
+
+
+def _placing(tensor: Tensor, usual_format: str) -> dict[str, Any]:
+    fields: dict[str, Any] = {} if tensor.format == usual_format else {"format": tensor.format}
+    layout = tensor.layout
+    if isinstance(layout, str):
+        return fields | ({} if layout == "contiguous" else {"layout": layout})
+    written: dict[str, Any] = {"strides": list(layout.strides)} | ({"offset": layout.offset} if layout.offset else {})
+    if layout != strided(tensor.shape, layout.strides, layout.offset):
+        written["storage"] = list(layout.storage)
+    return fields | {"layout": written}
+
+
+def _data(data: Data, tensor: Tensor) -> dict[str, Any]:
+    match data:
+        case Named(name):
+            return {"data": name}
+        case Uniform(low, high):
+            return {"range": [_number(low), _number(high)]}
+        case Normal(mean, deviation):
+            return {"normal": [sum(mean) / 2, sum(deviation) / 2]}
+        case Choice(choices):
+            return {"fill": _number(choices[0])} if len(choices) == 1 else {"choice": list(map(_number, choices))}
+    assert isinstance(data, Given)
+    values = _numbers(data.bits, tensor.dtype)
+    if not values:
+        return {}
+    if len(set(map(repr, values))) == 1:
+        return {"fill": values[0]}
+    return {"values": np.array(values, object).reshape(tensor.shape).tolist()}
+
+
+def _numbers(bits: Array, dtype: DType) -> list[Any]:
+    """Floats get the fewest digits that give their bits back."""
+    values = dtype.decode(bits)
+    if dtype.kind == "float" and dtype.bits < 64:
+        short = np.array([float(str(value)) for value in values])
+        # Rounded up, the largest value would be one that the type cannot hold.
+        fits = (dtype.encode(short) == bits) & (np.abs(short) <= dtype.limits[1])
+        values = np.where(fits, short, values)
+    return [_number(bool(value) if dtype.kind == "bool" else value) for value in values.tolist()]
+
+
+def _number(value: Any) -> Any:
+    """JSON has no complex number, infinity or NaN."""
+    if isinstance(value, complex) or (isinstance(value, float) and not cmath.isfinite(value)):
+        return repr(value).strip("()")
+    return value.item() if isinstance(value, np.generic) else value

@@ -1,0 +1,1 @@
+"""Clamps, by tensors and by scalars."""

@@ -1,0 +1,128 @@
+"""Padding of the last one to three dimensions with the tensor's own values: replicated, reflected or wrapped around."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from ...golden.dtypes import BASE, BFLOAT16, BOOL, COMPLEX, FLOATS, FP8, INT8, INT32, WIDE_UNSIGNED
+from ..contract.call import Call
+from ..contract.forms import padding_forms
+from ..contract.operator import Rule, Support
+from ..contract.products import CLASSIC, NEWER, OLDER, by_generation
+from ..contract.registry import define
+from .constant import padded, sides
+
+_PARAMETERS = "(const aclTensor* self, const aclIntArray* padding, aclTensor* out)"
+# A circular pad holds a row in half of the on-chip buffer.
+_CIRCULAR_ROW_BYTES = 98_176
+
+
+def any_side(test: Callable[[int, int], bool]) -> Callable[[Call], bool]:
+    """Whether `test(length, pad)` holds for the larger pad of some dimension."""
+    return lambda c: any(test(n, max(a, b)) for n, a, b in sides(c.self.shape, c.padding))
+
+
+def after_crop(test: Callable[[int, int], bool]) -> Callable[[Call], bool]:
+    """The same for the length that a crop leaves. Kernels that pad first and kernels that crop first differ there."""
+    return lambda c: any(
+        min(a, b) < 0 and test(n + min(a, b, a + b), max(a, b, 0)) for n, a, b in sides(c.self.shape, c.padding)
+    )
+
+
+def too_long(length: int, pad: int) -> bool:
+    return pad >= length
+
+
+SOMETHING_LEFT = Rule("something left of a crop", after_crop(lambda length, pad: length <= 0), "unsettled")
+REPLICABLE = [
+    Rule("pad below the length", any_side(too_long), "disputed"),
+    Rule("no negative pad", lambda c: min(c.padding) < 0, "disputed"),
+    SOMETHING_LEFT,
+]
+REFLECTABLE = [
+    Rule("pad below the length", any_side(too_long)),
+    # The pages never speak of crops, and the checks let them through to kernels that are not published.
+    Rule("no negative pad", lambda c: min(c.padding) < 0, "outside"),
+    Rule("pad below what a crop leaves", after_crop(too_long), "unsettled"),
+]
+
+
+def _padding(mode: str, dims: int, *rules: Rule) -> dict[str, Any]:
+    return {
+        "golden": lambda self, padding: torch.nn.functional.pad(self, padding, mode),
+        "precision": "moves",
+        "ranks": (dims + 1, dims + 2),
+        "lengths": {"padding": 2 * dims},
+        "shape": lambda c: padded(c.self.shape, c.padding[: 2 * dims]),
+        "independent": lambda c: c.self.rank - dims,
+        "rules": [
+            Rule("same format", lambda c: c.self.format != c.out.format),
+            Rule("no empty padded dimension", lambda c: 0 in c.self.shape[-dims:]),
+            *rules,
+        ],
+        "forms": padding_forms("padding", dims),
+    }
+
+
+def _channels(dims: int, outcome: Any = "refused") -> Rule:
+    return Rule("only the batch empty", lambda c: c.self.shape[-dims - 1] == 0, outcome)
+
+
+def _out_form(name: str) -> Callable[..., Any]:
+    return lambda self, padding, out: getattr(torch.ops.aten, name).out(self, padding, out=out)
+
+
+_ON_THE_950 = Support([BOOL, *WIDE_UNSIGNED, *FP8], on=("950",), since=(9, 0))
+_REPLICATED = [*by_generation(BASE + COMPLEX), Support([BFLOAT16], on=OLDER, disputed=True), _ON_THE_950]
+
+define(
+    f"aclnnReplicationPad2d{_PARAMETERS}",
+    **_padding("replicate", 2, _channels(2), *REPLICABLE),
+    torch_call=_out_form("replication_pad2d"),
+    products=CLASSIC,
+    dtypes=_REPLICATED,
+)
+
+define(
+    f"aclnnReplicationPad3d{_PARAMETERS}",
+    # This page alone allows a tensor without channels.
+    **_padding("replicate", 3, _channels(3, "disputed"), *REPLICABLE),
+    torch_call=_out_form("replication_pad3d"),
+    products=CLASSIC,
+    dtypes=_REPLICATED,
+)
+
+for _dims, _products in ((1, CLASSIC), (2, CLASSIC), (3, (*NEWER, "910"))):
+    define(
+        f"aclnnReflectionPad{_dims}d{_PARAMETERS}",
+        **_padding("reflect", _dims, _channels(_dims), *REFLECTABLE),
+        torch_call=_out_form(f"reflection_pad{_dims}d"),
+        products=_products,
+        dtypes=[*by_generation((*BASE, BOOL)), Support(COMPLEX, on=NEWER), _ON_THE_950],
+        # The source compares the unpadded dimensions only after it has returned for an empty tensor.
+        lenient=lambda c: 0 in (c.self.size, c.out.size) and c.out.shape != padded(c.self.shape, c.padding),
+    )
+
+
+def _row_bytes(c: Call) -> int:
+    return max(c.self.shape[-1], c.out.shape[-1]) * c.self.dtype.itemsize
+
+
+_WRAPPABLE = [
+    *REPLICABLE,
+    Rule("wraps once", any_side(lambda length, pad: pad > length), "unsettled"),
+    Rule("wraps once after a crop", after_crop(lambda length, pad: pad > length), "unsettled"),
+    Rule("row fits the buffer", lambda c: _row_bytes(c) >= _CIRCULAR_ROW_BYTES, "unsettled"),
+]
+# The page of the 3d form gives 9,088 where the other gives 49,088.
+_NARROW_HALVES = Rule("16-bit row", lambda c: c.self.dtype.bits == 16 and c.out.shape[-1] >= 9_088, "disputed")
+
+# torch builds its circular padding from copies, so no torch call reaches these.
+for _dims, _rules in ((2, _WRAPPABLE), (3, [*_WRAPPABLE, _NARROW_HALVES])):
+    define(
+        f"aclnnCircularPad{_dims}d{_PARAMETERS}",
+        **_padding("circular", _dims, _channels(_dims), *_rules),
+        products=("A2", "A3"),
+        dtypes=[Support([*FLOATS, INT8, INT32])],
+    )

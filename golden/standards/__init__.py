@@ -1,0 +1,1 @@
+"""The named precision standards, CANN's and ATK's."""

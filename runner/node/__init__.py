@@ -1,0 +1,1 @@
+"""The machine: its CANN, its cards, its memory, and the processes that run on it."""

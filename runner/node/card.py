@@ -1,0 +1,131 @@
+"""A worker's card, and the device process on it. A card that does not work is left out."""
+
+import contextlib
+import time
+from collections.abc import Mapping
+
+from ..device.arena import Arena
+from ..device.protocol import CardError, Hello, NodeError, Setup
+from ..options import Settings
+from .choose import Node
+from .device_process import DeviceProcess
+from .health import TIMEOUT, Checkup, check_card
+
+# A card may be busy for a moment with what a killed process left behind.
+_SETTLE_SECONDS = 1.0
+
+
+class Cards:
+    """Cards are numbered as CANN numbers them: within ASCEND_RT_VISIBLE_DEVICES."""
+
+    def __init__(self, setup: Setup, environment: Mapping[str, str]) -> None:
+        self.arena = Arena()
+        self.count = 0
+        self.card = setup.card
+        self.left_out: dict[int, str] = {}
+        self._setup, self._environment = setup, environment
+        self._process: DeviceProcess | None = None
+        self._ready: DeviceProcess | None = None
+        self._first: Hello | None = None
+
+    def start(self) -> DeviceProcess:
+        """Without waiting, so that CANN loads while the caller does something else."""
+        if self._process is None or not self._process.alive:
+            self._process = DeviceProcess(self._setup._replace(card=self.card), self._environment, self.arena)
+        return self._process
+
+    def process(self) -> DeviceProcess:
+        """One that is ready. Raises NodeError."""
+        tried_again = False
+        while (process := self.start()) is not self._ready:
+            try:
+                self._accept(process.hello())
+                self._ready = process
+            except CardError as error:
+                self._count(process.cards or self.count)
+                if tried_again:
+                    self._count(self.count or self._count_on_neighbour())
+                    self.leave_out(str(error))
+                else:
+                    time.sleep(_SETTLE_SECONDS)
+                tried_again = not tried_again
+        return process
+
+    def _accept(self, hello: Hello) -> None:
+        self._count(hello.cards)
+        first = self._first = self._first or hello
+        if (first.cann, first.versions) != (hello.cann, hello.versions):
+            self.stop()
+            raise NodeError(f"the install changed during the run: CANN was {first.cann}, and is now {hello.cann}.")
+
+    def _count(self, cards: int) -> None:
+        if cards:
+            self.count = cards
+            self.card %= cards
+
+    def _count_on_neighbour(self) -> int:
+        """A card that takes its process down at the start never says how many others there are."""
+        process = DeviceProcess(self._setup._replace(card=self.card + 1), self._environment, self.arena)
+        with contextlib.suppress(NodeError):
+            process.hello()
+        process.stop()
+        return process.cards or 1
+
+    def hello(self) -> Hello:
+        return self.process().hello()
+
+    @property
+    def lost_process(self) -> bool:
+        """Whether the last device process was ended by something other than its call."""
+        return self._process is not None and self._process.lost
+
+    def usable(self) -> list[int]:
+        """The current card, then those after it."""
+        cards = ((self.card + step) % self.count for step in range(self.count))
+        return [card for card in cards if card not in self.left_out]
+
+    def check(self, card: int, suspect: str | None = None, timeout: float = TIMEOUT) -> Checkup:
+        """In a fresh process, and through aclnn whatever the back end. Raises NodeError."""
+        # After a crash the process that the next case needs will do.
+        ours = card == self.card and self._setup.backend == "aclnn" and not (self._process and self._process.alive)
+        cards = self if ours else Cards(Setup("aclnn", card), self._environment)
+        try:
+            return check_card(cards.start, cards.arena, suspect, timeout)
+        except CardError as error:
+            return Checkup("broken", str(error))
+        finally:
+            if not ours:
+                cards.close()
+
+    def name(self, card: int) -> str:
+        """With the number that npu-smi shows, where that is another."""
+        visible = self._environment.get("ASCEND_RT_VISIBLE_DEVICES", "").split(",")
+        physical = visible[card].strip() if card < len(visible) else ""
+        return f"card {card}" + (f" (device {physical})" if physical not in ("", str(card)) else "")
+
+    def leave_out(self, why: str) -> None:
+        self.left_out[self.card] = why
+        if not self.usable():
+            self.stop()
+            causes = "\n".join(f"{self.name(card)}: {cause}" for card, cause in sorted(self.left_out.items()))
+            raise NodeError(f"no card passes a trivial check. `opconform doctor` tells more.\n{causes}")
+        self.move_to(self.usable()[0])
+
+    def move_to(self, card: int) -> None:
+        """The next case gets a fresh process on this card."""
+        self.stop()
+        self.card = card
+
+    def stop(self) -> None:
+        if self._process is not None:
+            self._process.stop()
+
+    def close(self) -> None:
+        self.stop()
+        self.arena.close()
+
+
+def cards_for(settings: Settings, node: Node, worker: int = 0) -> Cards:
+    return Cards(
+        Setup(settings.backend, worker, settings.device, str(settings.root), settings.plugin), node.environment
+    )

@@ -1,0 +1,135 @@
+"""Chooses between this machine's CANN and the simulator, and makes the device process's environment."""
+
+import importlib.util
+import os
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+
+from ... import simulator
+from ..device.install import META_LIBRARY, RUNTIME_LIBRARIES, Install
+from ..device.protocol import NodeError
+from ..options import NO_BACKEND, Settings
+
+_ROOT_VARIABLES = (
+    "ASCEND_HOME_PATH",
+    "ASCEND_TOOLKIT_HOME",
+    "ASCEND_AICPU_PATH",
+    "ASCEND_NNAE_HOME",
+    "ASCEND_NNRT_HOME",
+)
+_USUAL_ROOTS = ("cann", "ascend-toolkit/latest", "nnae/latest", "nnrt/latest")
+_SIMULATOR_MARK = "opconform-simulator.json"
+# These replace the user's settings, and None removes one. Each closes a way to a false pass.
+_FOR_TORCH_NPU = {
+    "TORCH_DEVICE_BACKEND_AUTOLOAD": "0",
+    # After an error the task queue drops every later launch without a word.
+    "ASCEND_LAUNCH_BLOCKING": "1",
+    "TASK_QUEUE_ENABLE": "0",
+    # The older operator interface, and the CPU, raise instead of standing in.
+    "ACL_OP_INIT_MODE": "2",
+    "TORCH_NPU_FALLBACK_CPU_DISABLE": "1",
+    # Only the default allocator's free blocks can be poisoned.
+    "PYTORCH_NPU_ALLOC_CONF": None,
+    "PYTORCH_ALLOC_CONF": None,
+    "PYTORCH_NO_NPU_MEMORY_CACHING": None,
+}
+_TORCH_OWN_DEVICES = ("cpu", "cuda", "xpu", "mps", "meta")
+# Recorded with each run.
+TELLING_VARIABLES = (
+    "ASCEND_HOME_PATH",
+    "ASCEND_OPP_PATH",
+    "ASCEND_CUSTOM_OPP_PATH",
+    "ASCEND_RT_VISIBLE_DEVICES",
+    "INF_NAN_MODE_ENABLE",
+    "ACLNN_CACHE_LIMIT",
+    "DISABLE_L2_CACHE",
+    "NPU_COLLECT_PATH",
+)
+
+
+@dataclass(frozen=True)
+class Node:
+    environment: dict[str, str]
+    install: Install | None = None  # None for the back ends that need no CANN
+    simulated: bool = False
+
+
+def _prefixes() -> list[Path]:
+    return [Path("/usr/local/Ascend"), Path(os.path.expanduser("~/Ascend"))]  # noqa: PTH111  (never raises)
+
+
+def ascend_trace() -> str | None:
+    """Any sign that this is an Ascend node. Where there is one, a broken CANN is an error, never a simulated pass."""
+    variables = [name for name in (*_ROOT_VARIABLES, "ASCEND_OPP_PATH") if os.environ.get(name)]
+    files = [*Path("/dev").glob("davinci*"), *filter(os.path.exists, [*_prefixes(), Path("/etc/ascend_install.info")])]
+    return next((str(trace) for trace in (*variables, *files)), None)
+
+
+def find_cann() -> Path:
+    named = [Path(value) for name in _ROOT_VARIABLES if (value := os.environ.get(name))]
+    named += [Path(value).parent for value in [os.environ.get("ASCEND_OPP_PATH")] if value]
+    usual = [root for prefix in _prefixes() for name in _USUAL_ROOTS if os.path.isdir(root := prefix / name)]  # noqa: PTH112
+    if not named and not usual:
+        trace = ascend_trace()
+        seen = f"this looks like an Ascend node ({trace}), but " if trace else ""
+        raise NodeError(f"{seen}no CANN install was found. Source its set_env.sh, or pass --simulate.")
+    return (named or usual)[0].absolute()
+
+
+def _environment_for(settings: Settings) -> dict[str, str]:
+    if settings.backend == "torch_npu":
+        _require_torch_npu()
+        return {name: value for name, value in {**os.environ, **_FOR_TORCH_NPU}.items() if value is not None}
+    if settings.backend == "torch":
+        # Other devices come with a plug-in. torch loads every one, and fails on a torch_npu that has no CANN.
+        needs_plugin = (settings.device or "cpu").partition(":")[0] not in _TORCH_OWN_DEVICES
+        return {**os.environ, "TORCH_DEVICE_BACKEND_AUTOLOAD": str(int(needs_plugin))}
+    return dict(os.environ)
+
+
+def _require_torch_npu() -> None:
+    if importlib.util.find_spec("torch_npu") is None:
+        release = metadata.version("torch").partition("+")[0]
+        raise NodeError(
+            f'--backend torch_npu needs torch_npu, which is not installed. Run pip install "torch_npu=={release}.*" '
+            'for the torch that is here, or pip install ".[npu]" in opconform\'s folder. --backend aclnn needs neither.'
+        )
+
+
+def choose_node(settings: Settings) -> Node:
+    """Raises NodeError."""
+    environment = _environment_for(settings)
+    shaped = bool(settings.sim_soc or settings.sim_cann or settings.sim_fault)
+    if settings.device and settings.backend != "torch":
+        raise NodeError("--device is for --backend torch. ASCEND_RT_VISIBLE_DEVICES chooses among NPUs.")
+    if settings.backend in ("torch", NO_BACKEND):
+        if shaped and settings.backend == "torch":
+            raise NodeError("the torch back end does not use the simulator, so the --sim options would do nothing.")
+        return Node(environment)
+    if settings.simulate or (settings.simulate is None and ascend_trace() is None):
+        shape = {"soc": settings.sim_soc, "cann": settings.sim_cann}
+        try:
+            environment |= simulator.environment(faults=settings.sim_fault, **{k: v for k, v in shape.items() if v})
+        except simulator.SimulatorError as error:
+            raise NodeError(str(error)) from None
+        return Node(environment, Install(Path(environment["ASCEND_HOME_PATH"]), environment), simulated=True)
+    if shaped:
+        why = "--no-simulate" if settings.simulate is False else f"an Ascend node ({ascend_trace()}) without --simulate"
+        raise NodeError(f"the --sim options shape the simulator, which is not used with {why}.")
+
+    install = Install(find_cann(), environment)
+    install.require(*RUNTIME_LIBRARIES)
+    install.require(META_LIBRARY)
+    simulated = (install.root / _SIMULATOR_MARK).exists()
+    if simulated and settings.simulate is False:
+        raise NodeError(f"{install.root} is opconform's simulator, which --no-simulate forbids.")
+    environment["ASCEND_HOME_PATH"] = str(install.root)
+    environment.setdefault("ASCEND_AICPU_PATH", str(install.root))
+    environment.setdefault("ASCEND_LOG_DEVICE_FLUSH_TIMEOUT", "0")
+    if install.opp.is_dir():
+        environment["ASCEND_OPP_PATH"] = str(install.opp)
+    # Ours come last: the user's programs load what the user's path says, and that is what is being tested.
+    folders = [*environment.get("LD_LIBRARY_PATH", "").split(":"), *map(str, install.search_path())]
+    environment["LD_LIBRARY_PATH"] = ":".join(dict.fromkeys(filter(None, folders)))
+    return Node(environment, install, simulated)

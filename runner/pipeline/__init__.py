@@ -1,0 +1,1 @@
+"""The one way that every case takes, from its description to its result."""

@@ -1,0 +1,126 @@
+"""Each freedom that a contract gives a kernel admits what it should, and no more."""
+
+import math
+
+import pytest
+
+from opconform.cases.native.arguments import literal, read_call
+from opconform.executors.contract.registry import find_operator
+from opconform.golden.targets import Target
+from opconform.runner.device.arena import Arena
+from opconform.runner.judge.values import Judge, Policy
+from opconform.runner.staging import Staged
+
+INF, NAN = math.inf, math.nan
+
+
+def verdict(name, args, results, product="A2"):
+    """ "wrong", "right", or the warnings with which the results pass."""
+    op, arena = find_operator(name), Arena()
+    try:
+        staged = Staged(arena, op, read_call(op, args, ""), "")
+        for (slot, tensor), values in zip(staged.outputs(), results, strict=True):
+            staged.storage(slot, "first")[:] = literal(values, tensor.dtype).reshape(-1)
+        judge = Judge(staged, Target(product, saturates=product == "910"), Policy())
+        judge.output_digest()
+        found = judge.compare()
+    finally:
+        arena.close()
+    warnings = " ".join(warning.kind for warning in found.warnings if warning.kind != "vacuous")
+    return "wrong" if found.metrics.mismatches else warnings or "right"
+
+
+def of(values, dtype="float32"):
+    return {"dtype": dtype, "values": values}
+
+
+@pytest.mark.parametrize(
+    ("given", "dtype", "result", "expected"),
+    [
+        (of([300.0, 2.9]), "int8", [127, 2], "unspecified"),
+        (of([300.0, 2.9]), "int8", [127, 3], "wrong"),
+        (of([NAN]), "int32", [-(2**31)], "wrong"),
+        (of([70000], "int32"), "int16", [4464], "right"),
+        (of([70000], "int32"), "int16", [32767], "right"),
+        (of([70000], "int32"), "int16", [0], "wrong"),
+        (of([5000], "int32"), "int8", [1], "unspecified"),
+        (of([1000], "int32"), "int8", [1], "wrong"),
+        (of([2**64 - 1], "uint64"), "float32", [2.0**64], "right"),
+        (of([2**64 - 1], "uint64"), "float32", [-1], "wrong"),
+    ],
+)
+def test_casts(given, dtype, result, expected):
+    assert verdict("Cast", {"self": given, "dtype": dtype}, [result]) == expected
+
+
+def test_the_950_narrows_every_int32():
+    assert verdict("Cast", {"self": of([5000], "int32"), "dtype": "int8"}, [[1]], "950") == "wrong"
+
+
+@pytest.mark.parametrize(("result", "expected"), [(-56, "right"), (127, "right"), (-128, "wrong")])
+def test_an_integer_sum_wraps_or_saturates(result, expected):
+    args = {"self": of([100], "int8"), "other": of([100], "int8"), "alpha": 1}
+    assert verdict("Add", args, [[result]]) == expected
+
+
+@pytest.mark.parametrize(("product", "expected"), [("A2", "wrong"), ("910", "right")])
+def test_only_the_older_products_flush_a_product(product, expected):
+    assert verdict("Mul", {"self": of([1e-39]), "other": of([1e30])}, [[0]], product) == expected
+
+
+def test_a_flushed_operand_does_not_excuse_a_normal_one():
+    assert verdict("Log", {"self": of([1e-39])}, [[-INF]]) == "right"
+    assert verdict("Log", {"self": of([1e-37])}, [[-INF]]) == "wrong"
+
+
+def test_a_result_may_overflow_on_its_way_to_a_wider_output():
+    def product(factor):
+        return {"self": of([factor], "float16"), "other": of([factor], "float16"), "out": {"dtype": "float32"}}
+
+    assert verdict("Mul", product(300), [[90000]]) == "right"
+    assert verdict("Mul", product(300), [[INF]]) == "unspecified"
+    assert verdict("Mul", product(200), [[INF]]) == "wrong"
+
+
+def summed(values, dtype="float32"):
+    return {"self": of(values, dtype), "dims": [-1], "keepDims": False, "dtype": dtype}
+
+
+def test_the_allowance_of_a_sum_follows_the_terms_of_its_own_row():
+    rows = summed([[1e8, 1, -1e8], [1e-3, 1e-3, 1e-3]])
+    assert verdict("ReduceSum", rows, [[0, 3e-3]]) == "right"
+    assert verdict("ReduceSum", rows, [[1, 2e-3]]) == "wrong"
+
+
+def test_a_sum_may_overflow_only_if_float32_would():
+    assert verdict("ReduceSum", summed([3e38, 3e38, -3e38]), [INF]) == "unspecified"
+    assert verdict("ReduceSum", summed([60000, 60000, -60000, -60000], "float16"), [INF]) == "wrong"
+    assert verdict("ReduceSum", summed([INF, 1]), [1]) == "wrong"
+
+
+@pytest.mark.parametrize(("mode", "expected"), [(0, "wrong"), (1, "right"), (3, "right")])
+def test_a_product_may_be_coarse_only_where_its_mode_says(mode, expected):
+    factor = 1 + 0.9 * 2**-10
+    assert (
+        verdict("Matmul", {"self": of([[factor]]), "mat2": of([[factor]]), "cubeMathType": mode}, [[[1]]]) == expected
+    )
+
+
+def test_each_output_of_a_norm_is_judged():
+    args = {"input": of([1, 3]), "normalizedShape": [2], "eps": 0}
+    assert verdict("LayerNorm", args, [[-1, 1], [2], [1]]) == "right"
+    assert verdict("LayerNorm", args, [[-1, 1], [2.01], [1]]) == "wrong"
+    assert verdict("LayerNorm", args, [[-1, 1], [2], [1.01]]) == "wrong"
+    assert verdict("LayerNorm", args | {"meanOutOptional": None}, [[-1, 1], [1]]) == "right"
+
+
+def test_an_overflowing_row_does_not_excuse_its_neighbour():
+    args = {"x": of([[1e30, 1e30], [2, 2]]), "gamma": of([1, 1]), "epsilon": 0}
+    assert verdict("RmsNorm", args, [[[0, 0], [1, 1]], [[0], [0.5]]]) == "unspecified"
+    assert verdict("RmsNorm", args, [[[0, 0], [0, 0]], [[0], [0.5]]]) == "wrong"
+
+
+def test_a_complex_result_errs_with_its_modulus():
+    args = {"self": of(["4097+4096j"], "complex64"), "other": of(["4097+4098j"], "complex64")}
+    assert verdict("Mul", args, [["0+33570818j"]]) == "right"
+    assert verdict("Mul", args, [["100000+33570818j"]]) == "wrong"
