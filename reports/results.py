@@ -4,6 +4,8 @@ from typing import Any, Literal
 
 from msgspec import Struct, field
 
+from ..common.backends import BackendInfo, backend_named
+
 FORMAT = 1
 RUN_FILE = "run.json"
 RESULTS_FILE = "results.jsonl"
@@ -20,7 +22,15 @@ CONTRACT_KINDS = ("status",)
 PROCESS_KINDS = ("crash", "timeout")
 FAILURE_KINDS = VALUE_KINDS + MEMORY_KINDS + CONTRACT_KINDS + PROCESS_KINDS
 ERROR_KINDS = ("case", "golden", "harness")
-SKIP_KINDS = ("too_large", "not_supported", "not_exercised", "out_of_memory", "outside_contract", "missing_package")
+SKIP_KINDS = (
+    "too_large",
+    "not_supported",
+    "not_exercised",
+    "out_of_memory",
+    "outside_contract",
+    "missing_package",
+    "not_launched",
+)
 
 
 class ErrorMap(Struct):
@@ -38,6 +48,7 @@ class Finding(Struct, omit_defaults=True):
     message: str
     pattern: str | None = None  # the symptom's name, free of numbers, which reports group by
     map: ErrorMap | None = None
+    excused_by: str | None = None  # the reason of the override that made this a warning
 
 
 class Metrics(Struct):
@@ -82,15 +93,19 @@ class Result(Struct, omit_defaults=True):
     shapes: str = ""
     expected: Expected | None = None
     status: int | None = None  # what CANN returned: 0 when the call was accepted, None when none was made
+    step: int | None = None  # which call of a sequence the findings are about, counted from 1
+    signal: str | None = None  # such as "SIGSEGV", where one ended the device process
     checks: list[str] = []  # the kinds of finding that were looked for
     metrics: Metrics | None = None
     standard: StandardResult | None = None
     digests: Digests = field(default_factory=Digests)
     varies: bool = False  # the two launches gave different bits, whether or not that is allowed
     workspace: int | None = None
-    times: dict[str, float] = {}  # seconds: "total", its parts, and "launch" from phase 2 to the synchronisation
+    # Seconds: "total", its parts, "launch" from phase 2 to the synchronisation, and "kernel" by the device's events.
+    times: dict[str, float] = {}
     card: int | None = None
     retry: Literal["always", "sometimes", "only_on_card"] | None = None
+    after: list[str] = []  # earlier cases that must run in the same process for this failure to show
     overrides: list[str] = []  # the reasons of the overrides that applied
     known: str | None = None  # the reason of the known-failure entry that matched
     cached: bool = False
@@ -110,6 +125,7 @@ class RunInfo(Struct):
     started: str = ""  # ISO 8601, with the time zone
     finished: str | None = None
     host: str = ""
+    folder: str | None = None  # the working folder, from which the results' files and the options' paths count
     product: str | None = None
     device: str | None = None  # the torch device of the torch back end
     driver: str | None = None
@@ -121,6 +137,7 @@ class RunInfo(Struct):
     standard: str = "opconform"  # the standard that decided
     options: dict[str, Any] = {}
     selection: str = ""  # a digest of the ids that were selected, before sharding
+    identity: dict[str, str] = {}  # a digest of each other thing that can change a verdict
     shard: tuple[int, int] | None = None  # (I, N), counted from 1
     planned: int | None = None  # how many results a complete run holds
     sim_faults: list[str] = []
@@ -131,3 +148,7 @@ class RunInfo(Struct):
     known_failures: list[dict[str, Any]] = []  # the entries that applied to this run, as written
     load_errors: list[str] = []  # case files that could not be read
     notes: list[str] = []  # what a reader must know, such as an unknown release or a card left out
+
+    @property
+    def backend_info(self) -> BackendInfo:
+        return backend_named(self.backend)

@@ -11,9 +11,9 @@ from typing import Any
 
 from ..cases.discovery import SHIPPED
 from ..cases.selection import TIERS, Selection
+from ..common.backends import BACKENDS, BackendInfo
 from ..common.names import operator_key
 
-BACKENDS = ("aclnn", "torch_npu", "torch")
 # The back end of `opconform check`.
 NO_BACKEND = "none"
 
@@ -59,9 +59,9 @@ _MANY: dict[str, Any] = {"action": "append", "default": []}
 _FLAG: dict[str, Any] = {"action": "store_true"}
 OPTIONS: dict[str, dict[str, Any]] = {
     "--backend": {
-        "choices": (*BACKENDS, NO_BACKEND),
+        "choices": tuple(BACKENDS),
         "default": "aclnn",
-        "metavar": "|".join(BACKENDS),
+        "metavar": "|".join(name for name, backend in BACKENDS.items() if backend.launches),
         "help": "how operators are called; aclnn by default",
     },
     "--device": {"metavar": "DEVICE", "help": "the torch device of the torch back end; cpu by default"},
@@ -140,6 +140,10 @@ class Settings:
         given |= {name: tuple(value) for name, value in given.items() if isinstance(value, list)}
         given["root"] = root
         return cls(**given)
+
+    @property
+    def backend_info(self) -> BackendInfo:
+        return BACKENDS[self.backend]
 
     def selection(self) -> Selection:
         ops, plugins = frozenset(map(operator_key, self.op)), tuple(Path(path).absolute() for path in self.plugin)

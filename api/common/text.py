@@ -71,3 +71,8 @@ def some(names: Iterable[str], limit: int = 3) -> str:
 def printable(text: str) -> str:
     """One line that cannot move a terminal's cursor or reorder what follows it."""
     return _UNPRINTABLE.sub(" ", text)
+
+
+def encodable(text: object) -> str:
+    """For a path, an argument or a foreign message as it enters: Python lets those hold what UTF-8 cannot."""
+    return str(text).encode(errors="replace").decode()

@@ -126,6 +126,8 @@ class Reply:
     library: str | None = None
     workspace: int | None = None
     launch_seconds: float = 0.0
+    kernel_seconds: float | None = None  # between two events on the device, where CANN has them
+    signal: str | None = None  # that ended the process
     damage: list[Damage] = field(default_factory=list)
     differing: set[int] = field(default_factory=set)  # the buffers whose second launch left other bytes
     shapes: dict[int, tuple[int, ...]] = field(default_factory=dict)

@@ -37,8 +37,8 @@ def _code_digest() -> str:
     return digest.hexdigest()
 
 
-def cache_key(*deciders: object) -> bytes:
-    return xxhash.xxh3_128_digest(repr((_code_digest(), *deciders)).encode())
+def cache_key(op: str, *deciders: object) -> bytes:
+    return xxhash.xxh3_128_digest(repr((_code_digest(), op, *deciders)).encode())
 
 
 class Cache:

@@ -198,7 +198,7 @@ class Stepper:
         if judge and self.cache:
             standard = (self.settings.standard, step.accuracy)
             remembered_as = cache_key(
-                staged.digest, policy.rtol, standard, self.target.candidates, self.target.saturates
+                step.op.name, staged.digest, policy.rtol, standard, self.target.candidates, self.target.saturates
             )
             remembered = self.cache.get(remembered_as)
         reply = self.launch(staged, expected, clock, result, judge if remembered is None else None)
@@ -269,6 +269,9 @@ class Stepper:
         result.status, result.workspace = reply.status, reply.workspace
         if reply.launched:
             result.times["launch"] = reply.launch_seconds
+        if reply.kernel_seconds is not None:
+            result.times["kernel"] = reply.kernel_seconds
+        result.signal = reply.signal
         if reply.library:
             self.info.libraries.setdefault(staged.op.name, reply.library)
         if trouble is not None and reply.stage == "done":

@@ -1,34 +1,27 @@
 """Runs cases on one card: sequences of calls, recovery after a fault, retries and known failures."""
 
 import contextlib
-import os
-import platform
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from importlib import metadata
 from pathlib import Path
 
-import msgspec
 import xxhash
 
 from ...cases.model import Case, Settled
 from ...common.errors import unexpected
-from ...executors.contract.registry import entries
-from ...golden.standards.cann import OURS
-from ...golden.targets import Target, identify, release_text
 from ...reports.known import FAILED
-from ...reports.results import FORMAT, Digests, Finding, Result, RunInfo
+from ...reports.results import Digests, Finding, Result
 from ..device import statuses
 from ..device.protocol import Hello, NodeError
 from ..node import host
 from ..node.card import Cards, cards_for
-from ..node.choose import TELLING_VARIABLES, Node, choose_node
+from ..node.choose import Node, choose_node
 from ..options import NO_BACKEND, Settings
 from ..project import Project, load_project
 from .by_executor import AtkRunner
 from .cache import Cache
 from .call import Stepper, verdict_of
+from .run_info import describe_run, target_of
 
 _BROKE_DOWN = ("crash", "timeout")
 
@@ -41,14 +34,8 @@ class Worker:
         self.settings, self.cards, self._project = settings, cards, project
         on_cann = node.install is not None
         hello = Hello() if settings.backend == NO_BACKEND else cards.hello()
-        # Without CANN no product's limits apply, so whatever any of them takes is tried.
-        self.target = Target(product_known=False, release_known=False)
-        if on_cann:
-            self.target = identify(hello.soc, hello.cann, hello.saturates, hello.platform)
-            if _other_releases(hello):
-                self.target = replace(self.target, release_known=False)
-        self.info = _describe(settings, node, hello, self.target if on_cann else None)
-        self.info.overrides = msgspec.to_builtins(list(project.overrides))
+        self.target = target_of(node, hello)
+        self.info = describe_run(settings, node, project, hello, self.target)
         self._known = project.known.for_run(self.info)
         self.info.known_failures = self._known.as_written()
         uses_cache = not settings.no_cache and settings.backend != NO_BACKEND
@@ -175,6 +162,7 @@ def _joined(results: Sequence[Result], planned: int) -> Result:
     if not ran:
         return results[0]
     joined = ran[0] if ran[-1].verdict == "pass" else ran[-1]
+    joined.step = len(results) if joined.findings else None
     for finding in joined.findings:
         finding.message += f"\nThis was call {len(results)} of {planned} in one process."
     digests = {
@@ -189,47 +177,6 @@ def _joined(results: Sequence[Result], planned: int) -> Result:
         times |= {part: times.get(part, 0.0) + seconds for part, seconds in result.times.items()}
     joined.times, joined.varies = times, any(result.varies for result in ran)
     return joined
-
-
-def _other_releases(hello: Hello) -> list[str]:
-    """Operator packages are installed apart from the runtime, and bring their own rules."""
-    release = (hello.cann or "").split(".")[:2]
-    packages = {name: version for name, version in hello.versions.items() if name.startswith("ops")}
-    return [f"{name} {version}" for name, version in packages.items() if version.split(".")[:2] != release]
-
-
-def _describe(settings: Settings, node: Node, hello: Hello, target: Target | None) -> RunInfo:
-    info = RunInfo(FORMAT, settings.backend, node.simulated, hello.soc, hello.cann, complete=False)
-    info.opconform, info.host = metadata.version("opconform"), platform.node()
-    info.driver, info.install, info.notes = hello.driver, hello.install, list(hello.notes)
-    info.device = (settings.device or "cpu") if settings.backend == "torch" else None
-    info.versions = {"python": platform.python_version(), **{name: _version(name) for name in ("torch", "numpy")}}
-    info.versions |= hello.versions
-    info.environment = {name: os.environ[name] for name in TELLING_VARIABLES if name in os.environ}
-    info.seed, info.standard, info.shard = settings.seed, settings.standard or OURS, settings.shard
-    info.options = msgspec.json.decode(msgspec.json.encode(settings.changed()))
-    info.sim_faults = list(filter(None, node.environment.get("OPCONFORM_SIM_FAULTS", "").split(","))) * node.simulated
-    info.executors = {name: str(entry.source) for name, entry in entries().items() if not entry.shipped}
-    if target is not None:
-        info.product = target.product if target.product_known else None
-        info.overflow_mode = "saturation" if target.saturates else "inf-nan"
-        if hello.saturates is None and not target.saturates:
-            info.overflow_mode += ", assumed"
-        disputed = "Rules that vary by {} are treated as disputed."
-        if not target.product_known:
-            nearest = f"The SoC {hello.soc or '(no name)'} is unknown, so the nearest contract, that of A2, is used."
-            info.notes.append(f"{nearest} {disputed.format('product')}")
-        if others := _other_releases(hello):
-            info.notes.append(f"CANN is {hello.cann}, but has {', '.join(others)}. {disputed.format('release')}")
-        elif not target.release_known:
-            release = release_text(target.release)
-            nearest = f"CANN {hello.cann or '(no version)'} is unknown, so the nearest contract, of {release}, is used."
-            info.notes.append(f"{nearest} {disputed.format('release')}")
-    return info
-
-
-def _version(package: str) -> str:
-    return str(__import__(package).__version__)
 
 
 @contextlib.contextmanager
