@@ -104,16 +104,6 @@ def writing_to(directory: Path) -> Iterator[None]:
         raise RunError(f"Cannot write to {error.filename or directory}: {error.strerror}. Try another --out.") from None
 
 
-def text_table(rows: Sequence[Sequence[str]], text_columns: int) -> list[str]:
-    """Aligned lines: the first `text_columns` to the left, and the rest, which are numbers, to the right."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    aligns = "<" * text_columns + ">" * (len(widths) - text_columns)
-    return [
-        "  ".join(f"{cell:{align}{width}}" for cell, align, width in zip(row, aligns, widths, strict=True)).rstrip()
-        for row in rows
-    ]
-
-
 def show(lines: Sequence[str]) -> None:
     """Print, whatever the terminal's encoding."""
     encoding = sys.stdout.encoding or "utf-8"

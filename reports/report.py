@@ -14,9 +14,10 @@ from .case_table import Column, case_table, details_of
 from .frames import CATEGORIES, Run, in_time_order
 from .history import History
 from .known import FAILED, KnownFailures
-from .render import number, render, share, text_table, writing_to
+from .render import number, render, share, writing_to
 from .results import VERDICTS
 from .sheets import write_csv, write_workbook
+from .text_table import text_table
 
 _TERMINAL_ROWS = 150
 _SUMMARY_ROWS = 20
