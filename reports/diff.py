@@ -120,8 +120,8 @@ class Diff:
         """The known failures that pass in the new run, whether or not their entries reach its release."""
         old, new = self.old.info.known_failures, self.new.info.known_failures
         entries = KnownFailures.from_written(old + [entry for entry in new if entry not in old])
-        found = [text for usage in entries.usage(self.new.results) if (text := usage.fixed())]
-        recorded = {entry.reason for entry in entries.entries}
+        found = [text for usage in entries.usage(self.new.results, self.new.info) if (text := usage.fixed())]
+        recorded = {entry.label for entry in entries.entries}
         unrecorded = [
             was.known or was.id
             for was, now in self.pairs

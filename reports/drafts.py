@@ -1,75 +1,102 @@
 """Drafting known-failure entries from a run."""
 
 import contextlib
-import json
 import os
 import shutil
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from ..common.names import operator_key
+import tomli_w
+
+from ..common.names import PRODUCTS, operator_key
 from ..common.text import printable, read_text, suggest
 from ..common.versions import VersionRange
-from .known import FAILED, FORMAT, MAX_BYTES, PRODUCTS, load_known
+from .known import FAILED
+from .known_entries import FORMAT, MAX_BYTES, read_entries
 from .results import FAILURE_KINDS, Result, RunInfo
 from .runs import RunError
 
 
+class _Way(NamedTuple):
+    """How a case failed, under the keys of an entry. What is empty is left open."""
+
+    kind: tuple[str, ...]
+    pattern: tuple[str, ...]
+    status: tuple[int, ...]
+    signal: tuple[str, ...]
+
+
 def draft_entries(info: RunInfo, results: Iterable[Result], ops: list[str], reason: str | None) -> list[dict[str, Any]]:
     """An entry for each operator and way of failing. It names its cases and this release, so it hides nothing else."""
-    wanted, seen = {operator_key(op): op for op in ops}, {}
     groups = defaultdict(list)
-    for result in results:
-        seen[operator_key(result.op)] = result.op
-        kinds = tuple(kind for kind in FAILURE_KINDS if any(finding.kind == kind for finding in result.findings))
-        if result.verdict in FAILED and kinds and (not wanted or operator_key(result.op) in wanted):
-            status = result.status if "status" in kinds else None
-            groups[result.op, kinds, status, result.findings[0].pattern].append(result)
-    for key in wanted.keys() - seen.keys():
-        raise RunError(f'The run has no case of "{wanted[key]}".{suggest(wanted[key], seen.values())}')
+    for result in _failures_of(results, ops):
+        groups[result.op, _way_of(result)].append(result)
+    entries = []
+    for (op, way), failures in sorted(groups.items()):
+        failures.sort(key=lambda result: result.id)
+        first = failures[0].findings[0]
+        symptom = first.pattern or first.message.partition("\n")[0]
+        entry = {"op": op, "reason": printable(reason or f"TODO: {symptom}"), **_scope_of(info)}
+        how = {key: _one_or_list(values) for key, values in way._asdict().items() if values}
+        entries.append({**entry, **how, "case": [result.id for result in failures]})
+    return entries
 
+
+def _failures_of(results: Iterable[Result], ops: list[str]) -> list[Result]:
+    wanted = {operator_key(op): op for op in ops}
+    seen, failures = {}, []
+    for result in results:
+        key = operator_key(result.op)
+        seen[key] = result.op
+        if result.verdict in FAILED and _way_of(result).kind and (not wanted or key in wanted):
+            failures.append(result)
+    for key, op in wanted.items():
+        if key not in seen:
+            raise RunError(f'The run has no case of "{op}".{suggest(op, seen.values())}')
+    return failures
+
+
+def _way_of(result: Result) -> _Way:
+    kinds = tuple(kind for kind in FAILURE_KINDS if any(finding.kind == kind for finding in result.findings))
+    patterns = tuple(sorted({finding.pattern or finding.kind for finding in result.findings}))
+    return _Way(
+        kinds,
+        pattern=() if result.varies else patterns,  # a race looks different every time
+        status=(result.status,) if "status" in kinds and result.status is not None else (),
+        signal=(result.signal,) if "crash" in kinds and result.signal else (),
+    )
+
+
+def _one_or_list(values: tuple[Any, ...]) -> Any:
+    return values[0] if len(values) == 1 else list(values)
+
+
+def _scope_of(info: RunInfo) -> dict[str, str]:
     scope = {"product": info.product} if info.product in PRODUCTS else {}
     with contextlib.suppress(ValueError):  # an install that does not tell its version
         VersionRange(info.cann or "")
         scope["cann"] = info.cann or ""
-    entries = []
-    for (op, kinds, status, pattern), failures in sorted(groups.items(), key=lambda group: str(group[0])):
-        failures.sort(key=lambda result: result.id)
-        symptom = pattern or failures[0].findings[0].message.partition("\n")[0]
-        entry: dict[str, Any] = {"op": op, "reason": printable(reason or f"TODO: {symptom}"), **scope}
-        entry["kind"] = list(kinds)
-        if status is not None:
-            entry["status"] = status
-        entries.append(entry | {"case": [result.id for result in failures]})
-    return entries
+    return scope
 
 
-def to_toml(entries: list[dict[str, Any]]) -> str:
-    def literal(value: Any) -> str:
-        return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")  # the one control that JSON leaves
-
-    lines = []
-    for entry in entries:
-        lines += ["", "[[known]]"]
-        for key, value in entry.items():
-            if key == "case":
-                lines += ["case = [", *(f"  {literal(case)}," for case in value), "]"]
-            else:
-                lines.append(f"{key} = {literal(value)}")
-    return "\n".join(lines) + "\n"
+def to_toml(entries: list[dict[str, Any]], before: str = "") -> str:
+    """A whole file: the text `before`, and then the entries."""
+    tables = [f"[[known]]\n{tomli_w.dumps(entry)}" for entry in entries]
+    opening = before.rstrip() or f"format = {FORMAT}"
+    return "\n".join([f"{opening}\n", *tables])
 
 
 def append_entries(path: Path, entries: list[dict[str, Any]]) -> None:
     """Keep the file's text and comments, and leave it untouched unless the result loads."""
     path = path.resolve()
-    text = read_text(path, MAX_BYTES).rstrip() if path.exists() else ""
+    text = read_text(path, MAX_BYTES) if path.exists() else ""
     temporary = path.with_name(f".{path.name}.{os.getpid()}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        temporary.write_text(f"{text or f'format = {FORMAT}'}\n{to_toml(entries)}", encoding="utf-8")
-        load_known(temporary)
+        temporary.write_text(to_toml(entries, before=text), encoding="utf-8")
+        read_entries(temporary)
         if path.exists():
             shutil.copymode(path, temporary)
         temporary.replace(path)

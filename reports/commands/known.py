@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ...common.text import plural
 from ..drafts import append_entries, draft_entries, to_toml
-from ..known import FORMAT, KnownFailures, load_known
+from ..known import KnownFailures, load_known
 from ..runs import RunError, read_info, read_results
 
 
@@ -21,8 +21,8 @@ def main(args: argparse.Namespace) -> int:
     if args.reason is not None and not args.reason.strip():
         raise RunError("--reason is empty. Say why the failures are accepted.")
     info = read_info(args.run)
-    listed = load_known(args.out).for_run(info) if args.out and args.out.exists() else KnownFailures()
-    entries = draft_entries(info, map(listed.apply, read_results(args.run)), args.op, args.reason)
+    listed = load_known(args.out) if args.out and args.out.exists() else KnownFailures()
+    entries = draft_entries(info, map(listed.for_run(info).apply, read_results(args.run)), args.op, args.reason)
     if not info.complete:
         print(f"{args.run} is unfinished, so it may lack some failures.", file=sys.stderr)
     if not entries:
@@ -30,7 +30,8 @@ def main(args: argparse.Namespace) -> int:
     elif args.out:
         append_entries(args.out, entries)
         cases = plural(sum(len(entry["case"]) for entry in entries), "case")
-        print(f"Added {cases} to {args.out}." + ("" if args.reason else " Replace each TODO with the real reason."))
+        advice = "" if args.reason else " Replace each TODO with the real reason."
+        print(f"Added {cases} to {args.out}.{advice}")
     else:
-        print(f"format = {FORMAT}\n{to_toml(entries)}", end="")
+        print(to_toml(entries), end="")
     return 0

@@ -1,7 +1,7 @@
 import pytest
 
 from opconform.common.versions import VersionRange
-from opconform.reports.known import KnownFailures, load_known
+from opconform.reports.known import CANN_DEFECTS, KnownFailures, load_known
 from opconform.reports.runs import RunError, read_results
 
 from .builders import HOSTILE, command, crashed, failing, passing, run_info, without_verdict, write_run, wrongly_refused
@@ -25,6 +25,8 @@ def known(**entry):
         ({}, failing(findings=[]), "fail"),
         ({}, crashed(), "crash"),
         ({"kind": "crash"}, crashed(), "known"),
+        ({"kind": "crash", "signal": "sigsegv"}, crashed(signal="SIGSEGV"), "known"),
+        ({"kind": "crash", "signal": "SIGSEGV"}, crashed(signal="SIGABRT"), "crash"),
         ({}, passing(), "pass"),
         ({}, failing(verdict="error"), "error"),
         ({"case": "tail[f16]*"}, failing("tail[f16]/7"), "known"),
@@ -75,6 +77,84 @@ def test_stale_entries():
     assert ": b passed, and can leave" in known(case=["a", "b"]).stale([failing("a"), passing("b")])[0]
 
 
+NARROWED = [
+    {"options": {"op": ["Sub"]}},
+    {"options": {"case": ["a"]}},
+    {"options": {"keyword": "a"}},
+    {"options": {"tier": "smoke"}},
+    {"options": {"smallest": 1}},
+    {"shard": (1, 2)},
+    {"complete": False},
+    {"load_errors": ["add.json is not JSON"]},
+]
+
+
+@pytest.mark.parametrize("narrowed", NARROWED, ids=str)
+def test_a_narrowed_run_speaks_only_of_the_cases_that_it_ran(narrowed):
+    info = run_info(**narrowed)
+    for results in ([], [passing("a")], [crashed("a")]):
+        assert known().stale(results, run_info())
+        assert known().stale(results, info) == known(case="a*").stale(results, info) == []
+    assert "its 1 case passed" in known(case="a").stale([passing("a")], info)[0]
+    assert ": a passed, and can leave" in known(case=["a", "b"]).stale([passing("a")], info)[0]
+
+
+def test_a_run_of_one_operator_speaks_for_that_operator():
+    info = run_info(options={"op": ["add"]})
+    assert known().stale([passing()], info)
+    assert not known(op=["Add", "Sub"]).stale([passing()], info)
+    assert not known().stale([passing("a"), without_verdict("b", verdict="error")], info)
+
+
+def test_a_derived_case_that_did_not_run_is_in_a_higher_tier():
+    entry = known(case="aclnnAdd/derived/huge")
+    assert not entry.stale([passing()], run_info())
+    assert entry.stale([passing()], run_info(options={"tier": "nightly"}))
+
+
+DEFECT = """[[known]]
+op = "Add"
+case = "a"
+product = "Kirin"
+cann = "9.0"
+kind = "never_written"
+pattern = "list_members"
+reason = "Tiling stops at 50."
+source = "ops-nn, tiling.h"
+"""
+
+
+@pytest.fixture(autouse=True)
+def one_defect(tmp_path, monkeypatch):
+    """In place of the real ones, on a product that no other test uses."""
+    (tmp_path / "defects.toml").write_text(DEFECT)
+    monkeypatch.setattr("opconform.reports.known.CANN_DEFECTS", tmp_path / "defects.toml")
+
+
+def test_a_shipped_defect_covers_its_symptom_on_its_product_and_release():
+    defect = failing(kinds=["never_written"], pattern="list_members")
+    shipped = KnownFailures().for_run(run_info(product="Kirin", backend="torch_npu"))
+    assert shipped.apply(defect).known == "Tiling stops at 50. (shipped with opconform; source: ops-nn, tiling.h)"
+    assert shipped.as_written()[0].items() >= {"shipped": True, "source": "ops-nn, tiling.h"}.items()
+    for other in (failing(kinds=["never_written"]), failing(kinds=["never_written", "values"], pattern="list_members")):
+        assert shipped.apply(other).verdict == "fail"
+    for elsewhere in ({"product": "A3"}, {"cann": "9.1.0"}, {"backend": "torch"}, {"backend": "none"}):
+        assert not KnownFailures().for_run(run_info(**{"product": "Kirin"} | elsewhere)).entries
+    assert not KnownFailures(with_shipped=False).for_run(run_info(product="Kirin")).entries
+
+
+def test_a_shipped_defect_is_never_stale():
+    recorded = KnownFailures.from_written(KnownFailures().for_run(run_info(product="Kirin")).as_written())
+    assert recorded.entries
+    for results in ([], [passing()], [crashed()], [failing(kinds=["never_written"], pattern="list_members")]):
+        assert recorded.stale(results, run_info()) == []
+
+
+def test_the_real_defects_each_name_a_source_and_are_narrow():
+    for entry in load_known(CANN_DEFECTS).entries:
+        assert {"source", "product", "cann", "op", "case", "pattern"} <= entry.written.keys(), str(entry)
+
+
 ENTRY = '[[known]]\nop = "Add"\nkind = "values"\nreason = "尾块"\n'
 
 
@@ -92,9 +172,11 @@ def test_a_file_saved_on_windows_loads(tmp_path, encoding):
         (ENTRY.replace("尾块", " "), '"reason" is missing'),
         (ENTRY.replace('kind = "values"', ""), '"kind" is missing'),
         (ENTRY.replace('op = "Add"', ""), '"op", "case" or both'),
+        (ENTRY + "shipped = true", 'unknown key "shipped"'),
+        (ENTRY + "case = ['a', 1.5]", '"case" must be a string'),
         (ENTRY + "case = []", "not empty"),
         (ENTRY + "case = 2026-01-01", "must be a string"),
-        (ENTRY + 'product = "910B"', "Choose from 950, A3"),
+        (ENTRY + 'product = "910B"', "Choose from .*A3"),
         (ENTRY + "cann = 9.10", "in quotes"),
         (ENTRY + 'cann = "~9"', "not a CANN version"),
         (ENTRY + 'status = "bad"', "must be a number"),
@@ -119,6 +201,7 @@ def test_a_draft_accepts_the_failures_of_its_run_and_nothing_else(tmp_path, caps
     drafted = load_known(tmp_path / "k.toml")
     assert [drafted.apply(result).verdict for result in read_results(run)] == ["known"] * len(failures) + ["pass"]
     assert drafted.apply(failing("p")).verdict == drafted.apply(wrongly_refused("r", status=1)).verdict == "fail"
+    assert drafted.apply(failing(failures[0].id, pattern="shifted")).verdict == "fail"
     assert len(drafted.for_run(run_info()).entries) == 3
     assert not drafted.for_run(run_info(cann="9.1.0")).entries
 
