@@ -1,5 +1,6 @@
 """Joining the shards of a run."""
 
+import itertools
 import os
 import shutil
 from collections import Counter
@@ -11,23 +12,12 @@ from typing import Any, TypeVar
 import msgspec
 
 from ..common.text import some
+from .identity import caveats, differences
 from .results import RESULTS_FILE, RunInfo
 from .runs import RunError, parse_time, read_info, read_lines, write_info
 
 T = TypeVar("T")
 
-# Results that differ in one of these do not describe one thing.
-_MUST_AGREE = {
-    "cann": "CANN versions",
-    "seed": "seeds",
-    "backend": "back ends",
-    "simulated": 'values of "simulated"',
-    "product": "products",
-    "standard": "standards",
-    "overflow_mode": "overflow modes",
-    "sim_faults": "simulator faults",
-    "selection": "selections of cases",
-}
 # Hosts of one pool may differ in these. The first shard's value is kept, and the others are noted.
 _MAY_DIFFER = ("soc", "driver", "opconform", "versions", "environment")
 
@@ -60,14 +50,13 @@ def merge_runs(directories: Sequence[Path], out: Path, partial: bool = False) ->
 
 
 def _check_agreement(shards: list[tuple[Path, RunInfo]]) -> None:
-    first_path, first = shards[0]
-    for path, info in shards[1:]:
-        for key, what in _MUST_AGREE.items():
-            if getattr(info, key) != getattr(first, key):
-                raise RunError(
-                    f"The shards have different {what}: {first_path} has {getattr(first, key)}, "
-                    f"and {path} has {getattr(info, key)}."
-                )
+    # In pairs, since a shard with no digests agrees with two that differ in theirs.
+    for (one_path, one), (other_path, other) in itertools.combinations(shards, 2):
+        for difference in differences(one, other):
+            where = f"{one_path} and {other_path} differ{difference.details}"
+            if difference.aspect.quotable:
+                where = f"{one_path} has {difference.first}, and {other_path} has {difference.second}"
+            raise RunError(f"The shards have different {difference.aspect.plural}: {where}.")
 
 
 def _missing_shards(shards: list[tuple[Path, RunInfo]]) -> list[str]:
@@ -117,7 +106,9 @@ def _joined_info(shards: list[tuple[Path, RunInfo]], gaps: list[str]) -> RunInfo
         values = _distinct(getattr(info, key) for info in infos)
         if len(values) > 1:
             joined["notes"].append(f"The shards differ in {key}: {some(map(str, values), 8)}.")
-    joined["notes"] += [" ".join(gaps)] if gaps else []
+    joined["notes"] += _distinct(note for info in infos for note in caveats(first, info))
+    if gaps:
+        joined["notes"].append(" ".join(gaps))
 
     def moment(text: str) -> datetime:
         return parse_time(text) or datetime.now().astimezone()
@@ -129,6 +120,7 @@ def _joined_info(shards: list[tuple[Path, RunInfo]], gaps: list[str]) -> RunInfo
         **joined,
         complete=not gaps,
         shard=None,
+        identity=first.identity if all(info.identity for info in infos) else {},
         options={key: value for key, value in first.options.items() if key != "shard"},
         planned=sum(planned) if every_shard and len(planned) == len(infos) else None,
         host=", ".join(_distinct(info.host for info in infos if info.host)),

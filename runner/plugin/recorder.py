@@ -7,13 +7,14 @@ from typing import Any
 import msgspec
 import pytest
 
+from ...reports.identity import differences
 from ...reports.known import KnownFailures
 from ...reports.results import Finding, Result, RunInfo
 from ...reports.runs import RunError, read_results
 from ..options import Settings
 from ..terminal import Tally, subject
 from .messages import RESULT_ATTRIBUTE, UPDATE_ATTRIBUTE, Greeting, Update, encoded
-from .run_directory import RunDirectory, difference, new_folder, now
+from .run_directory import RunDirectory, new_folder, now
 
 _PROGRESS_SECONDS = {True: 0.5, False: 30.0}  # in a terminal, and in a log
 _decode_result = msgspec.json.Decoder(Result).decode
@@ -62,11 +63,8 @@ class Recorder:
             raise self._ending(error) from None
 
     def _join(self, first: RunInfo, other: RunInfo) -> None:
-        cause = difference(first, other)
-        if (first.overrides, first.known_failures) != (other.overrides, other.known_failures):
-            cause = cause or "they differ in their overrides or known failures"
-        if cause:
-            raise RunError(f"the workers on {first.host} and {other.host} cannot share a run: {cause}.")
+        for cause in differences(first, other, same_shard=True):
+            raise RunError(f"the workers on {first.host} and {other.host} cannot share a run: they differ in {cause}.")
         self._update(Update(notes=other.notes))
 
     def _ending(self, error: RunError) -> pytest.UsageError:
@@ -89,8 +87,8 @@ class Recorder:
                 self._directory = RunDirectory(here / out if out else new_folder(here / "runs"), resume=False)
                 self._config.add_cleanup(self._directory.close)
             if (earlier := self._directory.earlier) is not None:
-                if cause := difference(earlier, info):
-                    raise RunError(f"the run in {self._directory.path} cannot be resumed by this one: {cause}.")
+                for cause in differences(earlier, info, same_shard=True):
+                    raise RunError(f"the run in {self._directory.path} cannot be resumed: they differ in {cause}.")
                 info.started, info.finished = earlier.started, earlier.finished
                 info.libraries, info.prototypes = earlier.libraries, earlier.prototypes
                 info.notes = list(dict.fromkeys([*earlier.notes, *info.notes]))

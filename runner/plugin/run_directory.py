@@ -10,39 +10,6 @@ from pathlib import Path
 from ...reports.results import RESULTS_FILE, RUN_FILE, RunInfo
 from ...reports.runs import RunError, read_info, write_info
 
-# What a resumed run, and each worker of a run, must share with the first.
-_IDENTITY = {
-    "backend": "the back end",
-    "device": "the torch device",
-    "simulated": "being simulated",
-    "soc": "the SoC",
-    "cann": "CANN",
-    "overflow_mode": "the overflow mode",
-    "sim_faults": "the simulator's faults",
-    "seed": "the seed",
-    "standard": "the standard",
-    "shard": "the shard",
-    "selection": "the selection of cases",
-}
-
-
-def _identity(info: RunInfo) -> dict[str, object]:
-    return {name: getattr(info, field) for field, name in _IDENTITY.items()} | {
-        "CANN's operator packages": {name: version for name, version in info.versions.items() if name.startswith("op")},
-        # Without a version, only its place tells one install from another.
-        "the CANN install": None if info.cann or info.simulated else info.install,
-        "ASCEND_CUSTOM_OPP_PATH": info.environment.get("ASCEND_CUSTOM_OPP_PATH") or None,
-    }
-
-
-def difference(first: RunInfo, second: RunInfo) -> str | None:
-    others = _identity(second)
-    for name, one in _identity(first).items():
-        if one != others[name]:
-            values = "" if name == _IDENTITY["selection"] else f" ({one} against {others[name]})"
-            return f"they differ in {name}{values}"
-    return None
-
 
 def now() -> str:
     return datetime.now().astimezone().isoformat(timespec="seconds")
