@@ -1,37 +1,27 @@
-"""From a file of either format to the cases that a run wants."""
+"""From a case file of any kind to the cases that a run wants."""
 
 import gc
-import re
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-import msgspec
-import numpy as np
-
-from .atk.files import is_atk, load_atk
-from .document import MAX_NESTING, CaseFileError, parse, read_file, shown
+from .errors import CaseFileError, shown, within
+from .ids import names_in
 from .model import Case
-from .native.load import load_native
-from .selection import Selection
-
-_DEPTH_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
-_NOT_BRACKETS = bytes(set(range(256)) - set(b"[{]}"))
-_ANY_KEY = re.compile(r'"\s*:')
-_SIGNS_OF_CASES = re.compile(r'["“”\'](format["”\']\s*[:：]\s*\d|(cases|args|derive|range_values|aclnn_name)["”\'])')
+from .selection import TIERS, Selection
+from .source import Candidate
+from .sources import SOURCES, sources_for
 
 
 def load_cases(path: Path, selection: Selection, named: bool = True) -> list[Case] | None:
-    """A file that was only found in a folder, and not `named`, gives None if it is some other JSON.
+    """A file that was only found in a folder, and not `named`, gives None if it is no case file.
 
     Raises CaseFileError, whose message names the file.
     """
-    try:
-        with _without_collections():
-            cases = _load(path, selection, named)
-    except ValueError as error:
-        raise CaseFileError(f"{path}: {error}") from None
+    with within(str(path)), _without_garbage_collection():
+        cases = _all_cases(Candidate(path, named), selection)
     if cases is None:
         return None
     cases = [case for case in cases if selection.wants_tier(case.tier) and selection.wants_op(case.op)]
@@ -41,8 +31,33 @@ def load_cases(path: Path, selection: Selection, named: bool = True) -> list[Cas
     return cases
 
 
+def find_case(path: Path, full_id: str, selection: Selection) -> Case:
+    """The case that had this id in some run of the file, in whichever tier it is."""
+    names = names_in(full_id, path)
+    # The larger tiers take longer to load.
+    for tier in TIERS[TIERS.index(selection.tier) :]:
+        cases = {case.name: case for case in load_cases(path, replace(selection, tier=tier, smallest=None)) or ()}
+        if found := [cases[name] for name in names if name in cases]:
+            return found[0]
+    raise CaseFileError(f"{path} no longer has the case {shown(full_id)}.")
+
+
+def _all_cases(file: Candidate, selection: Selection) -> list[Case] | None:
+    source = next((source for source in sources_for(file.path) if source.claims(file)), None)
+    if source is None:
+        if file.named:
+            kinds = "; ".join(source.description for source in SOURCES)
+            raise CaseFileError(f"this is no case file. opconform reads: {kinds}")
+        return None
+    cases = source.cases(file, selection)
+    for name, count in Counter(case.name for case in cases).items():
+        if count > 1:
+            raise CaseFileError(f"the id {shown(name)} is given twice. Rename one of the cases.")
+    return cases
+
+
 @contextmanager
-def _without_collections() -> Iterator[None]:
+def _without_garbage_collection() -> Iterator[None]:
     """Loading makes millions of objects and no cycles, and the collector would go through them again and again."""
     was_enabled = gc.isenabled()
     gc.disable()
@@ -52,44 +67,3 @@ def _without_collections() -> Iterator[None]:
         gc.freeze()
         if was_enabled:
             gc.enable()
-
-
-def _load(path: Path, selection: Selection, named: bool) -> list[Case] | None:
-    text = read_file(path)
-    if not named and _ANY_KEY.search(text) and not _SIGNS_OF_CASES.search(text):
-        return None
-    document = _plain_list(text) or parse(text)
-    if is_atk(document):
-        return load_atk(path, document, selection)
-    if _is_native(document) or (named and isinstance(document, dict)):
-        return load_native(document, selection)
-    if named:
-        raise CaseFileError(f'this is no case file of ours or of ATK. Ours begin {{"format": 1, not {shown(document)}')
-    return None
-
-
-def _plain_list(text: str) -> list[Any] | None:
-    """ATK's files are large and written by a program. This reads one several times faster, unless anything is odd."""
-    try:
-        document = msgspec.json.decode(text, type=list)
-        compact = msgspec.json.encode(document)
-    except (msgspec.MsgspecError, OverflowError, RecursionError, ValueError):
-        return None
-    codes = np.frombuffer(compact.translate(_DEPTH_STEPS, _NOT_BRACKETS), np.int8)
-    depths = codes.cumsum()
-    is_shallow = (depths - np.minimum.accumulate(depths)).max() < MAX_NESTING
-    # A key that is given twice comes back once.
-    return document if is_shallow and compact.count(b":") == text.count(":") else None
-
-
-def _is_native(document: Any) -> bool:
-    """Generous, so that a misspelt key is reported rather than passed over. A run's own files are not case files."""
-    if not isinstance(document, dict) or document.keys() & {"counts", "backend"}:
-        return False
-    signs = (
-        isinstance(document.get("format"), int | float),
-        "op" in document,
-        "cases" in document,
-        "derive" in document,
-    )
-    return sum(signs) >= 2

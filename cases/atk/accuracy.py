@@ -6,7 +6,8 @@ from typing import Any
 
 from ...common.text import printable
 from ...golden.standards.atk import Accuracy
-from ..document import CaseFileError, real, shown, text_of, within
+from ..errors import CaseFileError, shown, within
+from ..fields import real, text_of
 
 _POWER = re.compile(r"\s*(\d{1,3})\s*(?:\*\*|\^)\s*\(?\s*([-+]?\d{1,2})\s*\)?\s*")
 # Other options belong to a comparator of the suite's own, or to nothing.

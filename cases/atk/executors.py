@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..document import CaseFileError, shown
+from ..errors import CaseFileError, shown
 from .model import BUILT_IN_CALLER, BUILT_IN_GOLDENS
 
 _IMPORTS_ATK = re.compile(r"^[ \t]*(?:from|import)[ \t]+atk\b", re.MULTILINE)

@@ -10,7 +10,8 @@ from ...executors.contract.operator import Operator
 from ...executors.contract.registry import find_operator, operators
 from ...golden.standards.atk import Accuracy
 from ...golden.targets import Target
-from ..document import CaseFileError, integer, name_of, required, shown, text_of, within
+from ..errors import CaseFileError, shown, within
+from ..fields import integer, name_of, required, text_of
 from ..model import Case, Settled, Step
 from ..selection import Selection
 from .accuracy import read_accuracy
@@ -20,23 +21,13 @@ from .inputs import InputReader
 from .model import BUILT_IN_CALLER, BUILT_IN_GOLDENS, AtkCase
 
 _INPUT_KEYS = ("inputs", "method_inputs", "tensor_input")
-_SIGNS = {"aclnn_name", "api_type", "standard"}
 
 
-def is_atk(document: Any) -> bool:
-    return isinstance(document, list) and any(map(_is_case, document))
-
-
-def _is_case(entry: Any) -> bool:
-    """Other tools' files have lists of inputs too."""
-    if not isinstance(entry, dict):
-        return False
-    inputs = entry.get("inputs")
-    described = isinstance(inputs, list) and any(isinstance(one, dict) and "range_values" in one for one in inputs)
-    return described or len(entry.keys() & {"inputs", *_SIGNS}) >= 2
-
-
-def load_atk(path: Path, document: list[Any], selection: Selection) -> list[Case]:
+def load_atk(path: Path, document: Any, selection: Selection) -> list[Case]:
+    if not isinstance(document, list):
+        raise CaseFileError('an ATK case file is a list of cases, [{"id": 0, ...}], with nothing around it')
+    if not document:
+        raise CaseFileError("there are no cases")
     reader = _Reader(path, selection)
     cases: dict[int, Case | None] = {}
     for position, entry in enumerate(document, 1):

@@ -14,7 +14,8 @@ from ...executors.contract.call import Scalar, Tensor
 from ...golden.conversion import readings
 from ...golden.data import Choice, Data, Normal, Stream, Uniform, sample
 from ...golden.dtypes import BOOL, DType, Number, dtype_named
-from ..document import CaseFileError, integer, name_of, real, required, shown, text_of, within
+from ..errors import CaseFileError, shown, within
+from ..fields import integer, name_of, real, required, text_of
 from ..native.arguments import MAX_RANK, check_tensor, read_shape
 
 Kind = Literal["tensor", "scalar", "attr"]

@@ -13,7 +13,8 @@ from ...golden.conversion import fits, readings
 from ...golden.data import CLASSES, ORDINARY_DATA, Choice, Data, Given, Named, Normal, Uniform, encode_exactly, sample
 from ...golden.dtypes import FLOAT32, FP6, Array, DType, Number, dtype_named
 from ...golden.layout import Layout, Shape, format_named, layout_named, strided
-from ..document import CaseFileError, integer, list_of, name_of, number, real, required, shown, table, text_of, within
+from ..errors import CaseFileError, shown, within
+from ..fields import integer, list_of, name_of, number, real, required, table, text_of
 from .keys import DATA_KEYS, LAYOUT_KEYS, SCALAR_KEYS, TENSOR_KEYS
 
 # A CANN shape has room for 25 dimensions.

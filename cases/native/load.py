@@ -12,7 +12,8 @@ from ...executors.contract.overrides import Override
 from ...executors.contract.registry import find_operator
 from ...golden.dtypes import Array
 from ..derive import derived_cases
-from ..document import CaseFileError, integer, list_of, name_of, required, shown, table, text_of, within
+from ..errors import CaseFileError, shown, within
+from ..fields import integer, list_of, name_of, required, table, text_of
 from ..model import Case, Status, Step, input_bytes
 from ..selection import TIERS, Selection
 from . import matrix

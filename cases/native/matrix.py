@@ -9,7 +9,8 @@ from typing import Any
 
 from ...common.text import suggest
 from ...golden.dtypes import DType, dtype_named
-from ..document import CaseFileError, integer, name_of, shown, within
+from ..errors import CaseFileError, shown, within
+from ..fields import integer, name_of
 
 MAX_CASES = 250_000
 # Numbers, words and list members, over all the cases of a file.

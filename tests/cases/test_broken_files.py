@@ -5,9 +5,10 @@ import tracemalloc
 
 import pytest
 
-from opconform.cases.document import MAX_FILE_BYTES, CaseFileError
+from opconform.cases.errors import CaseFileError
 from opconform.cases.loader import load_cases
 from opconform.cases.selection import Selection
+from opconform.cases.source import MAX_FILE_BYTES
 
 FILE = """{"format": 1, "op": "aclnnReplicationPad1d", "cases": [
   {"id": "a", "args": {"self": {"dtype": "float16", "shape": [2, 3]}, "padding": [1, 2]}},

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from opconform.cases.document import CaseFileError
+from opconform.cases.errors import CaseFileError
 from opconform.cases.model import Settled
 from opconform.cases.native import keys
 from opconform.golden.targets import Target

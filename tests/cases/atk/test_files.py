@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from opconform.cases.atk.inputs import InputReader
 from opconform.cases.discovery import id_prefixes, json_files
-from opconform.cases.document import CaseFileError
+from opconform.cases.errors import CaseFileError
 from opconform.cases.loader import load_cases
 from opconform.cases.model import Settled
 from opconform.cases.selection import Selection

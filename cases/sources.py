@@ -1,0 +1,15 @@
+"""The kinds of case file."""
+
+from pathlib import Path
+
+from .atk.source import AtkSource
+from .native.source import NativeSource
+from .source import Source
+
+# The first to claim a file reads it. Add at the end: where two files would give the same ids, the earlier kind's stay.
+SOURCES: list[Source] = [AtkSource(), NativeSource()]
+
+
+def sources_for(path: Path) -> list[Source]:
+    """Those that may claim a file of this name."""
+    return [source for source in SOURCES if path.suffix.lower() in source.endings]
