@@ -4,10 +4,10 @@ import argparse
 import math
 import os
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, get_args
 
 from ..cases.discovery import SHIPPED
 from ..cases.selection import TIERS, Selection
@@ -31,7 +31,8 @@ def _quantity(units: dict[str, float], example: str) -> Callable[[str], float]:
     return read
 
 
-_BYTES = {f"{prefix}{ending}": 1024.0**n for n, prefix in enumerate(["", *"kmgt"]) for ending in ("", "b", "ib")}
+_PREFIXES = {"": 1.0, "k": 2.0**10, "m": 2.0**20, "g": 2.0**30, "t": 2.0**40}
+_BYTES = {f"{prefix}{ending}": factor for prefix, factor in _PREFIXES.items() for ending in ("", "b", "ib")}
 duration = _quantity({"": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}, "a time such as 90, 45m or 7h30m")
 
 
@@ -55,84 +56,71 @@ def _shard(text: str) -> tuple[int, int]:
     return int(found[1]), int(found[2])
 
 
-_MANY: dict[str, Any] = {"action": "append", "default": []}
-_FLAG: dict[str, Any] = {"action": "store_true"}
-OPTIONS: dict[str, dict[str, Any]] = {
-    "--backend": {
-        "choices": tuple(BACKENDS),
-        "default": "aclnn",
-        "metavar": "|".join(name for name, backend in BACKENDS.items() if backend.launches),
-        "help": "how operators are called; aclnn by default",
-    },
-    "--device": {"metavar": "DEVICE", "help": "the torch device of the torch back end; cpu by default"},
-    "--simulate": {"action": "store_true", "default": None, "help": "use the simulator, even on an Ascend node"},
-    "--no-simulate": {"action": "store_false", "dest": "simulate", "default": None, "help": "never use the simulator"},
-    "--sim-soc": {"metavar": "SOC", "help": "the simulated product (A2, A3, 950, 910, 310P, 310B, Kirin) or SoC"},
-    "--sim-cann": {"metavar": "VERSION", "help": "the simulated CANN release: 8.5, 9.0 or 9.1"},
-    "--sim-fault": {**_MANY, "metavar": "NAME", "help": "switch on a fault or quirk of the simulator; repeatable"},
-    "--op": {**_MANY, "metavar": "NAME", "help": "only this operator; repeatable"},
-    "--case": {**_MANY, "metavar": "ID", "help": "only the case with exactly this id; repeatable"},
-    "--tier": {"choices": TIERS, "default": "ci", "help": "how much to run; the tiers nest, and ci is the default"},
-    "--smallest": {"type": _at_least(1), "metavar": "N", "help": "keep the N cases of each file with the least input"},
-    "--shard": {"type": _shard, "metavar": "I/N", "help": "run part I of N; `opconform merge` joins the parts"},
-    "--seed": {"type": _at_least(0), "default": 0, "metavar": "N", "help": "other input data; 0 by default"},
-    "--out": {"metavar": "DIR", "help": "the run directory; by default a new one under runs/"},
-    "--resume": {**_FLAG, "help": "go on with the unfinished run in --out"},
-    "--timeout": {
-        "type": duration,
-        "metavar": "SECONDS",
-        "help": "for one call; by default 60 s and 1 s for each 10 MB",
-    },
-    "--max-case-bytes": {"type": size, "metavar": "SIZE", "help": "skip cases whose inputs and outputs are larger"},
-    "--max-duration": {"type": duration, "metavar": "TIME", "help": "stop in good order after a time such as 7h30m"},
-    "--retries": {
-        "type": _at_least(0),
-        "default": 0,
-        "metavar": "N",
-        "help": "run a failed case N more times, to label it",
-    },
-    "--standard": {"metavar": "NAME", "help": "let one of CANN's precision standards decide"},
-    "--known-failures": {
-        "metavar": "FILE",
-        "help": "accepted failures; by default known-failures.toml in the root folder",
-    },
-    "--plugin": {**_MANY, "metavar": "PATH", "help": "a file or folder of executors, ours or ATK's; repeatable"},
-    "--cache-dir": {"metavar": "DIR", "help": "where verified results are remembered; by default the user's cache"},
-    "--no-cache": {**_FLAG, "help": "compute every golden and comparison afresh"},
-}
+class Flag:
+    """How a setting is written on the command line. Its name and default are the setting's own."""
+
+    def __init__(self, help: str, metavar: str | None = None, *, name: str | None = None, **parsing: Any) -> None:
+        self.name = name
+        self.keywords = {"help": help, **parsing}
+        if metavar is not None:
+            self.keywords["metavar"] = metavar
 
 
-def add_options(add: Callable[..., Any], flags: Iterable[str] = OPTIONS) -> None:
-    for flag in flags:
-        add(flag, **OPTIONS[flag])
+_LAUNCHING = "|".join(name for name, backend in BACKENDS.items() if backend.launches)
 
 
 @dataclass(frozen=True)
 class Settings:
     root: Path = Path()  # holds pyproject.toml, known-failures.toml and executors/
-    backend: str = "aclnn"
-    device: str | None = None
-    simulate: bool | None = None
-    sim_soc: str | None = None
-    sim_cann: str | None = None
-    sim_fault: tuple[str, ...] = ()
-    op: tuple[str, ...] = ()
-    case: tuple[str, ...] = ()
-    tier: str = "ci"
-    smallest: int | None = None
-    shard: tuple[int, int] | None = None
-    seed: int = 0
-    out: str | None = None
-    resume: bool = False
-    timeout: float | None = None
-    max_case_bytes: int | None = None
-    max_duration: float | None = None
-    retries: int = 0
-    standard: str | None = None
-    known_failures: str | None = None
-    plugin: tuple[str, ...] = ()
-    cache_dir: str | None = None
-    no_cache: bool = False
+    backend: Annotated[str, Flag("how operators are called; aclnn by default", _LAUNCHING, choices=[*BACKENDS])] = (
+        "aclnn"
+    )
+    device: Annotated[str | None, Flag("the torch device of the torch back end; cpu by default", "DEVICE")] = None
+    simulate: Annotated[
+        bool | None,
+        Flag("use the simulator, even on an Ascend node", action="store_true"),
+        Flag("never use the simulator", name="--no-simulate", action="store_false"),
+    ] = None
+    sim_soc: Annotated[
+        str | None, Flag("the simulated product (A2, A3, 950, 910, 310P, 310B, Kirin) or SoC", "SOC")
+    ] = None
+    sim_cann: Annotated[str | None, Flag("the simulated CANN release: 8.5, 9.0 or 9.1", "VERSION")] = None
+    sim_fault: Annotated[
+        tuple[str, ...], Flag("switch on a fault or quirk of the simulator; repeatable; `list` names them", "NAME")
+    ] = ()
+    op: Annotated[tuple[str, ...], Flag("only this operator; repeatable", "NAME")] = ()
+    case: Annotated[
+        tuple[str, ...], Flag("only the case with exactly this id; repeatable, and run in order", "ID")
+    ] = ()
+    tier: Annotated[str, Flag("how much to run; the tiers nest, and ci is the default", choices=TIERS)] = "ci"
+    smallest: Annotated[
+        int | None, Flag("keep the N cases of each file with the least input", "N", type=_at_least(1))
+    ] = None
+    shard: Annotated[
+        tuple[int, int] | None, Flag("run part I of N; `opconform merge` joins the parts", "I/N", type=_shard)
+    ] = None
+    seed: Annotated[int, Flag("other input data; 0 by default", "N", type=_at_least(0))] = 0
+    out: Annotated[str | None, Flag("the run directory; by default a new one under runs/", "DIR")] = None
+    resume: Annotated[bool, Flag("go on with the unfinished run in --out", action="store_true")] = False
+    timeout: Annotated[
+        float | None, Flag("for one call; by default 60 s and 1 s for each 10 MB", "SECONDS", type=duration)
+    ] = None
+    max_case_bytes: Annotated[int | None, Flag("skip cases whose inputs and outputs are larger", "SIZE", type=size)] = (
+        None
+    )
+    max_duration: Annotated[
+        float | None, Flag("stop in good order after a time such as 7h30m", "TIME", type=duration)
+    ] = None
+    retries: Annotated[int, Flag("run a failed case N more times, to label it", "N", type=_at_least(0))] = 0
+    standard: Annotated[str | None, Flag("let one of CANN's precision standards decide", "NAME")] = None
+    known_failures: Annotated[
+        str | None, Flag("accepted failures; by default known-failures.toml in the root folder", "FILE")
+    ] = None
+    plugin: Annotated[tuple[str, ...], Flag("a file or folder of executors, ours or ATK's; repeatable", "PATH")] = ()
+    cache_dir: Annotated[
+        str | None, Flag("where verified results are remembered; by default the user's cache", "DIR")
+    ] = None
+    no_cache: Annotated[bool, Flag("compute every golden and comparison afresh", action="store_true")] = False
 
     @classmethod
     def from_options(cls, options: argparse.Namespace, root: Path) -> "Settings":
@@ -155,13 +143,31 @@ class Settings:
         return {name: value for name, value, default in own if value != default and name != "root"}
 
 
+def _options() -> Iterator[tuple[str, dict[str, Any]]]:
+    """Each flag, with what argparse needs to know of it."""
+    for setting in fields(Settings):
+        keywords: dict[str, Any] = {"dest": setting.name, "default": setting.default}
+        if isinstance(setting.default, tuple):
+            keywords |= {"action": "append", "default": []}
+        for flag in get_args(setting.type)[1:]:
+            yield flag.name or f"--{setting.name.replace('_', '-')}", keywords | flag.keywords
+
+
+OPTIONS = dict(_options())
+
+
+def add_options(add: Callable[..., Any], flags: Iterable[str] = OPTIONS) -> None:
+    for flag in flags:
+        add(flag, **OPTIONS[flag])
+
+
 def find_root(paths: Sequence[Path] = ()) -> Path:
     """The nearest folder with a pyproject.toml, above the cases or else above the working folder; or that folder."""
     here = Path.cwd()
-    starts = [Path(os.path.commonpath([path.absolute() for path in paths]))] if paths else []
-    folders = (folder for start in (*starts, here) for folder in (start, *start.parents))
-    own = SHIPPED.parent
-    # The shipped cases belong to whichever project runs them.
-    return next(
-        (f for f in folders if (f / "pyproject.toml").is_file() and (f != own or f in (here, *here.parents))), here
-    )
+    above_here = [here, *here.parents]
+    above_cases = []
+    if paths:
+        common = Path(os.path.commonpath([path.absolute() for path in paths]))
+        # The shipped cases belong to whichever project runs them.
+        above_cases = [folder for folder in (common, *common.parents) if folder != SHIPPED.parent]
+    return next((folder for folder in (*above_cases, *above_here) if (folder / "pyproject.toml").is_file()), here)

@@ -1,8 +1,6 @@
 """What the user's own repository adds to a run: executors, overrides and known failures."""
 
-import importlib.util
 import re
-import sys
 import traceback
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -10,17 +8,11 @@ from pathlib import Path
 
 from ..cases.document import CaseFileError, table, within
 from ..cases.native.load import read_overrides
-from ..common.text import read_text
+from ..common.files import import_file, read_python, read_toml
 from ..executors.contract.overrides import Override
 from ..reports.known import KnownFailures, load_known
 from .options import Settings
 
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
-
-_MAX_BYTES = 16 << 20
 _IMPORTS_OPCONFORM = re.compile(r"^\s*(from|import)\s+opconform\b", re.MULTILINE)
 _NO_EXECUTOR = re.compile(r"\..*|venv|site-packages|conftest\.py|test_.*\.py")
 
@@ -33,7 +25,7 @@ class Project:
 
 
 def load_project(settings: Settings) -> Project:
-    """Raises CaseFileError or RunError."""
+    """Raises UsageError."""
     executors = executor_files(settings)
     load_executors(executors)
     known_file = Path(settings.known_failures or settings.root / "known-failures.toml")
@@ -48,7 +40,7 @@ def executor_files(settings: Settings) -> tuple[Path, ...]:
         if not path.exists():
             raise CaseFileError(f"--plugin {path}: there is no such file or folder")
         files += _modules(path, "**/*.py") if path.is_dir() else [path]
-    return tuple(dict.fromkeys(file.resolve() for file in files if _imports_opconform(file)))
+    return tuple(dict.fromkeys(file.resolve() for file in files if _IMPORTS_OPCONFORM.search(read_python(file))))
 
 
 def _modules(folder: Path, pattern: str) -> list[Path]:
@@ -60,38 +52,21 @@ def _modules(folder: Path, pattern: str) -> list[Path]:
     ]
 
 
-def _imports_opconform(file: Path) -> bool:
-    try:
-        return bool(_IMPORTS_OPCONFORM.search(file.read_text("utf-8-sig", "replace")))
-    except OSError as error:
-        raise CaseFileError(f"{file}: it cannot be read: {error.strerror}") from None
-
-
 def load_executors(files: Iterable[Path]) -> None:
     for number, file in enumerate(files):
-        name = f"opconform_plugin_{number}_{file.stem}"
-        spec = importlib.util.spec_from_file_location(name, file)
-        if spec is None or spec.loader is None:
+        if file.suffix != ".py":
             raise CaseFileError(f"{file}: an executor must be a .py file")
-        sys.modules[name] = importlib.util.module_from_spec(spec)
-        sys.path.append(str(file.parent))
         try:
-            spec.loader.exec_module(sys.modules[name])
+            import_file(file, f"opconform_plugin_{number}_{file.stem}")
         except (Exception, SystemExit) as error:
             lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(file)]
             where = f"line {lines[-1]}: " if lines else ""
             raise CaseFileError(f"{file}: {where}{type(error).__name__}: {error}") from None
-        finally:
-            sys.path.remove(str(file.parent))
 
 
 def _overrides(pyproject: Path) -> tuple[Override, ...]:
     if not pyproject.is_file():
         return ()
-    with within(str(pyproject)):
-        try:
-            tools = tomllib.loads(read_text(pyproject, _MAX_BYTES)).get("tool", {})
-        except tomllib.TOMLDecodeError as error:
-            raise CaseFileError(f"it is not valid TOML: {error}") from None
-        with within("[tool.opconform]"):
-            return read_overrides(table(tools.get("opconform", {}), ["overrides"], "").get("overrides", []))
+    tools = read_toml(pyproject).get("tool", {})
+    with within(str(pyproject)), within("[tool.opconform]"):
+        return read_overrides(table(tools.get("opconform", {}), ["overrides"], "").get("overrides", []))

@@ -3,42 +3,23 @@
 import contextlib
 import sqlite3
 import time
-from functools import cache
 from pathlib import Path
 
 import msgspec
-import numpy as np
 import platformdirs
 import xxhash
 
-from ...executors.contract.registry import entries
-from ...golden.tensors import torch
 from ..judge.values import Judgement
+from .fingerprints import loaded_code
 
 _MAX_ENTRIES = 400_000
 _BATCH = 500
 _FLUSH_SECONDS = 5.0
 
 
-@cache
-def _code_digest() -> str:
-    """Of all that decides a verdict besides the case: executors may use each other's helpers, so all of them count."""
-    from ... import executors, golden
-
-    folders = [Path(module.__file__ or "").parent for module in (executors, golden)]
-    files = [file for folder in folders for file in sorted(folder.rglob("*.py"))] + sorted(
-        (Path(__file__).parents[1] / "judge").glob("*.py")
-    )
-    for folder in sorted({entry.source.parent for entry in entries().values() if not entry.shipped}):
-        files += sorted(folder.glob("*.py"))
-    digest = xxhash.xxh3_128(f"{torch.__version__} {np.__version__}".encode())
-    for file in files:
-        digest.update(file.read_bytes())
-    return digest.hexdigest()
-
-
 def cache_key(op: str, *deciders: object) -> bytes:
-    return xxhash.xxh3_128_digest(repr((_code_digest(), op, *deciders)).encode())
+    """`deciders` are what decides a verdict besides the code: the inputs, the tolerance, the target."""
+    return xxhash.xxh3_128_digest(repr((loaded_code().of_operator(op), op, *deciders)).encode())
 
 
 class Cache:
@@ -49,18 +30,20 @@ class Cache:
         self._pending: list[tuple[bytes, bytes]] = []
         self._flushed = time.monotonic()
         self._decoder = msgspec.msgpack.Decoder(tuple[str, Judgement])
-        self._database = self._open() or self._open()
+        self._database: sqlite3.Connection | None = None
+        self._open()
+        if self._database is None:  # A damaged file has been discarded by now.
+            self._open()
 
-    def _open(self) -> sqlite3.Connection | None:
+    def _open(self) -> None:
         try:
             self._path.parent.mkdir(parents=True, exist_ok=True)
             database = sqlite3.connect(self._path, timeout=2)
             database.execute("PRAGMA synchronous = OFF")
             database.execute("CREATE TABLE IF NOT EXISTS verified (key BLOB UNIQUE, value BLOB)")
+            self._database = database
         except (OSError, sqlite3.Error) as error:
             self._discard_if_damaged(error)
-            return None
-        return database
 
     def _discard_if_damaged(self, error: Exception) -> None:
         if type(error) is sqlite3.DatabaseError:
@@ -74,9 +57,10 @@ class Cache:
             return None
         try:
             row = self._database.execute("SELECT value FROM verified WHERE key = ?", (key,)).fetchone()
-            if row is None or not isinstance(row[0], bytes) or row[0][:8] != xxhash.xxh3_64_digest(key + row[0][8:]):
+            if row is None or not isinstance(row[0], bytes):
                 return None
-            return self._decoder.decode(row[0][8:])
+            checksum, value = row[0][:8], row[0][8:]
+            return self._decoder.decode(value) if checksum == xxhash.xxh3_64_digest(key + value) else None
         except (sqlite3.Error, UnicodeError, msgspec.DecodeError) as error:
             self._discard_if_damaged(error)
             return None

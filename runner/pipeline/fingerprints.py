@@ -1,0 +1,99 @@
+"""Digests of the files that can change a verdict, for a run's identity and for the cache's keys."""
+
+import uuid
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+import xxhash
+
+from ...cases.document import read_file
+from ...cases.model import Case
+from ...executors.contract.registry import entries
+from ...golden.tensors import torch
+from ...reports import identity
+from .imports import Imports, package_folder
+
+# What judges every operator's values, as patterns under each part of opconform.
+_JUDGE = {
+    "common": ["**/*.py"],
+    "golden": ["**/*.py"],
+    "executors": ["contract/**/*.py", "**/*.json", "**/*.toml", "**/*.csv"],
+    "reports": ["results.py"],
+    "runner": ["judge/**/*.py", "pipeline/**/*.py", "atk/**/*.py", "staging.py"],
+}
+# What else a verdict depends on. The cache can do without these: it keys on the inputs, and the operator always runs.
+_AROUND_THE_JUDGE = {
+    "cases": ["**/*.py"],
+    "executors": ["**/*.py"],
+    "reports": ["known*.py", "*.toml"],
+    "runner": ["device/**/*.py", "node/**/*.py", "project.py"],
+    "simulator": ["**/*.py", "**/*.c", "**/*.h"],
+}
+
+
+def _own_files(patterns: dict[str, list[str]]) -> list[Path]:
+    folders = {part: package_folder(part) for part in patterns}
+    return [file for part, folder in folders.items() for one in patterns[part] for file in sorted(folder.glob(one))]
+
+
+class Code:
+    """The code as this process loaded it. A file that is edited later must not lend its digest to the old code."""
+
+    def __init__(self, plugins: Sequence[Path]) -> None:
+        judge = _own_files(_JUDGE)
+        self._imports, self._entries = Imports(set(judge)), entries()
+        digest, folders = self._imports.digest, [plugin.parent for plugin in plugins]
+        self.identity = {identity.CODE: digest([*judge, *_own_files(_AROUND_THE_JUDGE)])}
+
+        sources = {name: entry.source for name, entry in self._entries.items() if not entry.shipped}
+        self._reaches = {source: self._imports.reach([source], folders) for source in set(sources.values())}
+        for name, source in sources.items():
+            self.identity[identity.digest_key(identity.EXECUTOR, name)] = digest(self._reaches[source].files)
+
+        # A module that states no operator, and serves none that does, is loaded for what it changes elsewhere.
+        serving = {file for reach in self._reaches.values() for file in reach.files}
+        others = self._imports.reach([plugin for plugin in plugins if plugin not in serving], folders)
+        if others.files:
+            self.identity[identity.PLUGINS] = digest(others.files)
+        self._shared = f"{torch.__version__} {np.__version__} {ml_dtypes.__version__} {digest([*judge, *others.files])}"
+        self._shared_is_whole = others.is_whole
+        self._of_operator: dict[str, str | None] = {}
+
+    def of_operator(self, op: str) -> str:
+        """Of all the code that judges its values. Where that cannot be told, no two answers are the same."""
+        if op not in self._of_operator:
+            self._of_operator[op] = self._digest_operator(op)
+        return self._of_operator[op] or uuid.uuid4().hex
+
+    def _digest_operator(self, op: str) -> str | None:
+        if op not in self._entries or not self._shared_is_whole:
+            return None
+        source = self._entries[op].source
+        reach = self._reaches.get(source) or self._imports.reach([source])
+        return f"{self._shared} {self._imports.digest(reach.files)}" if reach.is_whole else None
+
+    def of_case_file(self, path: Path, prefix: str, cases: Iterable[Case]) -> dict[str, str]:
+        """Its entries in the run's identity. However the file is encoded, the same text gives the same digest."""
+        text = read_file(path).encode()
+        digests = {identity.digest_key(identity.CASES, prefix): xxhash.xxh3_128_hexdigest(text)}
+        if modules := list(dict.fromkeys(module for case in cases if case.atk for module in case.atk.modules)):
+            files = self._imports.reach(modules).files
+            digests[identity.digest_key(identity.ATK_EXECUTORS, prefix)] = self._imports.digest(files)
+        return digests
+
+
+# One for the process, like the registry of operators that it describes.
+_loaded: Code | None = None
+
+
+def note_loaded_code(plugins: Sequence[Path]) -> Code:
+    """To be called once the user's executors have been loaded."""
+    global _loaded
+    _loaded = Code(plugins)
+    return _loaded
+
+
+def loaded_code() -> Code:
+    return _loaded or note_loaded_code(())
