@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..cases.document import CaseFileError, table, within
+from ..cases.errors import CaseFileError, within
+from ..cases.fields import table
 from ..cases.native.load import read_overrides
 from ..common.files import import_file, read_python, read_toml
 from ..executors.contract.overrides import Override

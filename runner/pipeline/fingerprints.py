@@ -8,8 +8,8 @@ import ml_dtypes
 import numpy as np
 import xxhash
 
-from ...cases.document import read_file
 from ...cases.model import Case
+from ...cases.source import Candidate
 from ...executors.contract.registry import entries
 from ...golden.tensors import torch
 from ...reports import identity
@@ -76,7 +76,7 @@ class Code:
 
     def of_case_file(self, path: Path, prefix: str, cases: Iterable[Case]) -> dict[str, str]:
         """Its entries in the run's identity. However the file is encoded, the same text gives the same digest."""
-        text = read_file(path).encode()
+        text = Candidate(path, named=True).text.encode()
         digests = {identity.digest_key(identity.CASES, prefix): xxhash.xxh3_128_hexdigest(text)}
         if modules := list(dict.fromkeys(module for case in cases if case.atk for module in case.atk.modules)):
             files = self._imports.reach(modules).files
