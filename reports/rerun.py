@@ -1,7 +1,7 @@
 """The command that reruns exactly one case of a run."""
 
 import shlex
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 from ..common.backends import ACLNN
@@ -23,11 +23,14 @@ class Reruns:
     def __init__(self, info: RunInfo) -> None:
         self._info = info
         self._program = "opconform run" if info.backend_info.launches else "opconform check"
-        self._shipped: dict[str, bool] = {}
+        self._is_shipped = cache(self._find_shipped)
+        self._path = cache(self._whole_path)
 
     def command(self, result: Result) -> str:
-        ids = [*result.after, result.id]
-        if self._is_shipped(result.file):
+        ids, given_paths = [*result.after, result.id], self._info.options.get("paths")
+        if given_paths and _needs_other_files(result):
+            sources = [self._path(path) for path in given_paths]
+        elif self._is_shipped(result.file):
             ids[-1] = _without_folders(result)
             # A shipped file is named after its operator, and --op spares deriving the cases of the others.
             sources = [f"--op={op}" for op in dict.fromkeys(case_id.partition("/")[0] for case_id in ids)]
@@ -35,24 +38,15 @@ class Reruns:
             # Release 0.1 kept no working folder, so only the command that it wrote has the whole paths.
             return result.rerun
         else:
-            sources = [self._path(path) for path in self._own_sources(result)]
+            sources = [self._path(result.file)]
         selection = shlex.join([*sources, *(f"--case={case_id}" for case_id in ids)])
         return f"{self._program} {selection} {self._options}".rstrip()
 
-    def _own_sources(self, result: Result) -> list[str]:
-        """The case's file; or, where earlier cases that it needs may lie in other files, what the run was given."""
-        stem = f"{Path(result.file).stem}/" if result.after else ""
-        if all(case_id.startswith(stem) for case_id in (*result.after, result.id)):
-            return [result.file]
-        return self._info.options.get("paths") or [str(Path(result.file).parent)]
+    def _find_shipped(self, file: str) -> bool:
+        was_given_no_path = self._info.options.get("paths") == []
+        return was_given_no_path or _lies_in_an_install(Path(self._path(file)))
 
-    def _is_shipped(self, file: str) -> bool:
-        if file not in self._shipped:
-            was_given_no_path = self._info.options.get("paths") == []
-            self._shipped[file] = was_given_no_path or _lies_in_an_install(Path(self._path(file)))
-        return self._shipped[file]
-
-    def _path(self, path: str) -> str:
+    def _whole_path(self, path: str) -> str:
         """Whole where the run's folder is known, and never to be taken for an option."""
         whole = str(Path(self._info.folder or "", path))
         return f"./{whole}" if whole.startswith("-") else whole
@@ -101,7 +95,19 @@ def _lies_in_an_install(file: Path) -> bool:
         return False
 
 
+def _needs_other_files(result: Result) -> bool:
+    """Whether an earlier case that the failure needs may lie in another file."""
+    return bool(result.after) and not all(
+        case_id.startswith(f"{_stem(result.file)}/") for case_id in (*result.after, result.id)
+    )
+
+
 def _without_folders(result: Result) -> str:
     """An id starts with folders where a file of the user's had the name of a shipped one."""
-    stem = result.file.rpartition("/")[2].rpartition(".")[0]
-    return result.id[max(f"/{result.id}".find(f"/{stem}/"), 0) :]
+    start = f"/{result.id}".find(f"/{_stem(result.file)}/")
+    return result.id[max(start, 0) :]
+
+
+@cache
+def _stem(file: str) -> str:
+    return Path(file).stem
