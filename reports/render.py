@@ -4,58 +4,52 @@ import base64
 import codecs
 import hashlib
 import html
-import math
 import re
-import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from datetime import datetime
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlencode
 
 import jinja2
 import msgspec
 from markupsafe import Markup
 
 from ..common.text import plural, printable, some
-from . import plots
+from . import plots, words
 from .runs import RunError
+from .words import number as number
+from .words import share as share
 
 _TEMPLATES = Path(__file__).parent / "templates"
+_SCRIPTS = ("search.js", "address.js", "cases.js")
 # What starts Markdown, a formula, a mention or an automatic link. An underscore inside a word starts nothing.
 _MARKDOWN = re.compile(r"[\\`*\[\]|~#$@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
 _LIST_MARKER = re.compile(r"^(\d*)([-+.)])(?=[- ]|$)")
+_LONGEST_MARKDOWN = 400
+_PIECE_BYTES = 1 << 20
 
 
 def markdown_text(value: object) -> str:
     text = printable(str(value)).strip()
-    clipped = text if len(text) <= 400 else text[:400] + "…"
-    return html.escape(_LIST_MARKER.sub(r"\1\\\2", _MARKDOWN.sub(r"\\\g<0>", clipped)), quote=False)
+    if len(text) > _LONGEST_MARKDOWN:
+        text = text[:_LONGEST_MARKDOWN] + "…"
+    text = _MARKDOWN.sub(r"\\\g<0>", text)
+    text = _LIST_MARKER.sub(r"\1\\\2", text)
+    return html.escape(text, quote=False)
 
 
-def number(value: float | None, missing: str = "-") -> str:
-    return missing if value is None or math.isnan(value) else f"{value:.3g}"
-
-
-def share(used: float | None, missing: str = "-") -> str:
-    """An error as a share of its allowance."""
-    if used is None or math.isnan(used):
-        return missing
-    return f"{used * 100:.3g}%" if used < 9.99 else f"{used:.3g}×"
-
-
-def _when(text: str | None) -> str:
-    try:
-        return f"{datetime.fromisoformat((text or '').replace('Z', '+00:00')):%Y-%m-%d %H:%M %Z}".strip()
-    except ValueError:
-        return text or "not recorded"
+def _cases_address(filters: dict[str, Any]) -> str:
+    """As `templates/address.js` reads it. A list of texts means any of them, and None sets no filter."""
+    chosen = {key: value for key, value in filters.items() if value is not None}
+    return "#cases?" + urlencode(chosen, doseq=True, safe="/")
 
 
 def _script_data(value: Any) -> Iterator[Markup]:
     """JSON that cannot end the script element that holds it, in pieces, since it can be large."""
     data = msgspec.json.encode(value)
-    pieces = (data[start : start + (1 << 20)] for start in range(0, len(data), 1 << 20))
+    pieces = (data[start : start + _PIECE_BYTES] for start in range(0, len(data), _PIECE_BYTES))
     return (Markup(piece.replace("<", "\\u003c")) for piece in codecs.iterdecode(pieces, "utf-8"))
 
 
@@ -71,17 +65,19 @@ def _environment(is_page: bool) -> jinja2.Environment:
         keep_trailing_newline=True,
     )
     environment.filters.update(
-        count="{:,}".format,
-        number=partial(number, missing="–"),
-        share=partial(share, missing="–"),
+        count=partial(words.count, missing="–"),
+        number=partial(words.number, missing="–"),
+        share=partial(words.share, missing="–"),
         plural=plural,
         some=some,
-        when=_when,
+        when=words.when,
         words=lambda name: name.replace("_", " "),
+        symptom=words.symptom_words,
         first_line=lambda text: (text or "").partition("\n")[0],
+        cases_address=_cases_address,
         script_data=_script_data,
     )
-    script = (_TEMPLATES / "cases.js").read_text(encoding="utf-8")
+    script = '"use strict";\n' + "".join((_TEMPLATES / name).read_text(encoding="utf-8") for name in _SCRIPTS)
     environment.globals.update(
         plots=plots,
         script=Markup(script),
@@ -91,7 +87,7 @@ def _environment(is_page: bool) -> jinja2.Environment:
 
 
 def render(template: str, target: Path, **context: Any) -> None:
-    with target.open("w", encoding="utf-8", errors="replace") as file:
+    with target.open("w", encoding="utf-8") as file:
         file.writelines(_environment(template.endswith(".html")).get_template(template).generate(context))
 
 
@@ -105,6 +101,4 @@ def writing_to(directory: Path) -> Iterator[None]:
 
 
 def show(lines: Sequence[str]) -> None:
-    """Print, whatever the terminal's encoding."""
-    encoding = sys.stdout.encoding or "utf-8"
-    print("\n".join(map(printable, lines)).encode(encoding, "backslashreplace").decode(encoding))
+    print("\n".join(map(printable, lines)))

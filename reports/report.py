@@ -72,7 +72,7 @@ class Report:
         self.skips = tables.reason_groups(frame[frame["verdict"] == "skip"])
         self.warnings = tables.warning_groups(self.run)
         self.overrides = tables.override_table(self.run)
-        self.known = KnownFailures.from_written(self.run.info.known_failures).usage(self.run.results)
+        self.known = KnownFailures.from_written(self.run.info.known_failures).usage(self.run.results, self.run.info)
         self.stale = [text for usage in self.known if (text := usage.stale())]
 
     def outcome(self) -> tuple[str, str]:

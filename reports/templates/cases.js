@@ -1,14 +1,15 @@
-"use strict";
 // The table of cases. Only one page of rows is ever in the document, and text enters it only as text nodes.
 const PAGE_SIZE = 50;
-const { columns, details } = JSON.parse(document.getElementById("case-data").textContent);
+const { columns, details, reruns } = JSON.parse(document.getElementById("case-data").textContent);
+const columnsByKey = new Map(columns.map((column) => [column.key, column]));
+const visible = columns.filter((column) => column.style !== "hidden");
+const allRows = details.map((_, row) => row);
 const section = document.getElementById("cases");
 const search = document.getElementById("search");
 const body = section.querySelector("tbody");
-const visible = columns.filter((column) => column.style !== "hidden");
-const selects = new Map();
-const state = { rows: [], page: 0, sort: null, descending: false };
-let haystack = null;
+const dropdowns = new Map();
+const headings = new Map();
+let shownPage = 1;
 
 function element(tag, className, ...children) {
   const node = document.createElement(tag);
@@ -17,91 +18,134 @@ function element(tag, className, ...children) {
   return node;
 }
 
+function button(className, label, onClick) {
+  const node = element("button", className, label);
+  node.addEventListener("click", onClick);
+  return node;
+}
+
 function cellText(column, row) {
-  const value = column.values[row];
-  if (column.texts) return column.texts[value];
-  if (value === null) return "";
-  if (value >= 1e308) return "inf";
-  if (column.style === "share") return value < 9.99 ? `${short(value * 100)}%` : `${short(value)}×`;
-  return short(value);
+  return column.texts[column.values[row]];
 }
 
-function short(value) {
-  return value !== 0 && (value < 1e-3 || value >= 1e5) ? value.toExponential(2) : String(Number(value.toPrecision(3)));
+function grouped(number) {
+  return number.toLocaleString("en-US");
 }
 
-function searchable() {
-  const texts = columns.filter((column) => column.texts);
-  haystack ??= details.map((blocks, row) =>
-    [...texts.map((column) => cellText(column, row)), ...blocks.map(([title, text]) => (title === "rerun" ? "" : `${title} ${text}`))]
-      .join("\n")
-      .toLowerCase());
-  return haystack;
-}
-
-function update() {
-  let rows = details.map((_, row) => row);
-  for (const [column, select] of selects) {
-    select.classList.toggle("set", select.value !== "");
-    const code = Number(select.value);
-    if (select.value !== "") rows = rows.filter((row) => column.values[row] === code);
+function showView(view) {
+  const query = (view.get("search") ?? "").trim();
+  const found = query ? findRows(query) : { rows: allRows, note: "" };
+  const filters = columns.filter((column) => view.has(column.key));
+  let rows = found.rows;
+  for (const column of filters) {
+    const codes = view.getAll(column.key).map((text) => column.texts.indexOf(text));
+    rows = rows.filter((row) => codes.includes(column.values[row]));
   }
-  for (const word of search.value.toLowerCase().split(/\s+/).filter(Boolean)) {
-    const texts = searchable();
-    rows = rows.filter((row) => texts[row].includes(word));
-  }
-  if (state.sort) {
-    // Texts are numbered in their sorted order, so every column sorts by number. Blanks go last.
-    const { values } = state.sort;
-    const sign = state.descending ? -1 : 1;
-    rows.sort((a, b) => (values[a] === null) - (values[b] === null) || sign * (values[a] - values[b]));
-  }
-  state.rows = rows;
-  showPage(0);
+  section.classList.toggle("filtered", Boolean(query) || filters.length > 0);
+  showControls(view, filters);
+  showRows(sorted(rows, view.get("sort") ?? ""), Number.parseInt(view.get("page"), 10) || 1, found.note);
 }
 
-function showPage(page) {
-  state.page = page;
-  const start = page * PAGE_SIZE;
-  const rows = state.rows.slice(start, start + PAGE_SIZE);
-  const count = (number) => number.toLocaleString("en-US");
-  body.replaceChildren(...rows.map(caseRow));
-  document.getElementById("shown").textContent = rows.length
-    ? `${count(start + 1)} to ${count(start + rows.length)} of ${count(state.rows.length)}`
-    : "No case matches";
-  document.getElementById("previous").disabled = page === 0;
-  document.getElementById("next").disabled = start + PAGE_SIZE >= state.rows.length;
-  if (state.rows.length === 1) body.firstChild.click();
+// `sort` is a column's key, after a minus for descending order.
+function sorted(rows, sort) {
+  const column = columnsByKey.get(sort.replace(/^-/, ""));
+  if (!column) return rows;
+  // Texts are numbered in their sorted order, so every column sorts by number. Blanks go last.
+  const order = column.ranks ?? column.values;
+  const hasBlanks = Boolean(column.ranks) || column.texts[0] === "";
+  const isBlank = (row) => Number(hasBlanks && order[row] === 0);
+  const sign = sort.startsWith("-") ? -1 : 1;
+  return [...rows].sort((a, b) => isBlank(a) - isBlank(b) || sign * (order[a] - order[b]));
+}
+
+// Every filter in force can be seen and taken off: in its dropdown if that can show it, or else as a chip.
+function showControls(view, filters) {
+  search.value = view.get("search") ?? "";
+  for (const [column, dropdown] of dropdowns) {
+    const wanted = view.getAll(column.key);
+    const isOffered = wanted.length === 1 && column.texts.includes(wanted[0]);
+    dropdown.value = isOffered ? wanted[0] : "";
+    dropdown.classList.toggle("set", dropdown.value !== "");
+  }
+  const chips = filters.filter((column) => !dropdowns.get(column)?.value).map((column) => {
+    const texts = view.getAll(column.key).map((text) => text || "none");
+    return button("chip", `${column.title}: ${texts.join(" or ")}`, () => changeView({ [column.key]: "" }));
+  });
+  document.getElementById("chips").replaceChildren(...chips);
+  for (const [column, heading] of headings) {
+    const directions = new Map([[column.key, "ascending"], [`-${column.key}`, "descending"]]);
+    heading.setAttribute("aria-sort", directions.get(view.get("sort")) ?? "none");
+  }
+}
+
+function showRows(rows, page, note) {
+  const lastPage = Math.max(Math.ceil(rows.length / PAGE_SIZE), 1);
+  shownPage = Math.min(Math.max(page, 1), lastPage);
+  const start = (shownPage - 1) * PAGE_SIZE;
+  const onPage = rows.slice(start, start + PAGE_SIZE);
+  const range = `${grouped(start + 1)} to ${grouped(start + onPage.length)} of ${grouped(rows.length)}`;
+  body.replaceChildren(...onPage.map(caseRow));
+  document.getElementById("shown").textContent = rows.length ? range : "No case matches";
+  document.getElementById("found").textContent = `${grouped(rows.length)} of ${grouped(allRows.length)} ${note}`;
+  document.getElementById("previous").disabled = shownPage === 1;
+  document.getElementById("next").disabled = shownPage === lastPage;
+  if (rows.length === 1) toggleDetails(body.firstChild, rows[0]);
+}
+
+function turnPage(step) {
+  changeView({ page: shownPage + step });
+  scrollToPlace("cases");
+}
+
+function caseCell(column, row) {
+  const text = cellText(column, row);
+  if (column.style !== "badge") return element("td", column.style, text);
+  return element("td", "tight", element("span", `badge ${text}`, text.replaceAll("_", " ")));
 }
 
 function caseRow(row) {
-  const line = element("tr", "case", ...visible.map((column) => {
-    const text = cellText(column, row);
-    if (column.style !== "badge") return element("td", column.style, text);
-    return element("td", "", element("span", `badge ${text}`, text.replaceAll("_", " ")));
-  }));
+  const line = element("tr", "case", ...visible.map((column) => caseCell(column, row)));
   line.tabIndex = 0;
-  line.addEventListener("keydown", (event) => event.key === "Enter" && line.click());
-  line.addEventListener("click", () => {
-    const open = line.getAttribute("aria-expanded") === "true";
-    line.setAttribute("aria-expanded", String(!open));
-    if (open) line.nextSibling.remove();
-    else line.after(detailRow(row));
+  line.addEventListener("click", () => toggleDetails(line, row));
+  line.addEventListener("keydown", (event) => {
+    if (event.key === "Enter") toggleDetails(line, row);
   });
   return line;
 }
 
+function toggleDetails(line, row) {
+  const wasOpen = line.getAttribute("aria-expanded") === "true";
+  line.setAttribute("aria-expanded", String(!wasOpen));
+  if (wasOpen) line.nextSibling.remove();
+  else line.after(detailRow(row));
+}
+
 function detailRow(row) {
+  const id = cellText(columnsByKey.get("id"), row);
   const facts = columns
     .filter((column) => column.style === "hidden" && cellText(column, row))
-    .map((column) => `${column.title}: ${cellText(column, row)}`);
-  const cell = element("td", "", element("small", "", facts.join(" · ")));
+    .map((column) => `${column.title}: ${cellText(column, row)} · `);
+  const link = element("a", "", "Link to this case");
+  link.href = addressOf("cases", new URLSearchParams({ id }));
+  const cell = element("td", "", element("small", "", ...facts, link));
   cell.colSpan = visible.length;
   for (const [title, text, map] of details[row]) {
     cell.append(element("h4", "", title), element("pre", "", text));
     if (map) cell.append(errorMap(map));
   }
+  const command = reruns.forms[reruns.values[row]].join(id);
+  if (command) cell.append(element("h4", "", "rerun"), copyable(command));
   return element("tr", "detail", cell);
+}
+
+// navigator.clipboard exists only under https, and many CI servers use http. Copying a selection works everywhere.
+function copyable(command) {
+  const text = element("pre", "", command);
+  const copy = button("copy", "Copy", () => {
+    getSelection().selectAllChildren(text);
+    copy.textContent = document.execCommand("copy") ? "Copied" : "Press Ctrl-C";
+  });
+  return element("div", "command", text, copy);
 }
 
 function errorMap({ rows, columns: width, cells }) {
@@ -115,47 +159,47 @@ function errorMap({ rows, columns: width, cells }) {
     const rect = svg.appendChild(model.cloneNode());
     for (const [name, value] of Object.entries({ x, y, opacity: 0.37 + 0.07 * level })) rect.setAttribute(name, value);
   }));
-  figure.querySelector("figcaption").textContent = `${rows.toLocaleString("en-US")} × ${width.toLocaleString("en-US")}`;
+  figure.querySelector("figcaption").textContent = `${grouped(rows)} × ${grouped(width)}`;
   return figure;
 }
 
-// `wanted` maps a column's key to its text, and "search" to words.
-function setFilters(wanted) {
-  search.value = (wanted.search ?? "").replace(/\s/g, " ");
-  for (const [column, select] of selects) {
-    select.value = column.key in wanted ? String(column.texts.indexOf(wanted[column.key])) : "";
-  }
-  update();
+function addDropdown(column) {
+  const options = column.texts.filter(Boolean).map((text) => new Option(text, text));
+  const dropdown = element("select", "", new Option(`${column.title}: all`, ""), ...options);
+  dropdown.name = column.key;
+  dropdown.setAttribute("autocomplete", "off"); // or the browser puts back its own idea of it after Back
+  dropdown.setAttribute("aria-label", column.title);
+  dropdown.addEventListener("change", () => changeView({ [column.key]: dropdown.value }));
+  dropdowns.set(column, dropdown);
+  document.getElementById("clear").before(dropdown);
 }
 
-for (const column of columns.filter((column) => column.filter && column.texts.some(Boolean))) {
-  const select = element("select", "", new Option(`${column.title}: all`, ""));
-  column.texts.forEach((text, code) => text && select.append(new Option(text, code)));
-  select.name = column.key;
-  select.setAttribute("aria-label", column.title);
-  select.addEventListener("change", update);
-  selects.set(column, select);
-  document.getElementById("clear").before(select);
-}
-for (const column of visible) {
-  const head = element("th", column.texts ? "" : "number", element("button", "", column.title));
-  head.addEventListener("click", () => {
-    state.descending = state.sort === column ? !state.descending : !column.texts;
-    state.sort = column;
-    for (const other of head.parentNode.children) other.removeAttribute("aria-sort");
-    head.setAttribute("aria-sort", state.descending ? "descending" : "ascending");
-    update();
+function addHeading(column) {
+  const heading = element("th", column.ranks ? "number" : "", element("button", "", column.title));
+  const [first, second] = column.ranks ? [`-${column.key}`, column.key] : [column.key, `-${column.key}`];
+  heading.addEventListener("click", () => {
+    changeView({ sort: readAddress().view.get("sort") === first ? second : first });
+    scrollToPlace("cases");
   });
-  section.querySelector("thead tr").append(head);
+  headings.set(column, heading);
+  section.querySelector("thead tr").append(heading);
 }
-search.addEventListener("input", update);
-document.getElementById("clear").addEventListener("click", () => setFilters({}));
-document.getElementById("previous").addEventListener("click", () => showPage(state.page - 1));
-document.getElementById("next").addEventListener("click", () => showPage(state.page + 1));
-document.addEventListener("click", (event) => {
-  const link = event.target.closest("[data-filter]");
-  if (link) setFilters(JSON.parse(link.dataset.filter));
-});
-// What is folded away on the screen belongs on a page that is signed.
-window.addEventListener("beforeprint", () => document.querySelectorAll("details").forEach((fold) => (fold.open = true)));
-update();
+
+// What is folded away on the screen belongs on paper, unless it is folded for having nothing to say.
+function unfoldForPrinting() {
+  const folds = document.querySelectorAll("details:not([open], .uneventful)");
+  for (const fold of folds) fold.open = true;
+  window.addEventListener("afterprint", () => folds.forEach((fold) => fold.removeAttribute("open")), { once: true });
+}
+
+columns.filter((column) => column.filter && column.texts.some(Boolean)).forEach(addDropdown);
+visible.forEach(addHeading);
+// Back undoes a whole search, and not one letter of it.
+search.addEventListener("input", () => changeView({ search: search.value }, { replace: readAddress().view.has("search") }));
+document.getElementById("clear").addEventListener("click", () => goTo("cases", new URLSearchParams()));
+document.getElementById("previous").addEventListener("click", () => turnPage(-1));
+document.getElementById("next").addEventListener("click", () => turnPage(1));
+document.addEventListener("click", followLink);
+window.addEventListener("popstate", followAddress);
+window.addEventListener("beforeprint", unfoldForPrinting);
+followAddress();

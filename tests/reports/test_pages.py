@@ -1,41 +1,8 @@
 """Both pages in headless Chromium, with the network off."""
 
-import os
-import shutil
-
 import pytest
 
 from .builders import HOSTILE, command, failing, hostile_run, passing, without_verdict, write_run
-
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
-pytestmark = pytest.mark.skipif(not CHROMIUM and os.environ.get("CI") != "true", reason="needs chromium on PATH")
-
-
-@pytest.fixture(scope="module")
-def browser():
-    from playwright.sync_api import sync_playwright
-
-    assert CHROMIUM, "CI must have chromium"
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM)
-
-
-@pytest.fixture
-def open_page(browser):
-    context = browser.new_context(offline=True, viewport={"width": 1320, "height": 900})
-    complaints = []
-
-    def open_in(folder):
-        page = context.new_page()
-        page.on("console", lambda message: complaints.append(message.text))
-        page.on("pageerror", complaints.append)
-        page.on("request", lambda request: request.is_navigation_request() or complaints.append(request.url))
-        page.goto((folder / "index.html").as_uri())
-        return page
-
-    yield open_in
-    context.close()
-    assert complaints == []
 
 
 @pytest.fixture(scope="module")
@@ -118,8 +85,8 @@ def test_the_diff_page_leads_from_the_decision_to_the_cases(open_page, pages):
     assert "opconform run --case tail" in page.inner_text(".detail")
 
 
-FOLLOW_EVERY_LINK = """() => [...document.querySelectorAll("[data-filter]")].map(link => {
-    link.dispatchEvent(new MouseEvent("click", {bubbles: true}));
+FOLLOW_EVERY_LINK = """() => [...document.querySelectorAll("a[href^='#cases?']")].map(link => {
+    link.dispatchEvent(new MouseEvent("click", {bubbles: true, cancelable: true}));
     return document.getElementById("shown").textContent;
 })"""
 
