@@ -91,7 +91,7 @@ def _write_libraries(folder: Path, entries: list[Entry], wheel: list[Path]) -> N
         source = prototypes.source_text(entry for entry in entries if entry.library == repository)
         return build.library(f"libopapi_{repository}.so", source, needs, ["-O0"])
 
-    parts = ("state", "device", "memory", "helper", "stream", "torch_support")
+    parts = ("state", "log", "device", "memory", "helper", "stream", "torch_support")
     runtime = build.library("libacl_rt.so", build.native_source(*parts))
     # Callers find operator delete[] through this library, as they do in CANN.
     base = build.library(

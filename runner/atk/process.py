@@ -1,66 +1,42 @@
 """A worker's handle on the executor process: starting it, asking it, and surviving its end."""
 
 import contextlib
+import multiprocessing
 import os
 import signal
-import socket
-import subprocess
-import sys
-import time
 from multiprocessing.connection import Connection, wait
 from multiprocessing.reduction import send_handle
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ...cases.model import Settled
-from ..device.arena import memory_file
+from ..node.child import DYING_SECONDS, START_SECONDS, STOP_SECONDS, Child, describe_end
 from .messages import Load, Trouble
 
-_START_SECONDS = 300.0
 # Importing TensorFlow alone takes longer than the time that many users allow a call.
 _LEAST_LOAD_SECONDS = 30.0
-_STOP_SECONDS = 20.0
-_OUTPUT_KEPT = 1000
-# The working folder leaves the path, so that no file of the user's can stand in for a module.
-_BOOTSTRAP = "import sys; sys.path[:] = filter(None, sys.path); from opconform.runner.atk.server import main; main()"
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 _Suite = tuple[Path, tuple[Path, ...]]
 
 
-def _pair() -> tuple[Connection, socket.socket]:
-    ours, theirs = socket.socketpair()
-    return Connection(ours.detach()), theirs
-
-
-class _Server:
+class _Server(Child):
     """Holds torch and nothing else, and forks a fresh executor process for each case file."""
 
     def __init__(self) -> None:
-        self.output = memory_file("opconform-executor-output")
-        self.control, theirs = _pair()
-        with theirs:
-            self.process = subprocess.Popen(
-                [sys.executable, "-c", _BOOTSTRAP, str(os.getpid()), str(theirs.fileno())],
-                env={**os.environ, **_ONE_THREAD, "TORCH_DEVICE_BACKEND_AUTOLOAD": "0"},
-                stdin=subprocess.DEVNULL,
-                stdout=self.output,
-                stderr=self.output,
-                pass_fds=(theirs.fileno(),),
-                start_new_session=True,
-            )
+        super().__init__(f"{__package__}.server", {**os.environ, **_ONE_THREAD, "TORCH_DEVICE_BACKEND_AUTOLOAD": "0"})
 
     def answer(self, seconds: float) -> int | None:
         """A new process's id, and later its exit code. None if the server is gone."""
         with contextlib.suppress(EOFError, OSError):
-            return self.control.recv() if self.control.poll(seconds) else None
+            if self.connection.poll(seconds):
+                return self.connection.recv()
         return None
 
-    def close(self) -> None:
-        self.control.close()
-        self.process.kill()
-        self.process.wait()
-        os.close(self.output)
+
+class _Fork(NamedTuple):
+    pid: int
+    connection: Connection
 
 
 class ExecutorProcess:
@@ -68,7 +44,7 @@ class ExecutorProcess:
 
     def __init__(self) -> None:
         self._server: _Server | None = None
-        self._child: tuple[int, Connection] | None = None
+        self._fork: _Fork | None = None
         self._suite: _Suite | None = None
         self._unloadable: dict[_Suite, tuple[str, str]] = {}
 
@@ -77,88 +53,78 @@ class ExecutorProcess:
         suite = (file, modules)
         if suite in self._unloadable:
             raise Settled(*self._unloadable[suite])
-        if suite == self._suite and self._child is not None and not self._child[1].poll():
+        if suite == self._suite and self._fork is not None and not self._fork.connection.poll():
             return
-        self._stop_child()
-        self._start_child()
+        self._stop_fork()
+        self._start_fork()
         try:
             self.ask(Load(modules), max(timeout, _LEAST_LOAD_SECONDS), "loading the executor")
         except Settled as settled:
             self._unloadable[suite] = (settled.finding.kind, settled.finding.message)
-            self._stop_child()
+            self._stop_fork()
             raise
         self._suite = suite
 
-    def _start_child(self) -> None:
-        if self._server is not None and self._server.process.poll() is not None:
+    def _start_fork(self) -> None:
+        if self._server is not None and self._server.exit_code() is not None:
             self.close()
         server = self._server = self._server or _Server()
-        ours, theirs = _pair()
+        ours, theirs = multiprocessing.Pipe()
         with theirs, contextlib.suppress(OSError):
-            send_handle(server.control, theirs.fileno(), server.process.pid)
-        pid = server.answer(_START_SECONDS)
+            send_handle(server.connection, theirs.fileno(), server.pid)
+        pid = server.answer(START_SECONDS)
         if pid is None:
-            message = f"the executor process could not be started{self._last_output()}"
+            message = f"the executor process could not be started{server.last_words()}"
             ours.close()
             self.close()
             raise Settled("harness", message)
-        self._child = (pid, ours)
+        self._fork = _Fork(pid, ours)
 
     def ask(self, request: Any, timeout: float, doing: str) -> Any:
-        assert self._child is not None and self._server is not None
-        connection, deadline = self._child[1], time.monotonic() + timeout
-        os.ftruncate(self._server.output, 0)
-        os.lseek(self._server.output, 0, os.SEEK_SET)
+        assert self._fork is not None and self._server is not None
+        connection, server = self._fork.connection, self._server
+        server.forget_output()
+        answer, hung = None, False
         try:
             connection.send(request)
             # The server tells of the process's end even where a child of that holds the connection open.
-            ready = wait([connection, self._server.control], max(deadline - time.monotonic(), 0))
-            answer = connection.recv() if connection in ready else None
+            ready = wait([connection, server.connection], timeout)
+            hung = not ready
+            if connection in ready:
+                answer = connection.recv()
         except (EOFError, OSError):
-            ready, answer = [connection], None
+            pass  # its exit code says why
         except BaseException:
-            self._stop_child()
+            self._stop_fork()
             raise
         if isinstance(answer, Trouble):
             raise Settled(*answer)
         if answer is not None:
             return answer
-        output, code = self._last_output(), self._stop_child(patient=bool(ready))
-        if not ready:
-            raise Settled("golden", f"{doing} did not end within {timeout:g} s{output}", "executor_hung")
-        raise Settled("golden", f"the executor process {_end(code)} while {doing}{output}", "executor_crashed")
+        last_words = server.last_words()
+        if hung:
+            self._stop_fork()
+            raise Settled("golden", f"{doing} did not end within {timeout:g} s{last_words}", "executor_hung")
+        end = describe_end(self._stop_fork(DYING_SECONDS))
+        raise Settled("golden", f"the executor process {end} while {doing}{last_words}", "executor_crashed")
 
-    def _last_output(self) -> str:
-        assert self._server is not None
-        start = max(os.fstat(self._server.output).st_size - _OUTPUT_KEPT, 0)
-        text = os.pread(self._server.output, _OUTPUT_KEPT, start).decode(errors="replace").strip()
-        return f"\nIts output ended:\n{text}" if text else ""
-
-    def _stop_child(self, patient: bool = False) -> int | None:
-        """Gives its exit code. One that is dying is given the time to."""
-        if self._child is None or self._server is None:
+    def _stop_fork(self, patience: float = 0.0) -> int | None:
+        """Gives its exit code."""
+        if self._fork is None or self._server is None:
             return None
-        (pid, connection), self._child, self._suite = self._child, None, None
+        fork, self._fork, self._suite = self._fork, None, None
         # Once the server has reaped it, the id may be another process's.
-        if not self._server.control.poll(_STOP_SECONDS / 4 if patient else 0):
+        if not self._server.connection.poll(patience):
             with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.kill(pid, signal.SIGKILL)
-        connection.close()
-        code = self._server.answer(_STOP_SECONDS)
+                os.kill(fork.pid, signal.SIGKILL)
+        fork.connection.close()
+        code = self._server.answer(STOP_SECONDS)
         if code is None:
             self.close()
         return code
 
     def close(self) -> None:
-        self._stop_child()
+        self._stop_fork()
         if self._server is not None:
-            self._server.close()
+            self._server.kill()
             self._server = None
-
-
-def _end(code: int | None) -> str:
-    if code is None or code == -signal.SIGKILL:
-        return "was killed, as happens when the machine runs out of memory,"
-    if code < 0:
-        return f"died of {signal.Signals(-code).name if -code < 32 else f'signal {-code}'}"
-    return f"exited with status {code}"

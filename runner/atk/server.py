@@ -1,7 +1,6 @@
 """The process that forks executor processes. It has loaded torch, and never loads CANN or an executor itself."""
 
 import contextlib
-import ctypes
 import faulthandler
 import importlib
 import itertools
@@ -15,41 +14,27 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from ...golden.tensors import torch
+from ..node.child import die_with_parent, kill_group
 from .session import Session
 
-_PR_SET_PDEATHSIG = 1
 _MANY_FILES = 20
 
 
-def _end_with(parent: int, by: signal.Signals) -> None:
-    if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(by), 0, 0, 0)
-    if os.getppid() != parent:
-        os._exit(1)
-
-
-def _kill_group(pid: int) -> None:
-    """Whatever an executor started goes with it."""
-    with contextlib.suppress(ProcessLookupError, PermissionError):
-        os.killpg(pid, signal.SIGKILL)
-
-
-def main() -> None:
-    parent, descriptor = map(int, sys.argv[1:])
+def main(control: Connection) -> None:
     child = 0
 
     def leave(*_: Any) -> NoReturn:
         if child:
-            _kill_group(child)
+            kill_group(child)
         os._exit(0)
 
     signal.signal(signal.SIGTERM, leave)
-    _end_with(parent, signal.SIGTERM)
+    # In place of SIGKILL, which would leave behind whatever an executor started.
+    die_with_parent(os.getppid(), by=signal.SIGTERM)
     torch.set_num_threads(1)
     # The suite's folder is left as it was found.
     sys.dont_write_bytecode = True
-    del sys.argv[1:]
-    control, server = Connection(descriptor), os.getpid()
+    server = os.getpid()
     with contextlib.suppress(EOFError, OSError):
         for served in itertools.count():
             connection = recv_handle(control)
@@ -64,7 +49,7 @@ def main() -> None:
             control.send(child)
             # Until it is reaped, its id and that of its group cannot be given to another.
             os.waitid(os.P_PID, child, os.WEXITED | os.WNOWAIT)
-            _kill_group(child)
+            kill_group(child)
             ended, child = child, 0
             control.send(os.waitstatus_to_exitcode(os.waitpid(ended, 0)[1]))
     leave()
@@ -74,7 +59,7 @@ def _serve(server: int, descriptor: int) -> NoReturn:
     try:
         os.setpgid(0, 0)
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
-        _end_with(server, signal.SIGKILL)
+        die_with_parent(server)
         os.set_inheritable(descriptor, False)
         faulthandler.enable()
         with contextlib.suppress(OSError):

@@ -51,13 +51,8 @@ class Arena:
 
 
 def memory_file(name: str) -> int:
-    if hasattr(os, "memfd_create"):
-        return os.memfd_create(name)
-    # Conda's Pythons are built against a C library that is too old for it, though the machine's own seldom is.
-    library = ctypes.CDLL(None)
-    if hasattr(library, "memfd_create") and (descriptor := library.memfd_create(name.encode(), _CLOSE_ON_EXEC)) >= 0:
-        return int(descriptor)
-    import tempfile
-
-    with tempfile.TemporaryFile(prefix=name) as file:
-        return os.dup(file.fileno())
+    """Not os.memfd_create, which conda's Pythons lack."""
+    descriptor = ctypes.CDLL(None, use_errno=True).memfd_create(name.encode(), _CLOSE_ON_EXEC)
+    if descriptor < 0:
+        raise NodeError(f"no shared memory can be made: {os.strerror(ctypes.get_errno())}.")
+    return descriptor

@@ -143,6 +143,13 @@ def _file_of(function: Any) -> str:
     return os.fsdecode(info.file or b"")
 
 
+def flush_log() -> None:
+    """CANN writes its log from a thread, five times a second, and a process that leaves at once would lose the end."""
+    flush = getattr(ctypes.CDLL(None), "DlogFlush", None)
+    if flush is not None:
+        flush()
+
+
 def check_one_install(*also: Path) -> None:
     """Raises if what is really loaded is a stub, or comes from two installs, as in the middle of an upgrade."""
     lines = Path("/proc/self/maps").read_text(errors="replace").splitlines()

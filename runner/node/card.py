@@ -4,9 +4,11 @@ import contextlib
 import time
 from collections.abc import Mapping
 
+from ...common.backends import ACLNN
 from ..device.arena import Arena
 from ..device.protocol import CardError, Hello, NodeError, Setup
 from ..options import Settings
+from .cann_logs import CannLogs
 from .choose import Node
 from .device_process import DeviceProcess
 from .health import TIMEOUT, Checkup, check_card
@@ -18,12 +20,14 @@ _SETTLE_SECONDS = 1.0
 class Cards:
     """Cards are numbered as CANN numbers them: within ASCEND_RT_VISIBLE_DEVICES."""
 
-    def __init__(self, setup: Setup, environment: Mapping[str, str]) -> None:
+    def __init__(self, setup: Setup, environment: Mapping[str, str], takes_logs: bool = False) -> None:
         self.arena = Arena()
+        self.logs = CannLogs()
         self.count = 0
         self.card = setup.card
         self.left_out: dict[int, str] = {}
-        self._setup, self._environment = setup, environment
+        self._setup = setup
+        self._environment = self.logs.redirect(environment) if takes_logs else environment
         self._process: DeviceProcess | None = None
         self._ready: DeviceProcess | None = None
         self._first: Hello | None = None
@@ -87,21 +91,23 @@ class Cards:
     def check(self, card: int, suspect: str | None = None, timeout: float = TIMEOUT) -> Checkup:
         """In a fresh process, and through aclnn whatever the back end. Raises NodeError."""
         # After a crash the process that the next case needs will do.
-        ours = card == self.card and self._setup.backend == "aclnn" and not (self._process and self._process.alive)
-        cards = self if ours else Cards(Setup("aclnn", card), self._environment)
+        is_vacant = self._process is None or not self._process.alive
+        if is_vacant and card == self.card and self._setup.backend == ACLNN.name:
+            return self._check_own_card(suspect, timeout)
+        with contextlib.closing(plain_cards(self._environment, card)) as cards:
+            return cards._check_own_card(suspect, timeout)
+
+    def _check_own_card(self, suspect: str | None, timeout: float) -> Checkup:
         try:
-            return check_card(cards.start, cards.arena, suspect, timeout)
+            return check_card(self.start, self.arena, suspect, timeout)
         except CardError as error:
             return Checkup("broken", str(error))
-        finally:
-            if not ours:
-                cards.close()
 
     def name(self, card: int) -> str:
         """With the number that npu-smi shows, where that is another."""
         visible = self._environment.get("ASCEND_RT_VISIBLE_DEVICES", "").split(",")
         physical = visible[card].strip() if card < len(visible) else ""
-        return f"card {card}" + (f" (device {physical})" if physical not in ("", str(card)) else "")
+        return f"card {card}" if physical in ("", str(card)) else f"card {card} (device {physical})"
 
     def leave_out(self, why: str) -> None:
         self.left_out[self.card] = why
@@ -123,9 +129,14 @@ class Cards:
     def close(self) -> None:
         self.stop()
         self.arena.close()
+        self.logs.close()
 
 
 def cards_for(settings: Settings, node: Node, worker: int = 0) -> Cards:
-    return Cards(
-        Setup(settings.backend, worker, settings.device, str(settings.root), settings.plugin), node.environment
-    )
+    setup = Setup(settings.backend, worker, settings.device, str(settings.root), settings.plugin)
+    return Cards(setup, node.environment, takes_logs=settings.backend_info.needs_cann)
+
+
+def plain_cards(environment: Mapping[str, str], card: int = 0) -> Cards:
+    """For counting and checking cards, which needs no torch."""
+    return Cards(Setup(ACLNN.name, card), environment)

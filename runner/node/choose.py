@@ -7,9 +7,10 @@ from importlib import metadata
 from pathlib import Path
 
 from ... import simulator
+from ...common.backends import BackendInfo
 from ..device.install import META_LIBRARY, RUNTIME_LIBRARIES, Install
 from ..device.protocol import NodeError
-from ..options import NO_BACKEND, Settings
+from ..options import Settings
 
 _ROOT_VARIABLES = (
     "ASCEND_HOME_PATH",
@@ -20,20 +21,6 @@ _ROOT_VARIABLES = (
 )
 _USUAL_ROOTS = ("cann", "ascend-toolkit/latest", "nnae/latest", "nnrt/latest")
 _SIMULATOR_MARK = "opconform-simulator.json"
-# These replace the user's settings, and None removes one. Each closes a way to a false pass.
-_FOR_TORCH_NPU = {
-    "TORCH_DEVICE_BACKEND_AUTOLOAD": "0",
-    # After an error the task queue drops every later launch without a word.
-    "ASCEND_LAUNCH_BLOCKING": "1",
-    "TASK_QUEUE_ENABLE": "0",
-    # The older operator interface, and the CPU, raise instead of standing in.
-    "ACL_OP_INIT_MODE": "2",
-    "TORCH_NPU_FALLBACK_CPU_DISABLE": "1",
-    # Only the default allocator's free blocks can be poisoned.
-    "PYTORCH_NPU_ALLOC_CONF": None,
-    "PYTORCH_ALLOC_CONF": None,
-    "PYTORCH_NO_NPU_MEMORY_CACHING": None,
-}
 _TORCH_OWN_DEVICES = ("cpu", "cuda", "xpu", "mps", "meta")
 # Recorded with each run.
 TELLING_VARIABLES = (
@@ -77,53 +64,63 @@ def find_cann() -> Path:
     return (named or usual)[0].absolute()
 
 
-def _environment_for(settings: Settings) -> dict[str, str]:
-    if settings.backend == "torch_npu":
-        _require_torch_npu()
-        return {name: value for name, value in {**os.environ, **_FOR_TORCH_NPU}.items() if value is not None}
-    if settings.backend == "torch":
-        # Other devices come with a plug-in. torch loads every one, and fails on a torch_npu that has no CANN.
-        needs_plugin = (settings.device or "cpu").partition(":")[0] not in _TORCH_OWN_DEVICES
-        return {**os.environ, "TORCH_DEVICE_BACKEND_AUTOLOAD": str(int(needs_plugin))}
-    return dict(os.environ)
+def choose_node(settings: Settings) -> Node:
+    """Raises NodeError."""
+    backend = settings.backend_info
+    _require_package(backend)
+    if settings.device and not backend.takes_device:
+        raise NodeError("--device is for --backend torch. ASCEND_RT_VISIBLE_DEVICES chooses among NPUs.")
+    environment = _environment_for(backend, settings.device)
+    shapes_simulator = bool(settings.sim_soc or settings.sim_cann or settings.sim_fault)
+    if not backend.needs_cann:
+        if shapes_simulator and backend.launches:
+            raise NodeError(
+                f"the {backend.name} back end does not use the simulator, so the --sim options would do nothing."
+            )
+        return Node(environment)
+    if settings.simulate or (settings.simulate is None and ascend_trace() is None):
+        return _simulated_node(settings, environment)
+    if shapes_simulator:
+        why = "--no-simulate" if settings.simulate is False else f"an Ascend node ({ascend_trace()}) without --simulate"
+        raise NodeError(f"the --sim options shape the simulator, which is not used with {why}.")
+    node = _installed_node(environment)
+    if node.simulated and settings.simulate is False:
+        raise NodeError(f"{environment['ASCEND_HOME_PATH']} is opconform's simulator, which --no-simulate forbids.")
+    return node
 
 
-def _require_torch_npu() -> None:
-    if importlib.util.find_spec("torch_npu") is None:
+def _require_package(backend: BackendInfo) -> None:
+    if backend.package and importlib.util.find_spec(backend.package) is None:
         release = metadata.version("torch").partition("+")[0]
         raise NodeError(
-            f'--backend torch_npu needs torch_npu, which is not installed. Run pip install "torch_npu=={release}.*" '
-            'for the torch that is here, or pip install ".[npu]" in opconform\'s folder. --backend aclnn needs neither.'
+            f"--backend {backend.name} needs {backend.package}, which is not installed. "
+            f'Run pip install "{backend.package}=={release}.*" for the torch that is here, or use --backend aclnn.'
         )
 
 
-def choose_node(settings: Settings) -> Node:
-    """Raises NodeError."""
-    environment = _environment_for(settings)
-    shaped = bool(settings.sim_soc or settings.sim_cann or settings.sim_fault)
-    if settings.device and settings.backend != "torch":
-        raise NodeError("--device is for --backend torch. ASCEND_RT_VISIBLE_DEVICES chooses among NPUs.")
-    if settings.backend in ("torch", NO_BACKEND):
-        if shaped and settings.backend == "torch":
-            raise NodeError("the torch back end does not use the simulator, so the --sim options would do nothing.")
-        return Node(environment)
-    if settings.simulate or (settings.simulate is None and ascend_trace() is None):
-        shape = {"soc": settings.sim_soc, "cann": settings.sim_cann}
-        try:
-            environment |= simulator.environment(faults=settings.sim_fault, **{k: v for k, v in shape.items() if v})
-        except simulator.SimulatorError as error:
-            raise NodeError(str(error)) from None
-        return Node(environment, Install(Path(environment["ASCEND_HOME_PATH"]), environment), simulated=True)
-    if shaped:
-        why = "--no-simulate" if settings.simulate is False else f"an Ascend node ({ascend_trace()}) without --simulate"
-        raise NodeError(f"the --sim options shape the simulator, which is not used with {why}.")
+def _environment_for(backend: BackendInfo, device: str | None) -> dict[str, str]:
+    environment = {name: value for name, value in {**os.environ, **backend.environment}.items() if value is not None}
+    if backend.takes_device:
+        # Other devices come with a plug-in. torch loads every one, and fails on a torch_npu that has no CANN.
+        is_torchs_own = (device or "cpu").partition(":")[0] in _TORCH_OWN_DEVICES
+        environment["TORCH_DEVICE_BACKEND_AUTOLOAD"] = "0" if is_torchs_own else "1"
+    return environment
 
+
+def _simulated_node(settings: Settings, environment: dict[str, str]) -> Node:
+    stated = {name: value for name, value in (("soc", settings.sim_soc), ("cann", settings.sim_cann)) if value}
+    try:
+        environment |= simulator.environment(faults=settings.sim_fault, **stated)
+    except simulator.SimulatorError as error:
+        raise NodeError(str(error)) from None
+    return Node(environment, Install(Path(environment["ASCEND_HOME_PATH"]), environment), simulated=True)
+
+
+def _installed_node(environment: dict[str, str]) -> Node:
+    """Completes the environment as set_env.sh would."""
     install = Install(find_cann(), environment)
     install.require(*RUNTIME_LIBRARIES)
     install.require(META_LIBRARY)
-    simulated = (install.root / _SIMULATOR_MARK).exists()
-    if simulated and settings.simulate is False:
-        raise NodeError(f"{install.root} is opconform's simulator, which --no-simulate forbids.")
     environment["ASCEND_HOME_PATH"] = str(install.root)
     environment.setdefault("ASCEND_AICPU_PATH", str(install.root))
     environment.setdefault("ASCEND_LOG_DEVICE_FLUSH_TIMEOUT", "0")
@@ -132,4 +129,4 @@ def choose_node(settings: Settings) -> Node:
     # Ours come last: the user's programs load what the user's path says, and that is what is being tested.
     folders = [*environment.get("LD_LIBRARY_PATH", "").split(":"), *map(str, install.search_path())]
     environment["LD_LIBRARY_PATH"] = ":".join(dict.fromkeys(filter(None, folders)))
-    return Node(environment, install, simulated)
+    return Node(environment, install, simulated=(install.root / _SIMULATOR_MARK).exists())

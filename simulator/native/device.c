@@ -72,6 +72,7 @@ aclError aclFinalize(void) {
     if (!initialised) return sim_fail(ACL_ERROR_UNINITIALIZE, "aclInit was not called");
     initialised = false;
     for (int id = 0; id < device_count; id++) sim_close_default_stream(&devices[id]);
+    DlogFlush();
     sim_write_stats();
     sim_stop_helper();
     return ACL_SUCCESS;

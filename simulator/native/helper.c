@@ -123,6 +123,8 @@ Reply sim_ask(const char *verb, const Request *request, const Device *device, bo
         sim_fail((int)reply.status, "%s", rest + shape_bytes);
     if (reply.action == SEGFAULT || reply.action == ABORT) {
         fprintf(stderr, "%s\n", rest + shape_bytes);
+        sim_log(rest + shape_bytes);
+        DlogFlush(); /* as CANN's own handler of such signals leaves a trace */
         crash((Action)reply.action);
     }
     if (shapes) *shapes = (int64_t *)rest;

@@ -69,11 +69,13 @@ typedef struct {
 
 #pragma GCC visibility push(default)
 
-/* state.c */
+/* state.c and log.c */
 const char *sim_setting(const char *name);
 bool sim_listed(const char *setting, const char *item);
 bool sim_release_from(int major, int minor);
 int sim_fail(int status, const char *format, ...) __attribute__((format(printf, 2, 3)));
+void sim_log(const char *message);
+void DlogFlush(void);
 int sim_lock(void);
 void sim_unlock(int *unused);
 #define LOCKED int lock_held __attribute__((cleanup(sim_unlock), unused)) = sim_lock()

@@ -69,6 +69,7 @@ int sim_fail(int status, const char *format, ...) {
     va_start(arguments, format);
     vsnprintf(pending + used, sizeof pending - used - 1, format, arguments);
     va_end(arguments);
+    sim_log(pending + used);
     strcat(pending, "\n");
     return status;
 }

@@ -82,7 +82,7 @@ def worker_and_case(tmp_path, fills):
 
 
 def strike_during_next_call(worker, number):
-    pid = worker.cards.process()._process.pid
+    pid = worker.cards.process().pid
     os.kill(pid, signal.SIGSTOP)
 
     def strike():
@@ -97,16 +97,16 @@ def test_a_crash_that_does_not_come_again_is_still_a_crash(worker_and_case):
     assert worker.run(case, "first", "").verdict == "pass"
     strike_during_next_call(worker, signal.SIGSEGV)
     result = worker.run(case, "second", "")
-    assert (result.verdict, result.retry) == ("crash", "sometimes")
+    assert (result.verdict, result.retry, result.signal) == ("crash", "sometimes", "SIGSEGV")
 
 
 def test_the_out_of_memory_killer_and_a_death_between_calls_are_not_blamed_on_the_operator(worker_and_case):
     worker, case = worker_and_case
     strike_during_next_call(worker, signal.SIGKILL)
     assert worker.run(case, "killed", "").verdict == "pass"
-    idle = worker.cards.process()._process
-    idle.send_signal(signal.SIGSEGV)
-    idle.wait()
+    idle = worker.cards.process().pid
+    os.kill(idle, signal.SIGSEGV)
+    os.waitid(os.P_PID, idle, os.WEXITED | os.WNOWAIT)
     assert worker.run(case, "after", "").verdict == "pass"
 
 
@@ -130,7 +130,7 @@ def test_the_default_timeout_grows_with_the_case(monkeypatch, run_cases, fills):
 
 HOLDER = """
 import sys
-from opconform.runner import host
+from opconform.runner.node import host
 host.available_memory = lambda: 10 << 30
 with host.memory_for(6 << 30, 2):
     print(flush=True)
