@@ -36,7 +36,9 @@ class Moves:
 
     def _distances(self, probes: Array, seeds: int = 1) -> Iterator[tuple[int, int]]:
         """How far before a probe its value is due, for the distances that suit most probes; each with that probe."""
-        for seed in probes[self._commonness(probes) < 0.6][:: max(len(probes) // seeds, 1)][:seeds].tolist():
+        uncommon = probes[self._commonness(probes) < 0.6]
+        spacing = max(len(probes) // seeds, 1)
+        for seed in uncommon[::spacing][:seeds].tolist():
             value = self.actual[seed]
             sources = [np.flatnonzero(self.expected[part] == value) + part.start for part in chunks(self.spread.size)]
             distances = seed - np.concatenate(sources)
@@ -49,12 +51,12 @@ class Moves:
     def _is_telling(self, matched: Array, choices: int) -> bool:
         """Whether these elements would hardly match by chance, at one of so many distances."""
         _, distinct = np.unique(self.actual[matched].view(f"V{self.actual.itemsize}"), return_index=True)
-        if len(distinct) > 1:
-            # A value that is due just once in a small tensor is still one of very many that the dtype has.
-            shares = self._commonness(matched[distinct])
-            shares = np.where(shares > 1.5 / len(self._sample), shares, 2.0 ** -min(self.evidence.dtype.bits - 2, 16))
-            return float(np.prod(shares)) * choices < CHANCE
-        return False
+        if len(distinct) < 2:
+            return False
+        # A value that is due just once in a small tensor is still one of very many that the dtype has.
+        shares = self._commonness(matched[distinct])
+        shares = np.where(shares > 1.5 / len(self._sample), shares, 2.0 ** -min(self.evidence.dtype.bits - 2, 16))
+        return float(np.prod(shares)) * choices < CHANCE
 
     def shifted(self) -> Claim | None:
         spread, shape = self.spread, self.evidence.shape
@@ -74,17 +76,21 @@ class Moves:
     def _next_bad(self, start: int) -> int:
         return start + int(self.spread.bad[start:].argmax())
 
+    def _probes_bear_out(self, shape: Shape, shift: tuple[int, ...], probes: Array) -> bool:
+        """A quick look at a few elements, before all are compared."""
+        sources = np.array(np.unravel_index(probes, shape)).T - shift
+        inside = ((sources >= 0) & (sources < shape)).all(axis=1)
+        due = self.expected[np.ravel_multi_index(tuple(sources[inside].T), shape)]
+        if (self.actual[probes[inside]] != due).any():
+            return False
+        return self._is_telling(probes[inside], 2 * max(map(abs, shift)))
+
     def _check_shift(self, shape: Shape, shift: tuple[int, ...], probes: Array) -> int | None:
         """None unless every bad element that has a source holds it. Else how many have none."""
         spread = self.spread
         if 2 * math.prod(extent - abs(step) for extent, step in zip(shape, shift, strict=True)) < spread.size:
             return None
-        sources = np.array(np.unravel_index(probes, shape)).T - shift
-        inside = ((sources >= 0) & (sources < shape)).all(axis=1)
-        due = self.expected[np.ravel_multi_index(tuple(sources[inside].T), shape)]
-        if (self.actual[probes[inside]] != due).any():
-            return None
-        if not self._is_telling(probes[inside], 2 * max(map(abs, shift))):
+        if not self._probes_bear_out(shape, shift, probes):
             return None
         to = tuple(slice(max(step, 0), extent + min(step, 0)) for extent, step in zip(shape, shift, strict=True))
         of = tuple(slice(max(-step, 0), extent - max(step, 0)) for extent, step in zip(shape, shift, strict=True))
@@ -136,6 +142,8 @@ def _shift_words(shift: tuple[int, ...], columns: int) -> str:
     if len(moved) > 1:
         return f"by {list(shift)} along its dimensions"
     dim, step = moved[0]
-    along = "" if len(shift) == 1 else " of each row" if dim == len(shift) - 1 else f" of dimension {dim}"
-    length = _length_words(abs(step), columns if len(shift) == 1 else 1)
-    return f"by {length} towards the {'end' if step > 0 else 'start'}{along}"
+    direction = "towards the end" if step > 0 else "towards the start"
+    if len(shift) == 1:
+        return f"by {_length_words(abs(step), columns)} {direction}"
+    along = "each row" if dim == len(shift) - 1 else f"dimension {dim}"
+    return f"by {_length_words(abs(step), 1)} {direction} of {along}"

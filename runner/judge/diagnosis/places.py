@@ -35,6 +35,11 @@ def _power(position: int, least: int) -> str:
     return f"2^{position.bit_length() - 1}" if position >= least and position.bit_count() == 1 else ""
 
 
+def _start_of_last(unit: int, size: int) -> int:
+    """Where the last block or repeat begins, be it whole or partial."""
+    return (size - 1) // unit * unit
+
+
 class Places:
     def __init__(self, spread: Spread, dtype: DType, chip: Chip) -> None:
         self.spread, self.chip = spread, chip
@@ -93,51 +98,64 @@ class Places:
         start, gap = spread.first, spread.widest_gap
         length = spread.size - start
         row, column = divmod(start, spread.columns)
-        in_last_block = start >= (spread.size - 1) // self.block * self.block
+        in_last_block = start >= _start_of_last(self.block, spread.size)
+        in_last_repeat = row > 1 and start >= _start_of_last(self.repeat, spread.size) > 0
         stands_out = start > 2 * gap and (2 * gap < length or in_last_block) and self._is_telling(length)
-        is_rows = row > 0 and spread.columns > 1 and column <= gap and (gap < spread.columns or stands_out)
-        if not start or not (stands_out or (is_rows and self._is_telling(spread.size - row * spread.columns))):
+        starts_with_a_row = row > 0 and spread.columns > 1 and column <= gap and (gap < spread.columns or stands_out)
+        rows_stand_out = starts_with_a_row and self._is_telling(spread.size - row * spread.columns)
+        if not start or not (stands_out or rows_stand_out):
             return None
-        is_exact = spread.count == length
+        power = _power(row, 256)
+        if starts_with_a_row and (power or not in_last_repeat):
+            return Place("from_row", phrase=f"from row {row:,} on", note=f"that is row {power}" if power else "")
         note = self._tail_note(start, spread.size, "tensor")
-        in_last_repeat = row > 1 and start >= (spread.size - 1) // self.repeat * self.repeat > 0
-        if is_rows and (_power(row, 256) or not in_last_repeat):
-            power = _power(row, 256)
-            return Place("from_row", phrase=f"from row {row:,} on", note=power and f"that is row {power}")
         is_short = length <= self.share or length <= min(start, _SHORT_TAIL_BYTES // BLOCK_BYTES * self.block)
         if _power(start, 1 << 15) or not is_short:
             return Place("from_element", phrase=f"from element {start:,} on", note=note)
-        if is_exact:
+        if spread.count == length:
             return Place("tensor_tail", _end("last", length), note=note, single=length == 1)
         return Place("tensor_tail", phrase=f"only within {_end('last', length)}", note=note)
 
     def _runs(self) -> Place | None:
-        spread, runs = self.spread, self.spread.runs
+        spread = self.spread
         span = spread.last + 1 - spread.first
         if spread.count == span:
-            if spread.first == 0:
-                return Place("other", _end("first", span), note=self._length(span), single=span == 1)
-            which = f"element {spread.first:,}" if span == 1 else f"elements {spread.first:,} to {spread.last:,}"
-            note = ", ".join(filter(None, (self._length(span), self._position(spread.first))))
-            return Place("other", which, note=note, single=span == 1)
-        if runs is not None and len(runs) > 2:
-            lengths, periods = runs[:, 1] - runs[:, 0], np.diff(runs[:, 0])
-            # The last core's share is usually shorter, and its run with it.
-            is_last_alike = lengths[-1] == lengths[0] and periods[-1] == periods[0]
-            regular = len(runs) - (not is_last_alike)
-            if regular > 2 and (periods[:-1] == periods[0]).all() and (lengths[:-1] == lengths[0]).all():
-                phrase = f"in {regular:,} runs of {plural(int(lengths[0]), 'element')}, one every {periods[0]:,}"
-                phrase += f" from element {spread.first:,} on" + ", and in one more" * (not is_last_alike)
-                return Place("other", phrase=phrase, note=self._period(int(periods[0])))
+            return self._one_run(span)
+        if regular := self._regular_runs():
+            return regular
         if 4 * span <= spread.size and (span / spread.size) ** (spread.count - 1) < CHANCE:
             phrase = f"only within elements {spread.first:,} to {spread.last:,}"
             return Place("other", phrase=phrase, note=self._position(spread.first))
         return None
 
+    def _one_run(self, length: int) -> Place:
+        first, last = self.spread.first, self.spread.last
+        if first == 0:
+            return Place("other", _end("first", length), note=self._length(length), single=length == 1)
+        which = f"element {first:,}" if length == 1 else f"elements {first:,} to {last:,}"
+        note = ", ".join(filter(None, (self._length(length), self._position(first))))
+        return Place("other", which, note=note, single=length == 1)
+
+    def _regular_runs(self) -> Place | None:
+        runs = self.spread.runs
+        if runs is None or len(runs) < 3:
+            return None
+        lengths, periods = runs[:, 1] - runs[:, 0], np.diff(runs[:, 0])
+        # The last core's share is usually shorter, and its run with it.
+        is_last_alike = lengths[-1] == lengths[0] and periods[-1] == periods[0]
+        regular = len(runs) if is_last_alike else len(runs) - 1
+        if regular < 3 or (periods[:-1] != periods[0]).any() or (lengths[:-1] != lengths[0]).any():
+            return None
+        phrase = f"in {regular:,} runs of {plural(int(lengths[0]), 'element')}, one every {periods[0]:,}"
+        phrase += f" from element {self.spread.first:,} on"
+        if not is_last_alike:
+            phrase += ", and in one more"
+        return Place("other", phrase=phrase, note=self._period(int(periods[0])))
+
     def _tail_note(self, start: int, size: int, of: str) -> str:
         for unit, name in ((self.block, f"{BLOCK_BYTES}-byte block"), (self.repeat, f"{REPEAT_BYTES}-byte repeat")):
-            if start == (size - 1) // unit * unit:
-                return f"the {of}'s last{', partial' * bool(size % unit)} {name}"
+            if start == _start_of_last(unit, size):
+                return f"the {of}'s last, partial {name}" if size % unit else f"the {of}'s last {name}"
         return self._position(start, in_tensor=of == "tensor")
 
     def _position(self, start: int, in_tensor: bool = True) -> str:
@@ -172,4 +190,5 @@ class Places:
             return f"one for each core, if {self.chip.cores} cores share the work evenly"
         if period == self.spread.columns:
             return "a row apart"
-        return self._length(period) and f"a period {self._length(period)}"
+        length = self._length(period)
+        return f"a period {length}" if length else ""

@@ -46,6 +46,11 @@ def _edges(size: int, most: int) -> list[int]:
     return [size * part // parts for part in range(parts + 1)]
 
 
+def _shade(bad: int, area: int) -> str:
+    """A cell of the map: ninths of it that are bad, rounded up."""
+    return str(-(-9 * bad // area)) if bad else "."
+
+
 class Spread:
     """`bad` is flat, and holds at least one bad element. Rows are those of the last dimension."""
 
@@ -114,5 +119,5 @@ class Spread:
             else:
                 counts = np.add.reduceat(self._bands[band], across[:-1]).tolist()
             areas = [(bottom - top) * (right - left) for left, right in pairwise(across)]
-            cells.append("".join(".123456789"[-(-9 * n // area)] for n, area in zip(counts, areas, strict=True)))
+            cells.append("".join(map(_shade, counts, areas)))
         return ErrorMap(self.rows, self.columns, cells)

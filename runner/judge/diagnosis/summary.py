@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -30,12 +31,22 @@ _CAUSES: tuple[Explanation, ...] = (
     misreadings.rounded_arguments,
 )
 # A tensor that is written in place may have kept its values because they were computed wrongly.
-_CAUSES_OF_UNCHANGED = (values.special_values, partial(values.special_values, alone=True))
-# For several elements, for one, and for the tensor.
+_CAUSES_OF_UNCHANGED: tuple[Explanation, ...] = (values.special_values, partial(values.special_values, alone=True))
+
+
+class _Verbs(NamedTuple):
+    several: str
+    one: str
+    tensor: str
+
+    def of(self, is_single: bool) -> str:
+        return self.one if is_single else self.several
+
+
 _VERBS = {
-    "values": ("are wrong", "is wrong", "is wrong"),
-    "never_written": ("were never written", "was never written", "has unwritten elements"),
-    "not_deterministic": ("differ between launches", "differs between launches", "differs between launches"),
+    "values": _Verbs("are wrong", "is wrong", "is wrong"),
+    "never_written": _Verbs("were never written", "was never written", "has unwritten elements"),
+    "not_deterministic": _Verbs("differ between launches", "differs between launches", "differs between launches"),
 }
 
 
@@ -54,38 +65,54 @@ def diagnose(evidence: Sequence[Evidence]) -> Finding:
 
 
 def _describe(own: Sequence[Evidence], spreads: Sequence[Spread]) -> Claim:
-    first, op = own[0], own[0].staged.op
-    name = slot_text(first.slot) if len(own) == 1 else f"{first.slot[0]}, in {_members(own)},"
+    """`own` is one output, or the members of one list."""
+    first = own[0]
     counts = f"{sum(s.count for s in spreads):,} of {plural(sum(s.size for s in spreads), 'element')}"
-    is_unchanged = first.kind == "never_written" and first.slot[0] in op.in_place and not op.overwrites
-    explained = (first.kind == "values" or is_unchanged) and _is_affordable(own)
-    causes = _CAUSES_OF_UNCHANGED if is_unchanged else _CAUSES
+    may_use_golden = _is_affordable(own)
     try:
-        cause = next(filter(None, (explain(own) for explain in causes)), None) if explained else None
+        cause = _cause(own) if may_use_golden else None
     except MemoryError:
-        cause, explained = None, False
+        cause, may_use_golden = None, False
     if cause:
+        name = slot_text(first.slot) if len(own) == 1 else f"{first.slot[0]}, in {_members(own)},"
         return Claim(cause.pattern, f"{name} {cause.words}; {counts}")
 
-    listed = len(first.staged.call.members(first.slot[0]))
+    listed = len(first.staged.call.members(first.slot[0])) if first.staged else len(own)
     if len(own) < listed and all(_is_throughout(one, spread) for one, spread in zip(own, spreads, strict=True)):
-        verb = _VERBS[first.kind][len(own) == 1]
+        verb = _VERBS[first.kind].of(is_single=len(own) == 1)
         return Claim("list_members", f"{first.slot[0]}: only {_members(own)} of {listed:,} {verb}; {counts} there")
 
-    claim = _describe_one(first, spreads[0], explained)
+    claims = (_describe_one(one, spread, may_use_golden) for one, spread in zip(own, spreads, strict=True))
+    claim = next(claims)
     if len(own) == 1:
         return claim
-    rest = zip(own[1:], spreads[1:], strict=True)
-    agreed = claim.pattern == "other" or all(_describe_one(*pair, explained).pattern == claim.pattern for pair in rest)
+    agreed = claim.pattern == "other" or all(other.pattern == claim.pattern for other in claims)
     return Claim(claim.pattern if agreed else "other", f"{claim.words}; also affected: {_members(own[1:])}")
+
+
+def _cause(own: Sequence[Evidence]) -> Claim | None:
+    first = own[0]
+    if first.kind == "values":
+        explanations = _CAUSES
+    elif first.kind == "never_written" and _is_updated_in_place(first):
+        explanations = _CAUSES_OF_UNCHANGED
+    else:
+        return None
+    return next(filter(None, (explain(own) for explain in explanations)), None)
+
+
+def _is_updated_in_place(one: Evidence) -> bool:
+    return one.staged is not None and one.slot[0] in one.staged.op.in_place and not one.staged.op.overwrites
 
 
 def _is_affordable(own: Sequence[Evidence]) -> bool:
     staged = own[0].staged
+    if staged is None:
+        return sum(len(one.bad) for one in own) <= LARGEST_EXPLAINED
     written = sum(tensor.size for _, tensor in staged.outputs())
     # Unless the golden is small enough to be kept, each member's takes a pass over the whole list.
-    work = max(written * (1 if written <= SLAB else len(own)), *(t.size for t in staged.tensors.values()))
-    return work <= LARGEST_EXPLAINED
+    passes = 1 if written <= SLAB else len(own)
+    return max(written * passes, *(tensor.size for tensor in staged.tensors.values())) <= LARGEST_EXPLAINED
 
 
 def _is_throughout(one: Evidence, spread: Spread) -> bool:
@@ -98,35 +125,46 @@ def _members(own: Sequence[Evidence]) -> str:
     numbers = [one.slot[1] or 0 for one in own]
     if len(numbers) > 2 and numbers[-1] - numbers[0] == len(numbers) - 1:
         return f"members {numbers[0]} to {numbers[-1]}"
-    return f"member{'s' * (len(numbers) > 1)} {some(map(str, numbers), 4)}"
+    noun = "members" if len(numbers) > 1 else "member"
+    return f"{noun} {some(map(str, numbers), 4)}"
 
 
-def _describe_one(one: Evidence, spread: Spread, explained: bool) -> Claim:
+def _describe_one(one: Evidence, spread: Spread, may_use_golden: bool) -> Claim:
     name, verbs = slot_text(one.slot), _VERBS[one.kind]
     place = Places(spread, one.dtype, one.chip).find()
     counts = f"{spread.count:,} of {plural(spread.size, 'element')}"
-    pattern, held = place.pattern if place else "other", None
+    is_partly_right = spread.count < spread.size
+    pattern = place.pattern if place else "other"
+    content = None  # what the bad elements hold
     if one.kind == "never_written":
         pattern = "never_written"
     elif one.kind == "values":
-        moves = Moves(one, spread) if explained and one.shape else None
+        moves = Moves(one, spread) if may_use_golden and one.shape else None
         if moves and (shift := moves.shifted()):
             start = f", {place.phrase}" if place and place.pattern.startswith("from_") else ""
             return Claim(shift.pattern, f"{name} {shift.words}{start}; {counts}")
-        held = values.constant(one, spread.count) or (moves.repeated() if moves else None)
-        pattern = held.pattern if held and pattern == "other" else pattern
+        content = values.constant(one, spread.count)
+        if content is None and moves:
+            content = moves.repeated()
+        if content and pattern == "other":
+            pattern = content.pattern
 
-    if held and not (place and spread.count < spread.size):
-        return Claim(pattern, f"{name} {held.words}; {counts}")
+    if content and not (place and is_partly_right):
+        return Claim(pattern, f"{name} {content.words}; {counts}")
     if place is None:
-        return Claim(pattern, f"{counts} of {name} {verbs[spread.count == 1]}")
-    words = _place_words(name, place, verbs) + (f", and it {held.words}" if held else "")
-    return Claim(pattern, words + f"; {counts}" * (spread.count < spread.size))
+        return Claim(pattern, f"{counts} of {name} {verbs.of(is_single=spread.count == 1)}")
+    words = _place_words(name, place, verbs)
+    if content:
+        words += f", and it {content.words}"
+    return Claim(pattern, f"{words}; {counts}" if is_partly_right else words)
 
 
-def _place_words(name: str, place: Place, verbs: tuple[str, str, str]) -> str:
-    words = f"{name}: {place.subject} {verbs[place.single]}" if place.subject else f"{name} {verbs[2]} {place.phrase}"
-    return words + (f" ({place.note})" if place.note else "")
+def _place_words(name: str, place: Place, verbs: _Verbs) -> str:
+    if place.subject:
+        words = f"{name}: {place.subject} {verbs.of(place.single)}"
+    else:
+        words = f"{name} {verbs.tensor} {place.phrase}"
+    return f"{words} ({place.note})" if place.note else words
 
 
 def _examples(evidence: Evidence) -> list[str]:

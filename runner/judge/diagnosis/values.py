@@ -10,6 +10,7 @@ import numpy as np
 from ....golden.compare import same_bits
 from ....golden.conversion import readings
 from ....golden.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, Array, DType
+from ...staging import Staged
 from .evidence import CHANCE, Claim, Evidence
 from .spread import chunks
 
@@ -44,8 +45,12 @@ def sign_of_zero(evidence: Sequence[Evidence]) -> Claim | None:
         if not same.all() or not flipped.reshape(len(actual), -1).any(axis=1).all():
             return None
         signs.update(np.unique(np.signbit(one[flipped])).tolist())
-    which = "" if len(signs) > 1 else ": -0 in place of +0" if True in signs else ": +0 in place of -0"
-    return Claim("sign_of_zero", f"is wrong only in the sign of zero{which}")
+    words = "is wrong only in the sign of zero"
+    if signs == {True}:
+        words += ": -0 in place of +0"
+    elif signs == {False}:
+        words += ": +0 in place of -0"
+    return Claim("sign_of_zero", words)
 
 
 def narrower(dtype: DType) -> list[DType]:
@@ -75,8 +80,7 @@ def _is_rounded(actual: Array, expected: Array, dtype: DType, via: DType, exact:
 
 
 def rounded_through(evidence: Sequence[Evidence]) -> Claim | None:
-    dtype = evidence[0].dtype
-    exact = evidence[0].staged.op.is_exact(dtype)
+    dtype, exact = evidence[0].dtype, evidence[0].exact
     for via in narrower(dtype):
         # Zeros and infinities come of many faults, so some ordinary value must have been rounded too.
         ordinary = False
@@ -108,24 +112,49 @@ _SPECIAL_INTEGERS: dict[str, Test] = {"at a limit of its dtype": lambda values, 
 Operand = Callable[[Evidence, slice], tuple[Array, DType]]
 
 
-def _operand(name: str) -> Operand:
+def _operand(staged: Staged, name: str) -> Operand:
     def read(one: Evidence, part: slice) -> tuple[Array, DType]:
-        slot = (name, one.slot[1]) if (name, one.slot[1]) in one.staged.inputs else (name, None)
-        bits = np.broadcast_to(one.staged.inputs[slot], one.shape)
+        slot = (name, one.slot[1]) if (name, one.slot[1]) in staged.inputs else (name, None)
+        bits = np.broadcast_to(staged.inputs[slot], one.shape)
         flat = bits.reshape(-1)[part] if bits.flags.c_contiguous else bits.flat[part]
-        return flat, one.staged.tensors[slot].dtype
+        return flat, staged.tensors[slot].dtype
 
     return read
 
 
+def _elementwise_inputs(staged: Staged | None) -> dict[str, Operand]:
+    """Only elementwise operators have an input at each position."""
+    if staged is None or staged.op.shape is not None or staged.op.precision == "accumulates":
+        return {}
+    op = staged.op
+    unread = op.in_place if op.overwrites else ()
+    names = [name for name in op.input_tensors if staged.call.members(name) and name not in unread]
+    return {name: _operand(staged, name) for name in names}
+
+
 def _operands(first: Evidence) -> dict[str, list[Operand]]:
-    """How each source of special values is worded. Only elementwise operators have an input at each position."""
-    op = first.staged.op
-    names = [name for name in op.input_tensors if first.staged.call.members(name)] if op.shape is None else []
-    names = [name for name in names if not (op.overwrites and name in op.in_place) and op.precision != "accumulates"]
-    found = {f"the input is {{}} ({name})": [_operand(name)] for name in names}
-    found["the right value is {}"] = [lambda one, part: (one.golden[part], one.dtype)]
-    return found | ({"an input is {}": list(map(_operand, names))} if len(names) > 1 else {})
+    """Each source of special values, by its wording."""
+    inputs = _elementwise_inputs(first.staged)
+    sources = {f"the input is {{}} ({name})": [operand] for name, operand in inputs.items()}
+    sources["the right value is {}"] = [lambda one, part: (one.golden[part], one.dtype)]
+    if len(inputs) > 1:
+        sources["an input is {}"] = list(inputs.values())
+    return sources
+
+
+def _special_tests(dtype: DType) -> dict[str, Test]:
+    if dtype.is_inexact:
+        return _SPECIAL
+    return _SPECIAL_INTEGERS if dtype.kind == "int" else {}
+
+
+def _special_mask(one: Evidence, part: slice, operands: list[Operand], name: str) -> Array:
+    special = np.zeros(len(one.bad[part]), bool)
+    for operand in operands:
+        bits, dtype = operand(one, part)
+        if test := _special_tests(dtype).get(name):
+            special |= test(_parts(bits, dtype), dtype.part).reshape(len(special), -1).any(axis=1)
+    return special
 
 
 def _special_count(evidence: Sequence[Evidence], operands: list[Operand], name: str) -> int | None:
@@ -134,16 +163,14 @@ def _special_count(evidence: Sequence[Evidence], operands: list[Operand], name: 
     for one in evidence:
         # The few elements from the first bad one on rule most classes out at once.
         start = int(one.bad.argmax())
-        for number, part in enumerate((slice(start, start + 64), *chunks(len(one.bad)))):
-            special = np.zeros(len(one.bad[part]), bool)
-            for operand in operands:
-                bits, dtype = operand(one, part)
-                test = (_SPECIAL if dtype.is_inexact else _SPECIAL_INTEGERS if dtype.kind == "int" else {}).get(name)
-                if test:
-                    special |= test(_parts(bits, dtype), dtype.part).reshape(len(special), -1).any(axis=1)
+        sample = slice(start, start + 64)
+        if (one.bad[sample] & ~_special_mask(one, sample, operands, name)).any():
+            return None
+        for part in chunks(len(one.bad)):
+            special = _special_mask(one, part, operands, name)
             if (one.bad[part] & ~special).any():
                 return None
-            total += int(np.count_nonzero(special)) * (number > 0)
+            total += int(np.count_nonzero(special))
     return total
 
 
@@ -197,6 +224,8 @@ def constant(one: Evidence, count: int) -> Claim | None:
 def replaced_value(evidence: Sequence[Evidence]) -> Claim | None:
     """One value stands wherever the value of a scalar argument is due, and nothing else is wrong."""
     dtype, staged = evidence[0].dtype, evidence[0].staged
+    if staged is None:
+        return None
     due = _one_value(expected for _, expected in _pairs(evidence))
     held = None if due is None else _one_value(actual for actual, _ in _pairs(evidence))
     if due is None or held is None:

@@ -26,7 +26,7 @@ def copy_of(dtype, *shape, **more):
     return "aclnnConstantPadNd", {"self": tensor(dtype, *shape, **more), "pad": [], "value": 7}
 
 
-def finding(call, spoil, kind="values"):
+def finding(call, spoil, kind="values", alone=False):
     """`spoil` gets each output's right values, with the inputs' values, and returns the wrong ones."""
     op = find_operator(call[0])
     with closing(Arena()) as arena:
@@ -38,8 +38,9 @@ def finding(call, spoil, kind="values"):
             right = output.dtype.decode(due).reshape(output.shape).copy()
             actual = output.dtype.encode(spoil(right, inputs, slot[1])).reshape(-1)
             if (bad := words_of(actual) != words_of(due)).any():
-                where = (staged, REFERENCE_CHIP, slot, output.shape)
-                evidence.append(Evidence(kind, *where, bad, actual, lambda due=due: due))
+                where = (None if alone else staged, REFERENCE_CHIP, slot, output.shape)
+                facts = {"dtype": output.dtype, "exact": op.is_exact(output.dtype)} if alone else {}
+                evidence.append(Evidence(kind, *where, bad, actual, lambda due=due: due, **facts))
         return diagnose(evidence)
 
 
@@ -195,3 +196,17 @@ def test_a_huge_output_is_described_without_its_golden(monkeypatch):
     monkeypatch.setattr(summary, "LARGEST_EXPLAINED", 100)
     monkeypatch.setattr(Evidence, "golden", property(lambda _: pytest.fail("the golden was computed")))
     assert finding(ROWS, junk_at(np.s_[11:])).pattern == "from_row"
+
+
+@pytest.mark.parametrize(
+    ("spoil", "pattern"),
+    [
+        (junk_at(np.s_[:, -7:]), "row_tail"),
+        (lambda right, *_: right.astype(np.float16), "rounded_through"),
+        (lambda right, *_: np.roll(right, 1), "shifted"),
+    ],
+)
+def test_a_result_without_its_call_is_described_alike(spoil, pattern):
+    found = finding(ROWS, spoil, alone=True)
+    assert found.pattern == pattern
+    assert found == finding(ROWS, spoil)
