@@ -42,6 +42,11 @@ def list_of(value: Any) -> list[Any]:
     return value
 
 
+def as_list(value: Any) -> list[Any]:
+    """Where one value may stand for a list of it."""
+    return value if isinstance(value, list) else [value]
+
+
 def number(value: Any) -> bool | int | float | complex:
     """JSON has no infinity, NaN or complex number, so they are written as text."""
     if isinstance(value, bool | float) or (isinstance(value, int) and abs(value) < 2**1023):

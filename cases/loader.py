@@ -2,7 +2,7 @@
 
 import gc
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -31,15 +31,20 @@ def load_cases(path: Path, selection: Selection, named: bool = True) -> list[Cas
     return cases
 
 
-def find_case(path: Path, full_id: str, selection: Selection) -> Case:
-    """The case that had this id in some run of the file, in whichever tier it is."""
-    names = names_in(full_id, path)
+def find_cases(path: Path, ids: Sequence[str], selection: Selection) -> list[Case]:
+    """The cases that had these ids in some run of the file, in that order, and in whichever tier they are."""
     # The larger tiers take longer to load.
     for tier in TIERS[TIERS.index(selection.tier) :]:
         cases = {case.name: case for case in load_cases(path, replace(selection, tier=tier, smallest=None)) or ()}
-        if found := [cases[name] for name in names if name in cases]:
-            return found[0]
-    raise CaseFileError(f"{path} no longer has the case {shown(full_id)}.")
+        found = {full_id: [cases[name] for name in names_in(full_id, path) if name in cases] for full_id in ids}
+        missing = [full_id for full_id in ids if not found[full_id]]
+        if not missing:
+            return [found[full_id][0] for full_id in ids]
+    raise CaseFileError(f"{path} no longer has the case {shown(missing[0])}.")
+
+
+def find_case(path: Path, full_id: str, selection: Selection) -> Case:
+    return find_cases(path, [full_id], selection)[0]
 
 
 def _all_cases(file: Candidate, selection: Selection) -> list[Case] | None:

@@ -74,8 +74,9 @@ def _readings(spelling: str, value: Number, dtype: DType) -> tuple[Number, ...]:
     if dtype.kind == "complex":
         found = [dtype.round(value)]
     elif isinstance(value, complex):
+        by_torch = (bool(value),) if dtype is BOOL else readings(value.real, dtype)
         # CANN reads a complex scalar as zero where a real one is wanted.
-        found = [*([bool(value)] if dtype is BOOL else readings(value.real, dtype)), *readings(0, dtype)]
+        found = [*by_torch, *readings(0, dtype)]
     elif dtype is BOOL:
         found = [bool(value)] if fits(value, dtype) else [True, False]
     elif dtype.kind == "int":

@@ -58,7 +58,7 @@ Filler = Callable[["Stream", Array], None]
 
 class Stream:
     def __init__(self, key: str) -> None:
-        self._generator = np.random.SFC64(xxhash.xxh3_64_intdigest(key.encode(errors="surrogatepass")))
+        self._generator = np.random.SFC64(xxhash.xxh3_64_intdigest(key.encode()))
 
     def draw(self, count: int, width: int) -> Array:
         """`count` random integers of `width` bytes."""
@@ -217,6 +217,7 @@ def _full(dtype: DType, count: int) -> Filler:
     def fill(stream: Stream, out: Array) -> None:
         out[:] = stream.draw(len(out), dtype.itemsize)
         if infinity is not None:
+            # Clearing the exponent's top bit makes an infinity or a NaN finite.
             out[out & infinity == infinity] ^= dtype.storage.type(1 << (dtype.bits - 2))
 
     return fill

@@ -71,11 +71,11 @@ class DType:
 
     @cached_property
     def epsilon(self) -> float:
-        return 2.0**-3 if self.name in _OWN_TABLES else float(self._finfo.eps)
+        return 2.0**-3 if self.name in _OWN_DECODERS else float(self._finfo.eps)
 
     @cached_property
     def smallest_normal(self) -> float:
-        return self.smallest if self.name in _OWN_TABLES else float(self._finfo.smallest_normal)
+        return self.smallest if self.name in _OWN_DECODERS else float(self._finfo.smallest_normal)
 
     @cached_property
     def smallest(self) -> float:
@@ -92,8 +92,8 @@ class DType:
     def _table(self) -> Array:
         """The value of every code of a minifloat."""
         codes = np.arange(2**self.bits, dtype=np.uint8)
-        if self.name in _OWN_TABLES:
-            return np.array([_OWN_TABLES[self.name](int(code)) for code in codes], np.float32)
+        if self.name in _OWN_DECODERS:
+            return np.array([_OWN_DECODERS[self.name](int(code)) for code in codes], np.float32)
         return codes.view(_ML_NAMES.get(self.name, self.name)).astype(np.float32)
 
     def nbytes(self, elements: int) -> int:
@@ -119,12 +119,15 @@ class DType:
 
     def _nearest_codes(self, values: Array) -> Array:
         table = self._table.astype(np.float64)
-        codes = np.flatnonzero(np.isfinite(table))
-        codes = codes[np.lexsort((~np.signbit(table[codes]), table[codes]))]
-        ladder = table[codes]
-        above = np.clip(np.searchsorted(ladder, values), 1, len(codes) - 1)
-        excess = (ladder[above] - values) - (values - ladder[above - 1])
-        chosen = np.where((excess < 0) | ((excess == 0) & (codes[above] % 2 == 0)), codes[above], codes[above - 1])
+        finite = np.flatnonzero(np.isfinite(table))
+        # In rising order of value, with -0 before +0.
+        codes = finite[np.lexsort((~np.signbit(table[finite]), table[finite]))]
+        position = np.clip(np.searchsorted(table[codes], values), 1, len(codes) - 1)
+        below, above = codes[position - 1], codes[position]
+        extra_way_up = (table[above] - values) - (values - table[below])
+        rounds_up = (extra_way_up < 0) | ((extra_way_up == 0) & (above % 2 == 0))
+        chosen = np.where(rounds_up, above, below)
+        # Zeros, infinities and NaN keep their own codes, the lowest where there are several.
         for code in np.flatnonzero(~np.isfinite(table) | (table == 0))[::-1]:
             same = (values == table[code]) & (np.signbit(values) == np.signbit(table[code]))
             chosen = np.where(same | (np.isnan(values) & np.isnan(table[code])), code, chosen)
@@ -136,6 +139,10 @@ class DType:
         return bool(held) if self.kind == "bool" else held
 
 
+# The lowest code with each prefix, and the width that the prefix stands for.
+_HIFLOAT8_EXPONENT_WIDTHS = {0x60: 4, 0x40: 3, 0x20: 2, 0x10: 1, 0x08: 0}
+
+
 def _hifloat8(code: int) -> float:
     """A sign, a prefix that gives the exponent's width, the exponent in sign and magnitude, and the fraction."""
     sign, rest = (-1 if code & 0x80 else 1), code & 0x7F
@@ -145,7 +152,7 @@ def _hifloat8(code: int) -> float:
         return sign * math.inf
     if rest < 0x08:
         return sign * 2.0 ** (rest - 23)
-    width = rest // 0x20 + 1 if rest >= 0x20 else rest // 0x10
+    width = next(width for lowest, width in _HIFLOAT8_EXPONENT_WIDTHS.items() if rest >= lowest)
     fraction_bits = min(3, 5 - width)
     exponent = 0
     if width:
@@ -154,7 +161,14 @@ def _hifloat8(code: int) -> float:
     return sign * 2.0**exponent * (1 + rest % 2**fraction_bits / 2**fraction_bits)
 
 
-_OWN_TABLES = {"hifloat8": _hifloat8, "float4_e1m2": lambda code: math.copysign(code % 8 / 4, 7.5 - code)}
+def _float4_e1m2(code: int) -> float:
+    """A sign, and a number of quarters."""
+    magnitude = (code & 0x7) / 4
+    return -magnitude if code & 0x8 else magnitude
+
+
+# The value of a code, for the types that ml_dtypes lacks.
+_OWN_DECODERS = {"hifloat8": _hifloat8, "float4_e1m2": _float4_e1m2}
 _ML_NAMES = {
     "float8_e8m0": "float8_e8m0fnu",
     "float6_e3m2": "float6_e3m2fn",

@@ -91,6 +91,11 @@ def _transposed(shape: Shape) -> Layout:
     return _reordered(shape, dims[:-2] + dims[-2:][::-1])
 
 
+def _row_gaps(shape: Shape) -> Layout:
+    with_gaps = (*shape[:-1], shape[-1] + 3) if shape else ()
+    return strided(shape, row_major(with_gaps), offset=1, spare=2)
+
+
 def _expanded(shape: Shape, dims: range) -> Layout:
     repeated = next((dim for dim in dims if shape[dim] > 1), None)
     strides = row_major([1 if dim == repeated else extent for dim, extent in enumerate(shape)])
@@ -104,7 +109,7 @@ LAYOUTS: dict[str, Callable[[Shape], Layout]] = {
     "transposed": _transposed,
     "permuted": lambda shape: _reordered(shape, list(range(len(shape)))[::-1]),
     "gaps": lambda shape: strided(shape, tuple(2 * stride for stride in row_major(shape)), spare=1),
-    "row_gaps": lambda shape: strided(shape, row_major([*shape[:-1], shape[-1] + 3] if shape else []), 1, spare=2),
+    "row_gaps": _row_gaps,
     "offset": lambda shape: strided(shape, row_major(shape), offset=5, spare=35),
     "expanded": lambda shape: _expanded(shape, range(len(shape))),
     "expanded_last": lambda shape: _expanded(shape, range(len(shape))[::-1]),

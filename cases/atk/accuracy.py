@@ -20,13 +20,19 @@ def read_accuracy(standard: Any) -> Accuracy:
         return Accuracy()
     if isinstance(written, str):
         return Accuracy(printable(written))
-    name, options = next(iter(written.items())) if isinstance(written, dict) and len(written) == 1 else (None, None)
-    if name is None or not isinstance(options, dict | None):
-        example = '"single_bm" or {"single_bm": {"type": "high_precision"}}'
-        raise CaseFileError(f"expected a standard such as {example}, and found {shown(written)}")
-    options = {key: value for key, value in (options or {}).items() if value is not None}
+    name, options = _name_and_options(written)
     limits = tuple((key, _limit(key, value)) for key, value in options.items() if key.endswith(_LIMITS))
-    return Accuracy(printable(name), printable(text_of(options["type"])) if "type" in options else None, limits)
+    kind = printable(text_of(options["type"])) if "type" in options else None
+    return Accuracy(printable(name), kind, limits)
+
+
+def _name_and_options(written: Any) -> tuple[str, dict[str, Any]]:
+    if isinstance(written, dict) and len(written) == 1:
+        ((name, options),) = written.items()
+        if isinstance(options, dict | None):
+            return name, {key: value for key, value in (options or {}).items() if value is not None}
+    example = '"single_bm" or {"single_bm": {"type": "high_precision"}}'
+    raise CaseFileError(f"expected a standard such as {example}, and found {shown(written)}")
 
 
 def _limit(key: str, value: Any) -> float:

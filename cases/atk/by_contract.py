@@ -4,13 +4,14 @@ from typing import Any
 
 from ...executors.contract.call import Scalar, Tensor
 from ...executors.contract.operator import Operator
-from ...golden.dtypes import DTYPES, DType
+from ...executors.contract.prototype import Parameter
+from ...golden.dtypes import DType
+from ..coerce import coerce
 from ..model import Settled, Status, Step
-from .inputs import UNBUILDABLE, Input
+from .inputs import UNBUILDABLE, Descriptor, Input
 from .model import AtkCase
 
 _SEQUENCES = ("tensors", "scalars", "ints", "floats", "bools")
-_BY_CODE = {dtype.code: dtype for dtype in DTYPES}
 
 
 def _inputs(case: AtkCase) -> list[Input]:
@@ -27,17 +28,19 @@ def misfit(op: Operator, case: AtkCase) -> str | None:
         if len(argument.members) != 1 and parameter.kind not in _SEQUENCES:
             return f"a group of {len(argument.members)} stands where {op.name} takes {parameter}"
         for member in argument.members:
-            if member.dtype in UNBUILDABLE or (member.options[0] is None and not parameter.is_pointer):
-                fits = False
-            elif member.options[0] is None:
-                fits = True
-            elif isinstance(member.dtype, str):
-                fits = (member.dtype, parameter.kind) in (("string", "text"), ("torch_dtype", "dtype"))
-            else:
-                fits = (member.kind == "tensor") == (name in op.tensors) and parameter.kind != "text"
-            if not fits:
+            if not _fits(member, parameter, is_tensor=name in op.tensors):
                 return f"a {member.kind} of {member.dtype} stands where {op.name} takes {parameter}"
     return None
+
+
+def _fits(member: Descriptor, parameter: Parameter, is_tensor: bool) -> bool:
+    if member.dtype in UNBUILDABLE:
+        return False
+    if member.options[0] is None:
+        return parameter.is_pointer
+    if isinstance(member.dtype, str):
+        return (member.dtype, parameter.kind) in (("string", "text"), ("torch_dtype", "dtype"))
+    return (member.kind == "tensor") == is_tensor and parameter.kind != "text"
 
 
 def contract_step(op: Operator, case: AtkCase, seed: int) -> Step:
@@ -51,23 +54,23 @@ def contract_step(op: Operator, case: AtkCase, seed: int) -> Step:
 
 
 def _argument(op: Operator, name: str, argument: Input, key: str) -> Any:
-    kind = op.parameters[name].kind
-    values = [_value(kind, value, name) for value in argument.draw(key)]
-    if kind not in _SEQUENCES:
+    parameter = op.parameters[name]
+    values = [_value(parameter, value) for value in argument.draw(key)]
+    if parameter.kind not in _SEQUENCES:
         return values[0]
     if values and all(value is None for value in values):
         return None
+    # One value stands for every entry of an array of fixed length.
     return values * op.lengths.get(name, 1) if len(values) == 1 else values
 
 
-def _value(kind: str, value: Any, name: str) -> Any:
-    if value is None or isinstance(value, Tensor | DType | str) or kind in ("scalar", "scalars"):
+def _value(parameter: Parameter, value: Any) -> Any:
+    if value is None or isinstance(value, Tensor | DType | str) or parameter.kind in ("scalar", "scalars"):
         return value
     assert isinstance(value, Scalar)
+    number = value.value.real
     try:
-        number = value.value.real
-        if kind == "dtype":
-            return _BY_CODE[int(number)]
-        return {"int": int, "float": float, "bool": bool}[kind.removesuffix("s")](number)
-    except (KeyError, OverflowError, ValueError):
-        raise Settled("case", f"{value.value} is no value for {name}") from None
+        # ATK's files often give a float dtype where the prototype has an integer.
+        return coerce(parameter, int(number) if parameter.kind in ("int", "ints", "dtype") else number)
+    except (OverflowError, ValueError):
+        raise Settled("case", f"{value.value} is no value for {parameter.name}") from None

@@ -5,13 +5,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from ...common.errors import UsageError
 from ...common.names import operator_key
 from ...executors.contract.operator import Operator
 from ...executors.contract.registry import find_operator, operators
 from ...golden.standards.atk import Accuracy
 from ...golden.targets import Target
 from ..errors import CaseFileError, shown, within
-from ..fields import integer, name_of, required, text_of
+from ..fields import as_list, integer, name_of, required, text_of
 from ..model import Case, Settled, Step
 from ..selection import Selection
 from .accuracy import read_accuracy
@@ -52,11 +53,7 @@ class _Reader:
         self._contracts = {operator_key(name): op for name, op in operators().items()}
 
     def case(self, number: int, entry: dict[str, Any]) -> Case | None:
-        op, name = _text(entry, "aclnn_name"), _text(entry, "name")
-        op = op and name_of(op)
-        if op and not (op.isascii() and f"aclnn{op}".isidentifier()):
-            raise CaseFileError(f'"aclnn_name": {shown(op)} is not the name of an operator')
-        op = op if op.lower().startswith("acl") or not op else f"aclnn{op}"
+        op, name = _aclnn_name(entry), _text(entry, "name")
         label = op or _text(entry, "kernel_name") or name
         if not label:
             raise CaseFileError('"aclnn_name" is missing')
@@ -66,20 +63,17 @@ class _Reader:
         if op and contract:
             op = label = contract.name
         case = self._stated(number, op, name, entry)
-        trouble = misfit(contract, case) if contract else None
-        fitting = None if trouble else contract
-        if not fitting and not case.modules and not (case.has_built_in_golden and name):
-            trouble = trouble or _why_unknown(label)
-            lack = f"no executor beside the file registers {shown(case.api_type)}"
-            lack = (
-                '"name" is missing' if case.has_built_in_golden else f"{lack}; --plugin names one that lies elsewhere"
-            )
-            raise CaseFileError(f"{trouble.removesuffix('.')}{'' if trouble.endswith('?') else '.'} Also, {lack}.")
+        why_unfit = misfit(contract, case) if contract else None
+        fitting = None if why_unfit else contract
+        has_own_golden = case.modules or (case.has_built_in_golden and name)
+        if not fitting and not has_own_golden:
+            raise _without_golden(case, why_unfit or _why_unknown(label))
         steps = partial(_steps, fitting, case, self._selection.seed)
         return Case(str(number), label, None, steps, case.input_bytes, atk=case, by_contract=fitting is not None)
 
     def _stated(self, number: int, op: str, name: str, entry: dict[str, Any]) -> AtkCase:
-        api_type, caller = _text(entry, "api_type") or BUILT_IN_GOLDENS[0], _text(entry, "aclnn_api_type")
+        api_type = _text(entry, "api_type") or BUILT_IN_GOLDENS[0]
+        caller = _text(entry, "aclnn_api_type") or BUILT_IN_CALLER
         accuracy = self._accuracy(entry.get("standard"))
         if entry.keys().isdisjoint(_INPUT_KEYS):
             required(entry, "inputs")
@@ -91,7 +85,7 @@ class _Reader:
             op=op,
             name=name,
             api_type=api_type,
-            aclnn_api_type=caller or BUILT_IN_CALLER,
+            aclnn_api_type=caller,
             accuracy=accuracy,
             inputs=inputs,
             method_inputs=method_inputs,
@@ -101,7 +95,7 @@ class _Reader:
             expected_error=_text(entry, "expected_error_msg") or None,
             seed=number if seed is None else integer(seed),
             written=written,
-            modules=self._executors.serving(api_type, caller or BUILT_IN_CALLER, accuracy.name),
+            modules=self._executors.serving(api_type, caller, accuracy.name),
         )
 
     def _accuracy(self, standard: Any) -> Accuracy:
@@ -112,10 +106,30 @@ class _Reader:
         return self._accuracies[key]
 
 
+def _aclnn_name(entry: dict[str, Any]) -> str:
+    written = _text(entry, "aclnn_name")
+    if not written:
+        return ""
+    op = name_of(written)
+    if not (op.isascii() and f"aclnn{op}".isidentifier()):
+        raise CaseFileError(f'"aclnn_name": {shown(op)} is not the name of an operator')
+    return op if op.lower().startswith("acl") else f"aclnn{op}"
+
+
+def _without_golden(case: AtkCase, why_no_contract: str) -> CaseFileError:
+    if not why_no_contract.endswith((".", "?")):
+        why_no_contract += "."
+    if case.has_built_in_golden:
+        lack = '"name" is missing'
+    else:
+        lack = f"no executor beside the file registers {shown(case.api_type)}; --plugin names one that lies elsewhere"
+    return CaseFileError(f"{why_no_contract} Also, {lack}.")
+
+
 def _why_unknown(name: str) -> str:
     try:
         find_operator(name)
-    except ValueError as error:
+    except (ValueError, UsageError) as error:
         return str(error)
     return ""
 
@@ -125,7 +139,7 @@ def _text(entry: dict[str, Any], key: str) -> str:
     if value is None or value == "":
         return ""
     try:
-        return value if text_of(value).isascii() else value.encode(errors="replace").decode()
+        return text_of(value)
     except CaseFileError as error:
         raise CaseFileError(f'"{key}": {error}') from None
 
@@ -133,17 +147,17 @@ def _text(entry: dict[str, Any], key: str) -> str:
 def _outputs(written: Any) -> tuple[int | str, ...]:
     if written is None:
         return ()
-    entries = written.split(",") if isinstance(written, str) else written if isinstance(written, list) else [written]
+    entries = written.split(",") if isinstance(written, str) else as_list(written)
     # Descriptors are outside ATK's schema here, and it takes no notice of them.
-    words = [
-        entry.strip() if isinstance(entry, str) else entry for entry in entries if not isinstance(entry, dict | list)
-    ]
+    plain = [entry for entry in entries if not isinstance(entry, dict | list | None)]
     with within('"outputs"'):
-        return tuple(
-            word if isinstance(word, str) and not word.lstrip("-").isdecimal() else integer(word)
-            for word in words
-            if word not in (None, "")
-        )
+        return tuple(output for output in map(_position_or_name, plain) if output != "")
+
+
+def _position_or_name(entry: Any) -> int | str:
+    if isinstance(entry, str) and not entry.strip().lstrip("-").isdecimal():
+        return entry.strip()
+    return integer(entry)
 
 
 def _steps(op: Operator | None, case: AtkCase, seed: int, target: Target) -> Sequence[Step]:

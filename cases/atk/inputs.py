@@ -15,7 +15,7 @@ from ...golden.conversion import readings
 from ...golden.data import Choice, Data, Normal, Stream, Uniform, sample
 from ...golden.dtypes import BOOL, DType, Number, dtype_named
 from ..errors import CaseFileError, shown, within
-from ..fields import integer, name_of, real, required, text_of
+from ..fields import as_list, integer, name_of, real, required, text_of
 from ..native.arguments import MAX_RANK, check_tensor, read_shape
 
 Kind = Literal["tensor", "scalar", "attr"]
@@ -24,7 +24,7 @@ _TYPES = {f"{kind}{ending}": kind for kind in _KINDS for ending in ("", "s", "_t
 _SPELLINGS = {"int": "int64", "attr_bool": "bool", "hf32": "float32", "str": "string"}
 HINT = "non_param"
 # Their values are taken as they are written.
-_WORDS = ("string", HINT, "torch_dtype", "torch_layout", "torch_memory_format", "slice", "ellipsis")
+_PLAIN_DTYPES = ("string", HINT, "torch_dtype", "torch_layout", "torch_memory_format", "slice", "ellipsis")
 # ATK builds these with its own code, which is not described.
 UNBUILDABLE = ("coo", "load_tensor_data", "transformer", "atb_customize", "sample")
 _INTERVAL = re.compile(r"\s*([\[(])([^,]+),([^,]+)([\])])\s*")
@@ -82,11 +82,11 @@ class InputReader:
         if not isinstance(written, list | dict):
             raise CaseFileError(f"expected a list of inputs, and found {shown(written)}")
         found: list[Input] = []
-        for entry in [written] if isinstance(written, dict) else written:
+        for entry in as_list(written):
             try:
-                members = tuple(map(self._descriptor, entry if isinstance(entry, list) else [entry]))
+                members = tuple(map(self._descriptor, as_list(entry)))
             except (ValueError, OverflowError) as error:
-                first = entry[0] if isinstance(entry, list) else entry
+                first = as_list(entry)[0]
                 name = isinstance(first, dict) and first.get("name")
                 raise CaseFileError(f"input {shown(name) if name else len(found) + 1}: {error}") from None
             found.append(Input(members, isinstance(entry, list) or members[0].type not in _KINDS))
@@ -108,30 +108,34 @@ class InputReader:
             hint = suggest(type_name, _TYPES) or " The types are tensor, scalar and attr, and their groups."
             raise CaseFileError(f"unknown type {shown(type_name)}.{hint}")
         kind, dtype = _TYPES[type_name], _dtype(text_of(required(written, "dtype")))
-        values, nbytes = required(written, "range_values"), 0
-        only = values[0] if isinstance(values, list) and len(values) == 1 else values
-        options: Sequence[Any]
-        if only == "default" or dtype in UNBUILDABLE or (only in (None, "null") and _is_number(kind, dtype)):
-            options = [None]
-        elif isinstance(dtype, str):
+        options = self._options(written, kind, dtype)
+        nbytes = options[0].nbytes if isinstance(options[0], Tensor) else 0
+        return Descriptor(name and printable(name), type_name, kind, dtype, tuple(options), nbytes, written)
+
+    def _options(self, written: dict[str, Any], kind: Kind, dtype: DType | str) -> Sequence[Any]:
+        values = required(written, "range_values")
+        only = _unwrapped(values)
+        if only == "default" or dtype in UNBUILDABLE:
+            return [None]
+        if isinstance(dtype, str):
             if kind == "tensor":
                 raise CaseFileError(f"a tensor cannot have the dtype {dtype}")
-            options = _words(values, dtype)
-        elif kind != "tensor":
-            options = [self._range(one, dtype, upper_included=True) for one in _alternatives(values)]
-        elif only in (None, "null"):
-            options = [Tensor(dtype, (0,)) if only else None]
-        else:
-            shape = required(written, "shape")
-            is_plain = type(shape) is list and len(shape) <= MAX_RANK and all(type(n) is int and n > 0 for n in shape)
-            # A checkout has hundreds of thousands of shapes, and nearly all are beyond doubt.
-            is_plain = is_plain and math.prod(shape) < 2**48
-            shape = tuple(shape) if is_plain else read_shape(shape)
-            options = [Tensor(dtype, shape, self._range(one, dtype, False)) for one in _alternatives(values)]
-            if not is_plain or dtype.bits < 8:
-                check_tensor(options[0])
-            nbytes = options[0].nbytes
-        return Descriptor(name and printable(name), type_name, kind, dtype, tuple(options), nbytes, written)
+            return _plain_values(values, dtype)
+        if kind == "tensor" and only == "null":
+            return [Tensor(dtype, (0,))]
+        if only in (None, "null"):
+            return [None]
+        if kind == "tensor":
+            return self._tensors(dtype, required(written, "shape"), values)
+        return [self._range(one, dtype, upper_included=True) for one in _alternatives(values)]
+
+    def _tensors(self, dtype: DType, written_shape: Any, values: Any) -> list[Tensor]:
+        is_plain = _is_plain_shape(written_shape)
+        shape = tuple(written_shape) if is_plain else read_shape(written_shape)
+        tensors = [Tensor(dtype, shape, self._range(one, dtype, upper_included=False)) for one in _alternatives(values)]
+        if not is_plain or dtype.bits < 8:
+            check_tensor(tensors[0])
+        return tensors
 
     def _range(self, values: Any, dtype: DType, upper_included: bool) -> Data:
         key = (repr(values), dtype, upper_included)
@@ -141,8 +145,15 @@ class InputReader:
         return self._data[key]
 
 
-def _is_number(kind: Kind, dtype: DType | str) -> bool:
-    return kind != "tensor" and isinstance(dtype, DType)
+def _is_plain_shape(shape: Any) -> bool:
+    """A checkout has hundreds of thousands of shapes, and nearly all are beyond doubt."""
+    if type(shape) is not list or len(shape) > MAX_RANK:
+        return False
+    return all(type(extent) is int and extent > 0 for extent in shape) and math.prod(shape) < 2**48
+
+
+def _unwrapped(values: Any) -> Any:
+    return values[0] if isinstance(values, list) and len(values) == 1 else values
 
 
 @cache
@@ -154,7 +165,7 @@ def _word(text: str) -> str:
 def _dtype(name: str) -> DType | str:
     word = _word(name)
     word = _SPELLINGS.get(word, word)
-    if word in _WORDS or word in UNBUILDABLE:
+    if word in _PLAIN_DTYPES or word in UNBUILDABLE:
         return word
     return dtype_named(word.removesuffix("_t").removesuffix("_fixed"))
 
@@ -164,15 +175,15 @@ def _alternatives(values: Any) -> list[Any]:
     return values if nested else [values]
 
 
-def _words(values: Any, dtype: str) -> list[Any]:
+def _plain_values(values: Any, dtype: str) -> list[Any]:
     if dtype == "ellipsis":
         return [...]
     if dtype == "slice":
-        bounds = [one if isinstance(one, list) else [one] for one in _alternatives(values)]
+        bounds = [as_list(one) for one in _alternatives(values)]
         if not all(1 <= len(one) <= 3 for one in bounds):
             raise CaseFileError(f"expected a slice such as [0, 8, 2], and found {shown(values)}")
         return [slice(*(None if bound is None else integer(bound) for bound in one)) for one in bounds]
-    words = values if isinstance(values, list) else [values]
+    words = as_list(values)
     if not words:
         raise CaseFileError('"range_values" is empty')
     if dtype == HINT:
@@ -180,7 +191,7 @@ def _words(values: Any, dtype: str) -> list[Any]:
     if dtype == "string":
         if any(isinstance(word, list | dict) for word in words):
             raise CaseFileError(f"expected some text, and found {shown(values)}")
-        return [word if word is None else str(word).encode(errors="replace").decode() for word in words]
+        return [word if word is None else str(word) for word in words]
     names = [text_of(word).removeprefix("torch.") for word in words]
     return list(map(dtype_named, names)) if dtype == "torch_dtype" else list(names)
 
@@ -188,10 +199,10 @@ def _words(values: Any, dtype: str) -> list[Any]:
 def _data(values: Any, dtype: DType, upper_included: bool) -> Data:
     if isinstance(values, dict):
         return _normal(values)
-    only = values[0] if isinstance(values, list) and len(values) == 1 else values
+    only = _unwrapped(values)
     if isinstance(only, str) and (interval := _INTERVAL.fullmatch(only)):
         return _interval(interval, dtype)
-    numbers = [real(value) for value in (values if isinstance(values, list) else [values])]
+    numbers = [real(value) for value in as_list(values)]
     if not numbers:
         raise CaseFileError("the list is empty")
     if len(numbers) != 2 or numbers[0] == numbers[1] or any(map(math.isnan, numbers)):
@@ -199,14 +210,16 @@ def _data(values: Any, dtype: DType, upper_included: bool) -> Data:
     low, high = sorted(numbers)
     if dtype is BOOL:
         return Uniform(0, 1)
-    return Uniform(low, high if dtype.is_inexact or upper_included or math.isinf(high) else math.ceil(high) - 1)
+    if dtype.is_inexact or upper_included or math.isinf(high):
+        return Uniform(low, high)
+    return Uniform(low, math.ceil(high) - 1)
 
 
 def _normal(values: dict[str, Any]) -> Normal:
     if values.get("name", "nd") != "nd":
         raise CaseFileError(f'unknown distribution {shown(values["name"])}. The normal one is "nd".')
     ranges = (required(values, key) for key in ("mean", "std"))
-    mean, deviation = (sorted(map(real, one if isinstance(one, list) else [one])) for one in ranges)
+    mean, deviation = (sorted(map(real, as_list(one))) for one in ranges)
     if not mean or not deviation or not all(map(math.isfinite, mean + deviation)):
         raise CaseFileError(f"expected finite ranges for the mean and the deviation, and found {shown(values)}")
     return Normal((mean[0], mean[-1]), (deviation[0], deviation[-1]))

@@ -13,6 +13,7 @@ from ...golden.conversion import fits, readings
 from ...golden.data import CLASSES, ORDINARY_DATA, Choice, Data, Given, Named, Normal, Uniform, encode_exactly, sample
 from ...golden.dtypes import FLOAT32, FP6, Array, DType, Number, dtype_named
 from ...golden.layout import Layout, Shape, format_named, layout_named, strided
+from ..coerce import coerce
 from ..errors import CaseFileError, shown, within
 from ..fields import integer, list_of, name_of, number, real, required, table, text_of
 from .keys import DATA_KEYS, LAYOUT_KEYS, SCALAR_KEYS, TENSOR_KEYS
@@ -21,7 +22,6 @@ from .keys import DATA_KEYS, LAYOUT_KEYS, SCALAR_KEYS, TENSOR_KEYS
 MAX_RANK = 25
 MAX_LIST_LENGTH = 10_000
 _MAX_ELEMENTS = 2**58
-_INTEGER_BITS = {"int": 32, "int8_t": 8, "uint8_t": 8, "int32_t": 32, "uint32_t": 32}
 
 
 def read_call(op: Operator, written: Any, key: str) -> Call:
@@ -53,7 +53,10 @@ def _argument(op: Operator, name: str, value: Any, lead: DType, key: str) -> Any
     parameter = op.parameters[name]
     if value is None and parameter.is_pointer:
         return None
-    tensor: Callable[[Any], Any] = _output_fields if name in op.pure_outputs else lambda v: _input(v, op.data.get(name))
+
+    def tensor(written: Any) -> Any:
+        return _output_fields(written) if name in op.pure_outputs else _input(written, op.data.get(name))
+
     match parameter.kind:
         case "tensor":
             return tensor(_single(value))
@@ -65,21 +68,12 @@ def _argument(op: Operator, name: str, value: Any, lead: DType, key: str) -> Any
             return _scalar(op, _single(value), lead, key)
         case "scalars":
             return _members(value, lambda member, index: _scalar(op, member, lead, f"{key}/{index}"))
-        case "ints":
-            repeated = name in op.lengths and not isinstance(value, list)
-            return [integer(value)] * op.lengths[name] if repeated else [integer(item) for item in list_of(value)]
-        case "floats":
-            return [float(real(item)) for item in list_of(value)]
-        case "bools":
-            return [bool(real(item)) for item in list_of(value)]
-        case "int":
-            bits = _INTEGER_BITS.get(parameter.c_type, 64)
-            low = 0 if parameter.c_type.startswith("u") else -(2 ** (bits - 1))
-            return integer(value, low, low + 2**bits - 1)
-        case "float":
-            return FLOAT32.round(real(value)) if parameter.c_type == "float" else float(real(value))
-        case "bool":
-            return bool(real(value))
+        case "ints" if name in op.lengths and not isinstance(value, list):
+            return [coerce(parameter, real(value))] * op.lengths[name]
+        case "ints" | "floats" | "bools":
+            return [coerce(parameter, real(item)) for item in list_of(value)]
+        case "int" | "float" | "bool":
+            return coerce(parameter, real(value))
         case "dtype":
             return dtype_named(name_of(value))
     return value if value == "" else text_of(value)
@@ -93,7 +87,8 @@ def _single(value: Any) -> Any:
 
 def _members(value: Any, read: Callable[[Any, int], Any]) -> list[Any]:
     members: list[Any] = []
-    for written in [value] if isinstance(value, dict) else list_of(value):
+    entries = [value] if isinstance(value, dict) else list_of(value)
+    for written in entries:
         count = integer(written.get("count", 1), 0, MAX_LIST_LENGTH) if isinstance(written, dict) else 1
         if len(members) + count > MAX_LIST_LENGTH:
             raise CaseFileError(f"the list is longer than the limit of {MAX_LIST_LENGTH:,}")
@@ -222,12 +217,22 @@ def _data(source: str, value: Any, dtype: DType) -> Data:
 def held(value: Any, dtype: DType) -> Number:
     """The written number, rounded to the dtype. One that the dtype cannot hold is a mistake."""
     found = number(value)
-    whole = not isinstance(found, float) or found.is_integer()
-    # A float type's largest value is usually written with too few digits.
-    near = found * (1 - 1e-7) if isinstance(found, float) and dtype.is_inexact else found
-    if not fits(near, dtype) or (not dtype.is_inexact and not whole) or (dtype.kind == "bool" and found not in (0, 1)):
+    if not _can_hold(dtype, found):
         raise CaseFileError(f"{dtype} cannot hold {shown(value)}")
-    return readings(float(found) if dtype.kind == "float" and isinstance(found, int) else found, dtype)[0]
+    if dtype.kind == "float" and isinstance(found, int):
+        found = float(found)
+    return readings(found, dtype)[0]
+
+
+def _can_hold(dtype: DType, value: Number) -> bool:
+    if dtype.kind == "bool" and value not in (0, 1):
+        return False
+    if not isinstance(value, float):
+        return fits(value, dtype)
+    if dtype.is_inexact:
+        # A float type's largest value is usually written with too few digits.
+        return fits(value * (1 - 1e-7), dtype)
+    return value.is_integer() and fits(value, dtype)
 
 
 def literal(value: Any, dtype: DType) -> Array:

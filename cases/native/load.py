@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from ...common.text import suggest
+from ...executors.contract.call import Call
 from ...executors.contract.operator import Operator
 from ...executors.contract.overrides import Override
 from ...executors.contract.registry import find_operator
@@ -103,24 +104,29 @@ def _expand(
     template = {key: value for key, value in entry.items() if key not in ("id", "matrix")}
     for labels, filled in matrix.expand(axes, template):
         name = unicodedata.normalize("NFC", "/".join([own_id, *labels]))
-        if len(name) > 1000 or any(ord(letter) < 32 or 0xD800 <= ord(letter) < 0xE000 for letter in name):
+        if len(name) > 1000 or any(letter < " " for letter in name):
             raise CaseFileError("an id has at most 1,000 characters, and no control characters")
-        first = required(filled, "args")
-        steps = [_step(op, first, filled.get("expect", {}), f"{op.name}/{name}/{seed}")]
-        with within('"then"'):
-            for later in list_of(filled.get("then", [])):
-                later = table(later, LATER_KEYS, '{"args": {...}}')
-                its_op = find_operator(name_of(later["op"])) if "op" in later else op
-                args = table(later.get("args", {}), its_op.parameters, "{...}")
-                args = {**first, **args} if its_op is op else args
-                key = f"{op.name}/{name}/{seed}/{len(steps)}"
-                steps.append(_step(its_op, args, later.get("expect", {}), key))
-        yield Case(name, op.name, _tier(filled.get("tier")), _Fixed(steps), input_bytes(op, steps[0].call), overrides)
+        steps = _steps(op, filled, f"{op.name}/{name}/{seed}")
+        tier = _tier(filled.get("tier"))
+        yield Case(name, op.name, tier, _OnEveryTarget(steps), input_bytes(op, steps[0].call), overrides)
 
 
-class _Fixed:
-    """Steps that are the same on every target."""
+def _steps(op: Operator, entry: dict[str, Any], key: str) -> list[Step]:
+    """`key` seeds the scalars that are given as a range."""
+    first_args = required(entry, "args")
+    steps = [_step(op, first_args, entry.get("expect", {}), key)]
+    with within('"then"'):
+        for later in list_of(entry.get("then", [])):
+            later = table(later, LATER_KEYS, '{"args": {...}}')
+            its_op = find_operator(name_of(later["op"])) if "op" in later else op
+            args = table(later.get("args", {}), its_op.parameters, "{...}")
+            if its_op is op:
+                args = first_args | args
+            steps.append(_step(its_op, args, later.get("expect", {}), f"{key}/{len(steps)}"))
+    return steps
 
+
+class _OnEveryTarget:
     __slots__ = ("steps",)
 
     def __init__(self, steps: Sequence[Step]) -> None:
@@ -144,21 +150,25 @@ def _step(op: Operator, args: Any, expect: Any, key: str) -> Step:
     if op.may_alias and isinstance(args, dict) and all(args.get(out) == source for out, source in op.may_alias.items()):
         op, args = op.aliased, {name: value for name, value in args.items() if name not in op.may_alias}
     call = read_call(op, args, key)
-    answers: dict[str, list[Array]] = {}
+    answers = {}
     with within('"expect"'):
         expect = table(expect, ("status", *op.written), '{"status": 161002}')
         status = _status(expect.get("status"))
         for name in op.written:
             if name in expect:
                 with within(f'"{name}"'):
-                    outputs = call.members(name)
-                    written = list_of(expect[name]) if isinstance(call.args[name], list) else [expect[name]]
-                    if len(written) != len(outputs):
-                        raise CaseFileError(f"there are values for {len(written)} tensors, and {len(outputs)} outputs")
-                    answers[name] = [literal(v, tensor.dtype) for v, tensor in zip(written, outputs, strict=True)]
+                    answers[name] = _answer(call, name, expect[name])
         if answers and status not in (None, 0, "per-contract"):
             raise CaseFileError("a call that is refused has no values")
     return Step(op, call, status, answers)
+
+
+def _answer(call: Call, name: str, written: Any) -> list[Array]:
+    outputs = call.members(name)
+    members = list_of(written) if isinstance(call.args[name], list) else [written]
+    if len(members) != len(outputs):
+        raise CaseFileError(f"there are values for {len(members)} tensors, and {len(outputs)} outputs")
+    return [literal(values, output.dtype) for values, output in zip(members, outputs, strict=True)]
 
 
 def _status(value: Any) -> Status:

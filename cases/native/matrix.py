@@ -1,6 +1,5 @@
 """One entry of a case file standing for many cases."""
 
-import contextlib
 import itertools
 import math
 from collections.abc import Iterator, Sequence
@@ -66,27 +65,39 @@ def count(axes: Axes) -> int:
 
 def values_of_case(axes: Axes, entry: dict[str, Any]) -> float:
     """How many values a case of this entry holds on average, once its matrix and its counts are spelt out."""
-    weights = {f"${name}": fmean(_weight(value, {}, {}) for value in axis.values()) for name, axis in axes.items()}
-    counts = {f"${name}": axis for name, axis in axes.items()}
-    later = entry.get("then")
-    if isinstance(later, str) and later in counts:
-        later = max((value for value in counts[later].values() if isinstance(value, list)), key=len, default=None)
-    args, *others = (_weight(entry.get(key), weights, counts) for key in ("args", "expect", "then"))
+    placeholders = {f"${name}": axis for name, axis in axes.items()}
+    weights = {name: fmean(_weight(value, {}, {}) for value in axis.values()) for name, axis in placeholders.items()}
+    args, expect, later = (_weight(entry.get(key), weights, placeholders) for key in ("args", "expect", "then"))
     # Each further call starts from the arguments of the first.
-    return args * (1 + (len(later) if isinstance(later, list) else 0)) + sum(others)
+    return args * (1 + _most_further_calls(entry.get("then"), placeholders)) + expect + later
 
 
-def _weight(value: Any, weights: dict[str, float], axes: Axes) -> float:
+def _most_further_calls(later: Any, placeholders: Axes) -> int:
+    return max((len(calls) for calls in _possible_values(later, placeholders) if isinstance(calls, list)), default=0)
+
+
+def _possible_values(written: Any, placeholders: Axes) -> list[Any]:
+    is_placeholder = isinstance(written, str) and written in placeholders
+    return list(placeholders[written].values()) if is_placeholder else [written]
+
+
+def _weight(value: Any, weights: dict[str, float], placeholders: Axes) -> float:
+    """How many values this stands for. `weights` says so of each placeholder."""
     if isinstance(value, list):
-        return 1 + sum(_weight(item, weights, axes) for item in value)
-    if not isinstance(value, dict):
-        return weights.get(value, 1) if isinstance(value, str) else 1
-    count, members = value.get("count", 1), 1.0
-    # A count that makes no sense is reported when its case is read.
-    with contextlib.suppress(CaseFileError):
-        written = axes[count].values() if isinstance(count, str) and count in axes else [count]
-        members = 1 if count == 1 else max(fmean(integer(each, 0, MAX_VALUES) for each in written), 1)
-    return members * _weight(list(value.values()), weights, axes)
+        return 1 + sum(_weight(item, weights, placeholders) for item in value)
+    if isinstance(value, dict):
+        return _mean_count(value, placeholders) * _weight(list(value.values()), weights, placeholders)
+    return weights.get(value, 1) if isinstance(value, str) else 1
+
+
+def _mean_count(member: dict[str, Any], placeholders: Axes) -> float:
+    if "count" not in member:
+        return 1
+    try:
+        return max(fmean(integer(one, 0, MAX_VALUES) for one in _possible_values(member["count"], placeholders)), 1)
+    except CaseFileError:
+        # A count that makes no sense is reported when its case is read.
+        return 1
 
 
 def check_size(cases: int, values: float) -> None:

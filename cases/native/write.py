@@ -14,7 +14,7 @@ from ...executors.contract.operator import Operator
 from ...executors.contract.overrides import Override
 from ...golden.data import ORDINARY_DATA, Choice, Data, Given, Named, Normal, Uniform
 from ...golden.dtypes import Array, DType
-from ...golden.layout import Layout, strided
+from ...golden.layout import Layout, Shape, strided
 from ..model import Step
 from .keys import FORMAT
 
@@ -22,18 +22,22 @@ from .keys import FORMAT
 def case_text(name: str, steps: Sequence[Step], overrides: Sequence[Override] = (), note: str = "") -> str:
     first, *later = map(_step, steps)
     head: dict[str, Any] = {"format": FORMAT, "op": steps[0].op.name}
-    head |= {"overrides": msgspec.to_builtins(list(overrides))} if overrides else {}
-    lines = [f'  {{"id": {_json(name)},', *([f'   "note": {_json(note)},'] if note else [])]
+    if overrides:
+        head["overrides"] = msgspec.to_builtins(list(overrides))
+    fields = [f'  {{"id": {_json(name)}']
+    if note:
+        fields.append(f'   "note": {_json(note)}')
     arguments = [f"     {_json(key)}: {_json(value)}" for key, value in first["args"].items()]
-    parts = ['   "args": {\n' + ",\n".join(arguments) + "}"]
-    parts += [f'   "expect": {_json(first["expect"])}'] if "expect" in first else []
+    fields.append('   "args": {\n' + ",\n".join(arguments) + "}")
+    if "expect" in first:
+        fields.append(f'   "expect": {_json(first["expect"])}')
     if later:
-        parts.append('   "then": [\n' + ",\n".join(f"     {_json(_changes(first, step))}" for step in later) + "]")
-    return "\n".join([f'{_json(head)[:-1]}, "cases": [', *lines, ",\n".join(parts) + "}", "]}", ""])
+        fields.append('   "then": [\n' + ",\n".join(f"     {_json(_changes(first, step))}" for step in later) + "]")
+    return _json(head).removesuffix("}") + ', "cases": [\n' + ",\n".join(fields) + "}\n]}\n"
 
 
 def _json(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False).encode(errors="backslashreplace").decode()
+    return json.dumps(value, ensure_ascii=False)
 
 
 def _changes(first: dict[str, Any], step: dict[str, Any]) -> dict[str, Any]:
@@ -57,7 +61,8 @@ def _step(step: Step) -> dict[str, Any]:
             args[name] = _argument(op, call, name, call.args[name])
         elif (output := _output(call.args[name], usual.args[name])) != {}:
             args[name] = output
-    return {"op": op.name, "args": args} | ({} if step.status is None else {"expect": {"status": step.status}})
+    written = {"op": op.name, "args": args}
+    return written if step.status is None else written | {"expect": {"status": step.status}}
 
 
 def _argument(op: Operator, call: Call, name: str, value: Any) -> Any:
@@ -66,15 +71,22 @@ def _argument(op: Operator, call: Call, name: str, value: Any) -> Any:
         return _counted(members) if name in op.tensors else members
     if isinstance(value, Tensor):
         data = {} if value.data == op.data.get(name, ORDINARY_DATA) else _data(value.data, value)
-        return {"dtype": value.dtype.name, "shape": list(value.shape), **data, **_placing(value, "ND")}
+        return {"dtype": value.dtype.name, "shape": list(value.shape), **data, **_format_and_layout(value, "ND")}
     if isinstance(value, Scalar):
         return {"dtype": value.dtype.name, "value": _number(value.value)}
     return value.name if isinstance(value, DType) else _number(value)
 
 
 def _counted(members: list[Any]) -> list[Any]:
-    runs = [list(run) for _, run in groupby(members, _json)]
-    return [m for run in runs for m in ([run[0] | {"count": len(run)}] if len(run) > 1 and run[0] is not None else run)]
+    """Neighbours that are alike become one member with a count."""
+    counted = []
+    for _, alike in groupby(members, _json):
+        run = list(alike)
+        if len(run) > 1 and run[0] is not None:
+            counted.append(run[0] | {"count": len(run)})
+        else:
+            counted += run
+    return counted
 
 
 def _output(value: Any, usual: Any) -> Any:
@@ -83,20 +95,32 @@ def _output(value: Any, usual: Any) -> Any:
         return {} if members == [{}] * len(usual) else _counted(members)
     if value is None:
         return None
-    fields = {"dtype": value.dtype.name} if value.dtype is not usual.dtype else {}
-    shape = {"shape": list(value.shape)} if value.shape != usual.shape or isinstance(value.layout, Layout) else {}
-    return fields | shape | _placing(value, usual.format)
+    fields: dict[str, Any] = {}
+    if value.dtype is not usual.dtype:
+        fields["dtype"] = value.dtype.name
+    if value.shape != usual.shape or isinstance(value.layout, Layout):
+        fields["shape"] = list(value.shape)
+    return fields | _format_and_layout(value, usual.format)
 
 
-def _placing(tensor: Tensor, usual_format: str) -> dict[str, Any]:
-    fields: dict[str, Any] = {} if tensor.format == usual_format else {"format": tensor.format}
-    layout = tensor.layout
-    if isinstance(layout, str):
-        return fields | ({} if layout == "contiguous" else {"layout": layout})
-    written: dict[str, Any] = {"strides": list(layout.strides)} | ({"offset": layout.offset} if layout.offset else {})
-    if layout != strided(tensor.shape, layout.strides, layout.offset):
+def _format_and_layout(tensor: Tensor, usual_format: str) -> dict[str, Any]:
+    fields: dict[str, Any] = {}
+    if tensor.format != usual_format:
+        fields["format"] = tensor.format
+    if isinstance(tensor.layout, Layout):
+        fields["layout"] = _strides(tensor.layout, tensor.shape)
+    elif tensor.layout != "contiguous":
+        fields["layout"] = tensor.layout
+    return fields
+
+
+def _strides(layout: Layout, shape: Shape) -> dict[str, Any]:
+    written: dict[str, Any] = {"strides": list(layout.strides)}
+    if layout.offset:
+        written["offset"] = layout.offset
+    if layout != strided(shape, layout.strides, layout.offset):
         written["storage"] = list(layout.storage)
-    return fields | {"layout": written}
+    return written
 
 
 def _data(data: Data, tensor: Tensor) -> dict[str, Any]:
