@@ -2,112 +2,164 @@
 
 import argparse
 import os
-import shlex
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ...cases.discovery import SHIPPED
-from ...cases.document import CaseFileError, shown
-from ...cases.loader import load_cases
+from ...cases.errors import shown
+from ...cases.loader import find_case
 from ...cases.model import Case
-from ...cases.selection import TIERS
+from ...common.errors import UsageError
 from ...common.text import printable, some, suggest
 from ...reports.known import KnownFailures
+from ...reports.released import with_paths
 from ...reports.results import FAILURE_KINDS, Result, RunInfo
-from ...reports.runs import RunError, read_info, read_results
+from ...reports.runs import read_info, read_results
 from ..options import Settings, find_root
 from ..project import Project, load_project
 
 
 @dataclass(frozen=True)
 class Failure:
+    run: Path
     info: RunInfo
     result: Result
     settings: Settings
     project: Project  # without known failures, which would hide this one
-    file: Path
     case: Case
+    earlier: tuple[Case, ...]  # those of `result.after`
 
 
 def load_failure(run: Path, case_id: str, options: argparse.Namespace) -> Failure:
-    """`options` holds those of the command line, which outrank the run's. Raises RunError or CaseFileError."""
+    """`options` holds those of the command line, which outrank the run's. Raises UsageError."""
     info = read_info(run)
-    result = _find_result(run, case_id)
-    if not result.findings or result.findings[0].kind not in FAILURE_KINDS:
+    results = {result.id: result for result in read_results(run)}
+    result = _find_result(run, results, case_id)
+    if not _is_failure(result):
         why = f": {result.findings[0].message.splitlines()[0]}" if result.findings else "."
-        raise RunError(printable(f'the verdict of {result.id} is "{result.verdict}", not a fault of the operator{why}'))
-    try:
-        words = shlex.split(result.rerun or "")
-    except ValueError:
-        words = []
-    file = _find_file(run, result, words)
-    settings = _settings(info, file, words, options)
-    project = replace(load_project(settings), known=KnownFailures())
-    return Failure(info, result, settings, project, file, _find_case(file, result, settings))
+        raise UsageError(
+            printable(f'the verdict of {result.id} is "{result.verdict}", not a fault of the operator{why}')
+        )
+    info = with_paths(info, result)
+    paths = _RecordedPaths(run, info)
+    settings = _settings(info, paths, paths.root(paths.case_file(result)), options)
+    project = replace(load_project(settings), known=KnownFailures(with_shipped=False))
+
+    def case_of(own: Result) -> Case:
+        return find_case(paths.case_file(own), own.id, settings.selection())
+
+    if absent := [earlier for earlier in result.after if earlier not in results]:
+        raise UsageError(printable(f"{result.id} fails only after {some(absent)}, of which {run} has no result."))
+    earlier = tuple(case_of(results[earlier]) for earlier in result.after)
+    return Failure(run, info, result, settings, project, case_of(result), earlier)
 
 
-def _find_result(run: Path, case_id: str) -> Result:
+def _is_failure(result: Result) -> bool:
+    return bool(result.findings) and result.findings[0].kind in FAILURE_KINDS
+
+
+def _find_result(run: Path, results: Mapping[str, Result], case_id: str) -> Result:
     """The end of an id will do, if only one failure has it."""
-    found, failed = None, {}
-    for result in read_results(run):
-        found = result if result.id == case_id else found
-        if result.findings and result.findings[0].kind in FAILURE_KINDS:
-            failed[result.id] = result
+    if case_id in results:
+        return results[case_id]
+    failed = [result.id for result in results.values() if _is_failure(result)]
     alike = [name for name in failed if name.endswith(f"/{case_id}")]
-    if found or len(alike) == 1:
-        return found or failed[alike[0]]
-    hint = f" It could be {some(alike)}." if alike else suggest(case_id, list(failed)[:5000])
-    hint = hint or (f" Its failures are {some(failed)}." if failed else " Nothing failed in it.")
-    raise RunError(printable(f"{run} has no case {shown(case_id)}.{hint}"))
+    if len(alike) == 1:
+        return results[alike[0]]
+    if alike:
+        hint = f" It could be {some(alike)}."
+    elif failed:
+        hint = suggest(case_id, failed[:5000]) or f" Its failures are {some(failed)}."
+    else:
+        hint = " Nothing failed in it."
+    raise UsageError(printable(f"{run} has no case {shown(case_id)}.{hint}"))
 
 
-def _find_file(run: Path, result: Result, words: list[str]) -> Path:
-    """A run is often copied from the machine that made it, so the paths that it records may be gone."""
-    recorded = Path(words[2]) if len(words) > 2 else Path(result.file)
-    places = [recorded, *(folder / result.file for folder in (Path(), *run.absolute().parents))]
-    places += [SHIPPED / recorded.name] * (recorded.parent.name == SHIPPED.name)
-    for place in places:
-        if os.path.isfile(place):  # noqa: PTH113  (never raises)
-            return place.absolute()
-    raise RunError(printable(f"the case file {recorded} of {result.id} is gone. Put it back, or at {result.file}."))
+class _RecordedPaths:
+    """Finds the files that a run names. A run is often copied from the machine that made it, so they may have moved."""
+
+    def __init__(self, run: Path, info: RunInfo) -> None:
+        self._folder = Path(info.folder or "")
+        self._folders_here = [Path.cwd(), *run.absolute().parents]
+
+    def find(self, recorded: str) -> Path | None:
+        whole = self._folder / recorded
+        places = [whole]
+        if whole.is_relative_to(self._folder):
+            places += [folder / whole.relative_to(self._folder) for folder in self._folders_here]
+        if whole.parent.name == SHIPPED.name:
+            places.append(SHIPPED / whole.name)
+        # Unlike Path.exists, this does not raise for another user's folder.
+        return next((place.absolute() for place in places if os.path.exists(place)), None)  # noqa: PTH110
+
+    def case_file(self, result: Result) -> Path:
+        if file := self.find(result.file):
+            return file
+        gone = f"the case file {self._folder / result.file} of {result.id} is gone."
+        raise UsageError(printable(f"{gone} Put it back, or at {result.file}."))
+
+    def plugin(self, recorded: str) -> str:
+        if path := self.find(recorded):
+            return str(path)
+        raise UsageError(printable(f"the run's plugin {recorded} is gone. Put it back, or name it with --plugin."))
+
+    def root(self, file: Path) -> Path:
+        """Where no project lies around the case file, the run's root was found from its working folder."""
+        root = find_root([file])
+        if root in file.parents and SHIPPED not in file.parents:
+            return root
+        folder = self.find(".") or Path.cwd()
+        root = find_root([folder])
+        return root if folder.is_relative_to(root) else folder
 
 
-def _settings(info: RunInfo, file: Path, words: list[str], options: argparse.Namespace) -> Settings:
-    # The rerun command has the plugins' absolute paths.
-    recorded = [word.removeprefix("--plugin=") for word in words if word.startswith("--plugin=")]
+def _settings(info: RunInfo, paths: _RecordedPaths, root: Path, options: argparse.Namespace) -> Settings:
     timeout = info.options.get("timeout")
     settings = Settings(
-        root=find_root([file]),
+        root=root,
         backend=info.backend,
-        device=info.options.get("device") and info.device,
+        device=info.device if info.options.get("device") else None,
+        simulate=options.simulate,
+        sim_soc=options.sim_soc,
+        sim_cann=options.sim_cann,
+        sim_fault=tuple(options.sim_fault),
         seed=info.seed,
         timeout=options.timeout or (timeout if isinstance(timeout, int | float) else None),
-        standard=info.options.get("standard") and info.standard,
-        plugin=tuple(options.plugin or recorded),
+        standard=info.standard if info.options.get("standard") else None,
+        plugin=tuple(options.plugin) or _plugins(info, paths, root),
         no_cache=True,
     )
-    # Executors that lay in the run's root folder need no option there, but do from another working folder.
-    own = [path for path in info.executors.values() if Path(path).is_file() and not options.plugin]
-    own = [path for path in own if Path(path).resolve().parent != (settings.root / "executors").resolve()]
-    settings = replace(settings, plugin=tuple(dict.fromkeys([*settings.plugin, *own])))
-    shape = {"sim_soc": options.sim_soc, "sim_cann": options.sim_cann, "sim_fault": tuple(options.sim_fault)}
-    # A simulator that the environment named may have been changed, so the environment decides again.
-    named = "--simulate" not in words and "ASCEND_HOME_PATH" in info.environment and "ASCEND_HOME_PATH" in os.environ
-    simulate = options.simulate
-    if simulate is None and info.backend != "torch":
-        simulate = None if info.simulated and named and not any(shape.values()) else info.simulated
-    if simulate and info.backend != "torch":
-        ran = {"sim_soc": info.soc, "sim_cann": info.cann, "sim_fault": tuple(info.sim_faults)}
-        shape = {name: given or ran[name] for name, given in shape.items()}
-    return replace(settings, simulate=simulate, **shape)
+    return _with_simulator(settings, info) if info.backend_info.needs_cann else settings
 
 
-def _find_case(file: Path, result: Result, settings: Settings) -> Case:
-    # An id is the file's name, perhaps after some folders, and then the case's own.
-    marks = [at for at in range(len(result.id)) if f"/{result.id}".startswith(f"/{file.stem}/", at)]
-    names = [result.id[at + len(file.stem) + 1 :] for at in marks]
-    for tier in TIERS[1:]:
-        cases = {case.name: case for case in load_cases(file, replace(settings, tier=tier).selection()) or ()}
-        if found := [cases[name] for name in names if name in cases]:
-            return found[0]
-    raise CaseFileError(printable(f"{file} no longer has the case {shown(result.id)}."))
+def _plugins(info: RunInfo, paths: _RecordedPaths, root: Path) -> tuple[str, ...]:
+    """Executors that lay in the run's root folder needed no option there, but do under another root."""
+    named = [paths.plugin(path) for path in info.options.get("plugin") or ()]
+    loaded_anyway = [Path(path).resolve() for path in (root / "executors", *named)]
+    executors = filter(None, map(paths.find, info.executors.values()))
+    others = [str(file) for file in executors if not any(map(file.resolve().is_relative_to, loaded_anyway))]
+    return tuple(dict.fromkeys([*others, *named]))
+
+
+def _with_simulator(settings: Settings, info: RunInfo) -> Settings:
+    """As the run had it, wherever the command line is silent."""
+    if settings.simulate is None:
+        is_reshaped = settings.sim_soc or settings.sim_cann or settings.sim_fault
+        if _environment_names_simulator(info) and not is_reshaped:
+            return settings
+        settings = replace(settings, simulate=info.simulated)
+    if not settings.simulate:
+        return settings
+    return replace(
+        settings,
+        sim_soc=settings.sim_soc or info.soc,
+        sim_cann=settings.sim_cann or info.cann,
+        sim_fault=settings.sim_fault or tuple(info.sim_faults),
+    )
+
+
+def _environment_names_simulator(info: RunInfo) -> bool:
+    """Such a simulator may have been changed since, so the environment decides again."""
+    was_named = info.simulated and not info.options.get("simulate") and "ASCEND_HOME_PATH" in info.environment
+    return was_named and "ASCEND_HOME_PATH" in os.environ
