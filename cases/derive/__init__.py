@@ -1,46 +1,74 @@
-"""The cases that follow from an operator's contract. Their ids depend on neither the product nor the release."""
+"""The cases that follow from an operator's contract.
+
+Their ids depend on neither the product nor the release, and adding to a contract only adds ids: see baseline.py.
+"""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
+from ...executors.contract.call import Call
+from ...executors.contract.expectation import broken_rules
 from ...executors.contract.operator import Operator
 from ...executors.contract.overrides import Override
-from ..model import Case
+from ...golden.targets import Target
+from ..model import Case, Step
 from ..selection import TIERS
-from . import crossing, refusals, sequences, sweeps
+from .additions import added_cases
+from .baseline import Baseline, StatedRule
+from .lock import baselines_of
 from .recipe import Derived
+from .tiers import tier_cases
 
 
 def derived_cases(
-    op: Operator, tier: str, share: float = 1, companions: Sequence[Operator] = (), overrides: tuple[Override, ...] = ()
+    op: Operator,
+    tier: str,
+    share: float = 1,
+    companions: Sequence[Operator] = (),
+    overrides: tuple[Override, ...] = (),
+    baselines: Sequence[Baseline] = (),
 ) -> list[Case]:
-    """Those of `tier`. With a `share` below 1, ci keeps about that much of its cases and nightly has them all."""
-    tiers = {"smoke": _smoke(op), "ci": _ci(op, share), "nightly": _nightly(op, share, companions)}
+    """Those of `tier`. With a `share` below 1, ci keeps about that much of its cases and nightly has them all.
+
+    `baselines` stand in for those of the lock files.
+    """
+    restored = [(baseline, baseline.restore(op)) for baseline in baselines or baselines_of(op)]
+    in_long_run = companions if tier == "nightly" else ()
+    restored_companions = [baselines_of(other)[0].restore(other) for other in in_long_run]
+    steps = partial(_steps, {contract.name: contract for contract in (*companions, op)})
+
+    def found_in(own_tier: str) -> Iterator[Derived]:
+        for baseline, as_it_was in restored:
+            yield from tier_cases(as_it_was, own_tier, share, restored_companions)
+            yield from added_cases(op, as_it_was, baseline.added_rules(op), own_tier, share)
+
     cases: dict[str, Case] = {}
     for own_tier in TIERS[: TIERS.index(tier) + 1]:
-        for derived in tiers[own_tier]:
+        for derived in found_in(own_tier):
             name = f"derived/{derived.name}"
-            cases.setdefault(name, Case(name, op.name, own_tier, derived.steps, derived.input_bytes, overrides))
+            if name not in cases:
+                cases[name] = Case(name, op.name, own_tier, partial(steps, derived), derived.input_bytes, overrides)
     return list(cases.values())
 
 
-def _smoke(op: Operator) -> Iterator[Derived]:
-    """Each part of the contract once."""
-    yield from refusals.every_dtype(op)
-    yield from refusals.violations(op)
-    for group in (sweeps.plain_forms, sweeps.every_form, sweeps.formats, sweeps.shared_outputs):
-        yield from group(op)
+def _steps(contracts: dict[str, Operator], derived: Derived, target: Target) -> list[Step]:
+    """Calls are chosen by a baseline, and judged by today's contract."""
+    steps = []
+    for chosen_by, call in derived.calls(target.chip):
+        op = contracts[chosen_by.name]
+        if chosen_by.aliases:
+            op = op.aliased
+        status = derived.status
+        if status is None and _is_newly_forbidden(op, chosen_by, call):
+            status = "per-contract"
+        steps.append(Step(op, call, status))
+    return steps
 
 
-def _ci(op: Operator, share: float) -> Iterator[Derived]:
-    small = (sweeps.small_shapes, sweeps.dtype_pairs, sweeps.scalar_values, sweeps.lone_values, sequences.twins)
-    for group in (*small, crossing.long_lists, crossing.crossed, crossing.in_place, crossing.large):
-        yield from group(op, share)
+def _is_newly_forbidden(op: Operator, chosen_by: Operator, call: Call) -> bool:
+    today = _forbidding_rules(op, call)
+    return bool(today) and not today <= _forbidding_rules(chosen_by, call)
 
 
-def _nightly(op: Operator, share: float, companions: Sequence[Operator]) -> Iterator[Derived]:
-    if share < 1:
-        yield from _ci(op, 1)
-    yield from refusals.violations(op, tightened=True)
-    yield from crossing.crossed_again(op)
-    yield from sequences.long_run(op, companions)
-    yield from crossing.beyond_32_bits(op)
+def _forbidding_rules(op: Operator, call: Call) -> set[StatedRule]:
+    return {StatedRule.of(rule) for rule in broken_rules(op, call) if rule.outcome in ("refused", "unsettled")}

@@ -11,10 +11,10 @@ from ...executors.contract.expectation import broken_rules, is_invalid_everywher
 from ...executors.contract.operator import Operator
 from ...golden.conversion import fits
 from ...golden.data import ORDINARY_DATA, Choice, Data, Named
-from ...golden.dtypes import BOOL, DType, dtype_named
+from ...golden.dtypes import BOOL, ORDINARY, DType, dtype_named
 from ...golden.layout import Shape
-from ...golden.targets import REFERENCE_CHIP, Chip, Target
-from ..model import Status, Step, input_bytes
+from ...golden.targets import REFERENCE_CHIP, Chip
+from ..model import Status, input_bytes
 from .shapes import SIZERS
 from .values import VALUES, value_for
 
@@ -26,6 +26,7 @@ T = TypeVar("T")
 # A form may make a call this much larger than its shape.
 _GROWTH, _GROWTH_ALLOWANCE = 2.5, 250_000
 _MANY_TENSORS = 20
+_BASE_SHAPES = ("3x4x11", "6x7", "rank4", "rank5", "41", "rank6", "2", "1")
 _ROWS = {"3-rows": (3,), "2x2-rows": (2, 2)}
 
 
@@ -35,9 +36,6 @@ class Derived:
     calls: Callable[[Chip], Sequence[tuple[Operator, Call]]]
     input_bytes: int
     status: Status = None
-
-    def steps(self, target: Target) -> list[Step]:
-        return [Step(op, call, self.status) for op, call in self.calls(target.chip)]
 
 
 def fixed(name: str, calls: Sequence[tuple[Operator, Call]], status: Status = None) -> Derived:
@@ -50,10 +48,22 @@ def derive(group: str, op: Operator, recipe: Recipe, call: Call, status: Status 
 
     def calls(chip: Chip) -> list[tuple[Operator, Call]]:
         own = None if chip == REFERENCE_CHIP else build(op, recipe, chip)
-        return [(op, own if own is not None and is_valid(op, own) == is_valid(op, call) else call)]
+        if own is not None and is_valid(op, own) == is_valid(op, call):
+            return [(op, own)]
+        return [(op, call)]
 
-    labels = (label if ":" not in axis else f"{axis.split(':')[1]}-{label}" for axis, label in recipe.items())
-    return Derived("/".join([group, *labels]), calls, input_bytes(op, call), status)
+    parts = [id_part(axis, label) for axis, label in recipe.items()]
+    return Derived("/".join([group, *parts]), calls, input_bytes(op, call), status)
+
+
+def id_part(axis: str, label: str) -> str:
+    _, _, argument = axis.partition(":")
+    return f"{argument}-{label}" if argument else label
+
+
+def in_turn(options: Sequence[T], turn: int) -> T:
+    """The options take turns, round and round."""
+    return options[turn % len(options)]
 
 
 def thinned(items: Iterable[T], share: float) -> Iterator[T]:
@@ -70,6 +80,13 @@ def first_valid(op: Operator, recipes: Iterable[Recipe]) -> tuple[Recipe, Call] 
     return None
 
 
+def first_valid_case(group: str, op: Operator, recipes: Iterable[Recipe]) -> Iterator[Derived]:
+    """One case, or none if no recipe is valid."""
+    found = first_valid(op, recipes)
+    if found is not None:
+        yield derive(group, op, *found)
+
+
 def is_valid(op: Operator, call: Call) -> bool:
     broken = broken_rules(op, call)
     return not is_invalid_everywhere(broken) and all(rule.name != "racing output" for rule in broken)
@@ -80,6 +97,15 @@ def read_tensors(op: Operator) -> list[str]:
     return [name for name in op.input_tensors if name not in op.data and not (op.overwrites and name in op.in_place)]
 
 
+def ordinary_dtypes(op: Operator) -> list[DType]:
+    """All of its dtypes, if it has only rare ones."""
+    return [dtype for dtype in op.all_dtypes if dtype in ORDINARY] or list(op.all_dtypes)
+
+
+def cheap_forms(op: Operator) -> list[str]:
+    return [form for form in op.forms if form not in costly_forms(op)]
+
+
 @cache
 def costly_forms(op: Operator) -> frozenset[str]:
     """Those with long lists, one call of which takes as long as a dozen others."""
@@ -87,19 +113,25 @@ def costly_forms(op: Operator) -> frozenset[str]:
     return frozenset(form for form, call in calls.items() if call and len(call.members(*op.tensors)) > _MANY_TENSORS)
 
 
-@cache
 def base_recipe(op: Operator) -> Recipe:
     """An ordinary call, in which no two dimensions are alike, that other calls are variations of."""
-    shapes = ("3x4x11", "6x7", "rank4", "rank5", "41", "rank6", "2", "1")
-    recipes = [{"dtype": op.all_dtypes[0].name, "shape": shape, "form": form} for shape in shapes for form in op.forms]
+    recipe = find_base_recipe(op)
+    if recipe is None:
+        raise ValueError(f"no case can be derived for {op.name}: each of its forms breaks one of its rules")
+    return recipe
+
+
+@cache
+def find_base_recipe(op: Operator) -> Recipe | None:
+    """One that breaks no rule at all, or else one that is valid somewhere."""
+    dtype = op.all_dtypes[0].name
+    recipes = [{"dtype": dtype, "shape": shape, "form": form} for shape in _BASE_SHAPES for form in op.forms]
     for recipe in recipes:
         call = build(op, recipe)
         if call is not None and not broken_rules(op, call):
             return recipe
     found = first_valid(op, recipes)
-    if found is None:
-        raise ValueError(f"no case can be derived for {op.name}: each of its forms breaks one of its rules")
-    return found[0]
+    return found[0] if found else None
 
 
 def build(op: Operator, recipe: Recipe, chip: Chip = REFERENCE_CHIP) -> Call | None:

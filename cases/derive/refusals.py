@@ -1,14 +1,28 @@
 """Calls that the contract refuses or disputes, found by spoiling a good call in one way at a time."""
 
-from collections.abc import Iterator
+import itertools
+from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import Any
 
 from msgspec.structs import replace
 
 from ...executors.contract.call import Call, Scalar, Tensor
 from ...executors.contract.expectation import broken_rules
-from ...executors.contract.operator import Operator
-from ...golden.dtypes import BFLOAT16, BOOL, COMPLEX64, FLOAT16, FLOAT32, FLOAT64, INT8, INT32, TENSOR_DTYPES, UINT32
+from ...executors.contract.operator import Operator, Rule
+from ...golden.dtypes import (
+    BFLOAT16,
+    BOOL,
+    COMPLEX64,
+    FLOAT16,
+    FLOAT32,
+    FLOAT64,
+    INT8,
+    INT32,
+    TENSOR_DTYPES,
+    UINT32,
+    DType,
+)
 from .recipe import Derived, base_recipe, build, derive, first_valid, fixed
 
 Args = dict[str, Any]
@@ -16,35 +30,57 @@ _OTHER_DTYPES = (FLOAT32, FLOAT16, FLOAT64, INT32, INT8, BOOL, COMPLEX64, UINT32
 
 
 def every_dtype(op: Operator) -> Iterator[Derived]:
-    """Values where the target takes the dtype, and a refusal where it does not."""
-    base = base_recipe(op)
     for dtype in TENSOR_DTYPES:
-        others = [{"dtype": dtype.name, "shape": shape, "form": form} for shape in ("block", "2") for form in op.forms]
-        recipe = {**base, "dtype": dtype.name}
-        if dtype.is_minifloat and dtype not in op.all_dtypes:
-            # Before CANN 9.1 there are no scalars of these types, and the operator could not be asked.
-            recipe |= {f"dtype:{name}": FLOAT32.name for name in op.scalars}
-        valid = first_valid(op, [recipe, *others]) if dtype in op.all_dtypes else None
-        recipe, call = valid or (recipe, build(op, recipe))
-        if call is not None:
-            yield derive("dtype", op, recipe, call, "per-contract")
+        yield from one_dtype(op, dtype)
+
+
+def one_dtype(op: Operator, dtype: DType) -> Iterator[Derived]:
+    """Values where the target takes the dtype, and a refusal where it does not."""
+    recipe = {**base_recipe(op), "dtype": dtype.name}
+    if dtype in op.all_dtypes:
+        others = ({"dtype": dtype.name, "shape": shape, "form": form} for shape in ("block", "2") for form in op.forms)
+        found = first_valid(op, [recipe, *others])
+        if found is not None:
+            recipe = found[0]
+    elif dtype.is_minifloat:
+        # Before CANN 9.1 there are no scalars of these types, and the operator could not be asked.
+        recipe |= {f"dtype:{name}": FLOAT32.name for name in op.scalars}
+    call = build(op, recipe)
+    if call is not None:
+        yield derive("dtype", op, recipe, call, "per-contract")
 
 
 def violations(op: Operator, tightened: bool = False) -> Iterator[Derived]:
-    good = build(op, base_recipe(op))
-    assert good is not None
-    good = _with_lists_of_three(op, good)
-    for label, changes in _spoilings(op, good):
-        call = op.call({**good.args, **changes})
-        broken = broken_rules(op, call)
+    for label, call, broken in _spoilt_calls(op):
         if broken and tightened == any(rule.tightened for rule in broken):
             yield fixed(f"refusal/{label}", [(op, call)], "per-contract")
 
 
+def of_added_rules(op: Operator, restored: Operator, rules: Sequence[Rule]) -> Iterator[Derived]:
+    """The spoilt calls that the baseline takes, and that break one of these rules of today's contract."""
+    if not rules:
+        return
+    for label, call, broken_before in _spoilt_calls(restored):
+        if not broken_before and any(rule in rules for rule in broken_rules(op, call)):
+            yield fixed(f"refusal/{label}", [(restored, call)], "per-contract")
+
+
+@cache
+def _spoilt_calls(op: Operator) -> list[tuple[str, Call, list[Rule]]]:
+    """Each with its label, and with the rules that it breaks."""
+    good = build(op, base_recipe(op))
+    assert good is not None
+    good = _with_lists_of_three(op, good)
+    calls = [(label, op.call({**good.args, **changes})) for label, changes in _spoilings(op, good)]
+    return [(label, call, broken_rules(op, call)) for label, call in calls]
+
+
 def _with_lists_of_three(op: Operator, call: Call) -> Call:
-    longer = op.call(
-        {n: (v * 3)[:3] if n in op.names("tensors", "scalars") else v for n, v in _inputs(op, call).items()}
-    )
+    args = _inputs(op, call)
+    for name in op.names("tensors", "scalars"):
+        if args.get(name):
+            args[name] = list(itertools.islice(itertools.cycle(args[name]), 3))
+    longer = op.call(args)
     return call if broken_rules(op, longer) else longer
 
 

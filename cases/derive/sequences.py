@@ -105,7 +105,7 @@ def _same_bits(scalar: Scalar) -> Scalar:
 
 def long_run(op: Operator, companions: Sequence[Operator]) -> Iterator[Derived]:
     """Hundreds of small calls in a shuffled order, many of them repeated, among those of other operators."""
-    small = [d for member in (op, op, *companions) for d in sweeps.plain_forms(member)]
+    small = [d for member in (op, op, *companions) for d in sweeps.plain_calls(member)]
     pool = [call for derived in small for call in derived.calls(REFERENCE_CHIP)]
     chance = random.Random(op.name).random
     yield fixed("long-run", [pool[0], *(pool[int(chance() * len(pool))] for _ in range(_LONG_RUN_STEPS))])

@@ -1,6 +1,7 @@
 """Ready-made `forms`: the ways in which an operator's derived cases vary its other arguments."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -29,6 +30,8 @@ PAD_PAIRS: dict[str, Callable[[int], tuple[int, int]]] = {
     "crop-too-much": lambda n: (-n - 1, 4),
 }
 _ON_EVERY_DIMENSION = ("both", "over-width", "crop", "crop-before")
+# Around the lengths at which one kernel or another, or torch_npu, splits a list.
+_USUAL_LENGTHS = (12, 13, 16, 17, 24, 25, 32, 33, 48, 49, 50, 51, 255, 256, 257)
 
 
 def padding_forms(name: str, dims: int | None) -> dict[str, Form]:
@@ -82,8 +85,8 @@ def broadcast_forms(*names: str) -> dict[str, Form]:
     return forms
 
 
-def list_forms(*names: str, limits: Sequence[int] = (12, 16, 24, 32, 48, 50, 256)) -> dict[str, Form]:
-    """Lists around each length at which kernels or torch_npu split them, with empty and unequal members."""
+def list_forms(*names: str, limits: Sequence[int] = ()) -> dict[str, Form]:
+    """Lists with empty and unequal members, and around each of the `limits` at which the operator splits a list."""
 
     def listed(members: Callable[[Shape], list[Shape]], shape: Shape) -> dict[str, Any]:
         return dict.fromkeys(names, members(shape))
@@ -101,22 +104,33 @@ def list_forms(*names: str, limits: Sequence[int] = (12, 16, 24, 32, 48, 50, 256
         "empty-middle": lambda shape: [shape, (2, 0), (0, 3), (9,)],
         "empty-last": lambda shape: [(7,), shape, (0,)],
     }
-    for length in sorted({limit + step for limit in limits for step in (0, 1)} | {limit - 1 for limit in limits[-2:]}):
+    around_limits = {limit + step for limit in limits for step in (-1, 0, 1)}
+    for length in sorted(around_limits or _USUAL_LENGTHS):
         members[f"{length}-members"] = partial(long, length)
     return {label: partial(listed, make) for label, make in members.items()}
 
 
+@dataclass(frozen=True)
+class _CrossedForm:
+    form: Form
+    settings: Mapping[str, Sequence[Any]]
+    turn: int
+
+    def __call__(self, shape: Shape) -> dict[str, Any] | None:
+        own = self.form(shape)
+        if own is None:
+            return None
+        return {name: values[self.turn % len(values)] for name, values in self.settings.items()} | own
+
+
 def crossed_forms(forms: Mapping[str, Form], **settings: Sequence[Any]) -> dict[str, Form]:
     """The same forms, which take turns at the values of each further argument. The first form gets the first values."""
+    return {label: _CrossedForm(form, settings, turn) for turn, (label, form) in enumerate(forms.items())}
 
-    def completed(form: Form, more: dict[str, Any], shape: Shape) -> dict[str, Any] | None:
-        own = form(shape)
-        return None if own is None else more | own
 
-    return {
-        label: partial(completed, form, {name: values[turn % len(values)] for name, values in settings.items()})
-        for turn, (label, form) in enumerate(forms.items())
-    }
+def at_turn(form: Form, turn: int) -> Form:
+    """Derivation fixes the turn of a crossed form, so that it keeps its values when another is put before it."""
+    return replace(form, turn=turn) if isinstance(form, _CrossedForm) else form
 
 
 def dim_forms(name: str) -> dict[str, Form]:
