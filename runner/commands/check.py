@@ -2,7 +2,8 @@
 
 import argparse
 
-from ..options import NO_BACKEND, add_options
+from ...common.backends import GOLDENS_ONLY
+from ..options import add_options
 from .run import add_paths, run_pytest
 
 _FLAGS = ("--op", "--case", "--tier", "--smallest", "--shard", "--seed", "--out", "--resume", "--timeout")
@@ -14,4 +15,4 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    return run_pytest([*args.words, f"--backend={NO_BACKEND}"])
+    return run_pytest([*args.words, f"--backend={GOLDENS_ONLY.name}"])

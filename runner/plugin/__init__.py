@@ -1,5 +1,7 @@
 """The pytest plugin. A conftest.py switches it on with `pytest_plugins = ["opconform.runner.plugin"]`.
 
+Each worker collects, plans and runs. One process records, which without pytest-xdist is the same one.
+
 PYTEST_DONT_REWRITE
 """
 
@@ -9,21 +11,27 @@ import dataclasses
 import math
 import os
 import time
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from typing import Any
 
 import msgspec
 import pytest
 
-from ...cases.discovery import SHIPPED, is_json, json_files
+from ...cases.discovery import SHIPPED, check_named, find_case_files
+from ...common.backends import ACLNN, GOLDENS_ONLY
+from ...common.errors import UsageError
 from ..device.main import die_with_parent
-from ..device.protocol import NodeError, Setup
+from ..device.protocol import Setup
 from ..node.card import Cards
 from ..node.choose import choose_node
-from ..options import NO_BACKEND, Settings, add_options, find_root
-from .collector import Collector, named_paths
-from .messages import WORKER_KEY, Assignment, encoded
+from ..options import Settings, add_options, find_root
+from ..terminal import fault_list
+from .collecting import Collector, arguments_of
+from .equipment import Equipment
+from .messages import WORKER_KEY, Assignment, Greeting
+from .planning import Planner
 from .recorder import Recorder
+from .running import CaseRunner
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -32,71 +40,93 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption("--only-cases", action="store_true", help=argparse.SUPPRESS)
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_cmdline_main(config: pytest.Config) -> int | None:
+    if "list" not in config.option.sim_fault:
+        return None
+    print(fault_list(config.option.op))
+    return pytest.ExitCode.OK
+
+
 def _settings(config: pytest.Config) -> Settings:
     root = config.rootpath
     if config.option.only_cases:
+        config.args = config.option.file_or_dir
+        root = find_root([argument.path for argument in arguments_of(config)])
         # Each host finds the shipped cases where it has them.
-        config.args = config.option.file_or_dir or [str(SHIPPED)]
-        root = find_root(named_paths(config) if config.option.file_or_dir else ())
+        config.args = config.args or [str(SHIPPED)]
     settings = Settings.from_options(config.option, root)
     if config.option.collectonly:
-        return dataclasses.replace(settings, backend=NO_BACKEND, device=None, resume=False)
+        return dataclasses.replace(settings, backend=GOLDENS_ONLY.name, device=None, resume=False)
     return settings
 
 
 def pytest_configure(config: pytest.Config) -> None:
     settings = _settings(config)
-    is_worker = WORKER_KEY in getattr(config, "workerinput", {})
-    collector = _serve_controller(config, settings) if is_worker else _control(config, settings)
-    config.pluginmanager.register(collector, "opconform-collector")
+    try:
+        if WORKER_KEY in getattr(config, "workerinput", {}):
+            _serve_controller(config, settings)
+        else:
+            _control(config, settings)
+    except UsageError as error:
+        raise pytest.UsageError(str(error)) from None
 
 
-def _control(config: pytest.Config, settings: Settings) -> Collector:
-    for path in named_paths(config) if config.option.only_cases else ():
-        if not os.path.exists(path):  # noqa: PTH110  (never raises)
-            raise pytest.UsageError(f"{path}: there is no such file or folder")
-        if not path.is_dir() and not is_json(path):
-            raise pytest.UsageError(f"{path}: a case file's name must end in .json, and not begin with a dot")
+def _control(config: pytest.Config, settings: Settings) -> None:
+    if config.option.only_cases:
+        for argument in arguments_of(config):
+            check_named(argument.path)
     recorder, seconds = Recorder(config, settings), settings.max_duration or math.inf
     config.pluginmanager.register(recorder, "opconform-recorder")
     if config.getoption("tx", None) and not config.option.collectonly:
         from .xdist_controller import Distribution
 
         # Without a mode, xdist would pass over --tx in silence, and test this host instead.
-        config.option.dist = "load" if config.option.dist == "no" else config.option.dist
+        if config.option.dist == "no":
+            config.option.dist = "load"
         config.pluginmanager.register(Distribution(config, recorder, time.monotonic() + seconds))
-    return Collector(config, settings, Assignment(0, list(recorder.done), seconds), recorder.greet)
+    _work(config, settings, Assignment(0, list(recorder.done), seconds), recorder.greet)
 
 
-def _serve_controller(config: pytest.Config, settings: Settings) -> Collector:
+def _serve_controller(config: pytest.Config, settings: Settings) -> None:
     channel, written = config.workerinput[WORKER_KEY]  # type: ignore[attr-defined]
     assignment = msgspec.msgpack.decode(written, type=Assignment)
     if assignment.parent == os.getppid():
         die_with_parent(os.getppid())
 
-    def greet(greeting: object) -> None:
+    def greet(greeting: Greeting) -> None:
         with contextlib.suppress(OSError):
-            channel.send(encoded(greeting))
+            channel.send(msgspec.json.encode(greeting))
 
-    collector = Collector(config, settings, assignment, greet)
+    runner = _work(config, settings, assignment, greet)
     # The controller closes the channel to stop the run, and so does its death.
-    channel.setcallback(lambda _: collector.stop(), endmarker=None)
-    return collector
+    channel.setcallback(lambda _: runner.stop(), endmarker=None)
+
+
+def _work(
+    config: pytest.Config, settings: Settings, assignment: Assignment, greet: Callable[[Greeting], None]
+) -> CaseRunner:
+    equipment = Equipment(settings, assignment.number, getattr(config, "workerinput", {}).get("workercount", 1))
+    collector, runner = Collector(config, equipment), CaseRunner(config, equipment, assignment.seconds_left)
+    config.pluginmanager.register(collector, "opconform-collector")
+    config.pluginmanager.register(Planner(collector, equipment, assignment.done, greet), "opconform-planner")
+    config.pluginmanager.register(runner, "opconform-runner")
+    return runner
 
 
 @pytest.hookimpl(optionalhook=True, tryfirst=True)
 def pytest_xdist_auto_num_workers(config: pytest.Config) -> int | None:
     """One worker for each card."""
     settings = _settings(config)
-    if not json_files(named_paths(config)):
+    if not find_case_files(argument.path for argument in arguments_of(config)).prefixes:
         return None
     try:
         node = choose_node(settings)
         if node.install is None:
             return None
-        with contextlib.closing(Cards(Setup("aclnn", 0), node.environment)) as cards:
+        with contextlib.closing(Cards(Setup(ACLNN.name, 0), node.environment)) as cards:
             return cards.hello().cards
-    except NodeError as error:
+    except UsageError as error:
         raise pytest.UsageError(str(error)) from None
 
 

@@ -1,9 +1,5 @@
 """What a process that runs cases tells the one that records them. With pytest-xdist they are not the same."""
 
-import json
-from typing import Any
-
-import msgspec
 from msgspec import Struct
 
 from ...reports.results import RunInfo
@@ -39,12 +35,3 @@ class Update(Struct):
     prototypes: dict[str, str] = {}
     notes: list[str] = []
     error: str | None = None  # the node can no longer be used
-
-
-def encoded(message: Any) -> bytes:
-    """As JSON. A path need not be UTF-8, and JSON must be."""
-    try:
-        return msgspec.json.encode(message)
-    except UnicodeEncodeError:
-        text = json.dumps(msgspec.to_builtins(message), ensure_ascii=False, separators=(",", ":"))
-        return text.encode(errors="replace")

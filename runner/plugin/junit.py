@@ -1,0 +1,69 @@
+"""What --junitxml says beyond pytest's own: what was tested, and what the passes rest on."""
+
+from typing import Any
+
+import pytest
+from _pytest.junitxml import LogXML, xml_key
+
+from ...reports.counts import BASES, basis_of, split_text
+from ...reports.results import Result, RunInfo
+from ..terminal import Tally, excuses_of, subject
+
+
+class JUnit:
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
+
+    @property
+    def _xml(self) -> LogXML | None:
+        return self._config.stash.get(xml_key, None)
+
+    def pytest_sessionstart(self) -> None:
+        """An error in pytest's writer would be a traceback, and would keep the other plugins from finishing."""
+        if (xml := self._xml) is None:
+            return
+        write, plugins = xml.pytest_sessionfinish, self._config.pluginmanager
+
+        def write_or_say_why(session: pytest.Session) -> None:
+            try:
+                write()
+            except OSError as error:
+                plugins.unregister(xml)  # It would announce the file.
+                del self._config.stash[xml_key]
+                session.exitstatus = pytest.ExitCode.USAGE_ERROR
+                terminal: Any = plugins.get_plugin("terminalreporter")
+                if terminal is not None:
+                    terminal.write_line(f"ERROR: {xml.logfile} cannot be written: {error.strerror}.", red=True)
+
+        plugins.unregister(xml)
+        vars(xml)["pytest_sessionfinish"] = write_or_say_why
+        plugins.register(xml)
+
+    def add(self, report: pytest.TestReport, result: Result) -> None:
+        if (xml := self._xml) is None or (basis := basis_of(result)) is None:
+            return
+        case = xml.node_reporter(report)
+        case.add_property("basis", basis)
+        for reason in excuses_of(result):
+            case.add_property("excused_by", reason)
+
+    def describe(self, info: RunInfo, tally: Tally) -> None:
+        """The counts are of the whole run, though after --resume the file holds only the later cases."""
+        if (xml := self._xml) is None:
+            return
+        properties = {
+            "tested": subject(info),
+            "backend": info.backend,
+            "cann": info.cann,
+            "soc": info.soc,
+            "simulated": str(info.simulated).lower(),
+            "sim_faults": ",".join(info.sim_faults),
+            "complete": str(info.complete).lower(),
+            "verdicts": str(tally),
+            "checked": split_text(tally.bases),
+            **{f"checked.{basis}": str(tally.bases[basis]) for basis in BASES},
+            "excused": " ".join(tally.excuses()),
+        }
+        for name, value in properties.items():
+            if value:
+                xml.add_global_property(name, value)
