@@ -18,6 +18,7 @@ from .runs import RunError, parse_time, read_info, read_lines, write_info
 
 T = TypeVar("T")
 
+LOGS_FOLDER = "cann-logs"
 # Hosts of one pool may differ in these. The first shard's value is kept, and the others are noted.
 _MAY_DIFFER = ("soc", "driver", "opconform", "versions", "environment")
 
@@ -40,10 +41,13 @@ def merge_runs(directories: Sequence[Path], out: Path, partial: bool = False) ->
         if gaps and not partial:
             raise RunError(f"{' '.join(gaps)} Finish the shards, or pass --partial for a run marked as unfinished.")
         merged = _joined_info(shards, gaps)
+        for path, _ in shards:
+            if (path / LOGS_FOLDER).is_dir():
+                shutil.copytree(path / LOGS_FOLDER, staging / LOGS_FOLDER, dirs_exist_ok=True)
         write_info(staging, merged)
         staging.replace(out.resolve())
     except OSError as error:
-        raise RunError(f"{out} cannot be written: {error.strerror}.") from None
+        raise RunError(f"{out} cannot be written: {error.strerror or error}.") from None
     finally:
         shutil.rmtree(staging, ignore_errors=True)
     return merged, counts.total()

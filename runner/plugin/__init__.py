@@ -18,11 +18,10 @@ import msgspec
 import pytest
 
 from ...cases.discovery import SHIPPED, check_named, find_case_files
-from ...common.backends import ACLNN, GOLDENS_ONLY
+from ...common.backends import GOLDENS_ONLY
 from ...common.errors import UsageError
-from ..device.main import die_with_parent
-from ..device.protocol import Setup
-from ..node.card import Cards
+from ..node.card import plain_cards
+from ..node.child import die_with_parent
 from ..node.choose import choose_node
 from ..options import Settings, add_options, find_root
 from ..terminal import fault_list
@@ -124,7 +123,7 @@ def pytest_xdist_auto_num_workers(config: pytest.Config) -> int | None:
         node = choose_node(settings)
         if node.install is None:
             return None
-        with contextlib.closing(Cards(Setup(ACLNN.name, 0), node.environment)) as cards:
+        with contextlib.closing(plain_cards(node.environment)) as cards:
             return cards.hello().cards
     except UsageError as error:
         raise pytest.UsageError(str(error)) from None

@@ -4,9 +4,10 @@ from msgspec import Struct
 
 from ...reports.results import RunInfo
 
-# The attributes of pytest's test reports that carry a result's line, and a worker's `Update`.
+# The attributes of pytest's test reports that carry a result's line, a worker's `Update` and CANN's logs.
 RESULT_ATTRIBUTE = "opconform_result"
 UPDATE_ATTRIBUTE = "opconform_update"
+LOGS_ATTRIBUTE = "opconform_logs"
 # The key of xdist's `workerinput`.
 WORKER_KEY = "opconform"
 

@@ -14,7 +14,7 @@ from ...reports.runs import read_results
 from ..options import Settings
 from ..terminal import Tally
 from .junit import JUnit
-from .messages import RESULT_ATTRIBUTE, UPDATE_ATTRIBUTE, Greeting, Update
+from .messages import LOGS_ATTRIBUTE, RESULT_ATTRIBUTE, UPDATE_ATTRIBUTE, Greeting, Update
 from .run_directory import RunDirectory, new_folder, now
 from .screen import Screen
 from .sigterm import SigtermAsCtrlC
@@ -136,13 +136,18 @@ class Recorder:
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         # pytest keeps every report, so what has been written is taken off.
-        line, update = (report.__dict__.pop(name, None) for name in (RESULT_ATTRIBUTE, UPDATE_ATTRIBUTE))
+        attributes = (RESULT_ATTRIBUTE, UPDATE_ATTRIBUTE, LOGS_ATTRIBUTE)
+        line, update, logs = (vars(report).pop(name, None) for name in attributes)
         if self._error is not None or self._directory is None:
             return
+        result = None if line is None else _decode_result(line)
+        if logs:
+            has_failed = result is not None and result.verdict not in ("pass", "skip")
+            self._directory.logs.keep(logs, result.id if result and has_failed else None)
         try:
             if update is not None:
                 self._update(msgspec.json.decode(update, type=Update))
-            if line is None or (result := _decode_result(line)).id in self.done:
+            if result is None or result.id in self.done:
                 return
             self._directory.append(line)
         except UsageError as error:

@@ -9,6 +9,9 @@ from pathlib import Path
 
 from ...reports.results import RESULTS_FILE, RUN_FILE, RunInfo
 from ...reports.runs import RunError, read_info, write_info
+from ..node.cann_logs import LogKeeper
+
+_BLOCK = 1 << 16
 
 
 def now() -> str:
@@ -38,6 +41,7 @@ class RunDirectory:
 
     def __init__(self, path: Path, resume: bool) -> None:
         self.path = path
+        self.logs = LogKeeper(path)
         try:
             path.mkdir(parents=True, exist_ok=True)
             self._results = os.open(path / RESULTS_FILE, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o666)
@@ -74,15 +78,15 @@ class RunDirectory:
         return earlier
 
     def _drop_torn_line(self, size: int) -> None:
-        end = size
-        while end:
-            start = max(end - 65536, 0)
-            newline = os.pread(self._results, end - start, start).rfind(b"\n")
-            end = start + newline + 1
-            if newline >= 0:
-                break
-        if end < size:
+        if (end := self._end_of_whole_lines(size)) < size:
             os.ftruncate(self._results, end)
+
+    def _end_of_whole_lines(self, size: int) -> int:
+        for start in reversed(range(0, size, _BLOCK)):
+            newline = os.pread(self._results, _BLOCK, start).rfind(b"\n")
+            if newline >= 0:
+                return start + newline + 1
+        return 0
 
     def _unwritable(self, error: OSError) -> RunError:
         advice = " Make room." if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG) else ""

@@ -13,7 +13,7 @@ from ..device.protocol import NodeError
 from ..terminal import failure_text, headline
 from .collecting import CaseItem
 from .equipment import Equipment
-from .messages import RESULT_ATTRIBUTE, UPDATE_ATTRIBUTE, Update
+from .messages import LOGS_ATTRIBUTE, RESULT_ATTRIBUTE, UPDATE_ATTRIBUTE, Update
 from .planning import shown_path
 
 if TYPE_CHECKING:
@@ -47,7 +47,10 @@ class CaseRunner:
             session.shouldstop = "the run was stopped"
             return True
         hook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
-        hook.pytest_runtest_logreport(report=self._report(item, worker))
+        report = self._report(item, worker)
+        if not isinstance(nextitem, CaseItem) or report.failed or session.shouldstop or hasattr(report, "wasxfail"):
+            setattr(report, LOGS_ATTRIBUTE, self._equipment.start_cards().logs.take())
+        hook.pytest_runtest_logreport(report=report)
         hook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
         if time.monotonic() > self._deadline and item is not session.items[-1]:
             session.shouldstop = "--max-duration is over"

@@ -14,7 +14,8 @@ from ...reports.results import Result, RunInfo
 from ..terminal import Likeness, Tally, alike_text, group_failures, subject
 
 _SECONDS_IN_PLACE, _SECONDS_IN_A_LOG = 0.5, 30.0
-_FAILURES_IN_FULL, _FAILURES_IN_BRIEF, _LINES_OF_A_LIST = 10, 20, 6
+# How many of each are shown without -v.
+_FAILURES_IN_FULL, _FAILURES_IN_BRIEF, _SKIP_REASONS, _ENTRIES = 10, 20, 6, 12
 
 
 class Screen:
@@ -38,12 +39,12 @@ class Screen:
         if self._terminal is not None:
             self._terminal.write_line(line, **markup)
 
-    def _list(self, lines: Sequence[str], indent: str = "", limit: int = _LINES_OF_A_LIST, **markup: bool) -> None:
+    def _list(self, lines: Sequence[str], limit: int, **markup: bool) -> None:
         shown = lines if self._shows_all or len(lines) <= limit + 1 else lines[:limit]
         for line in shown:
-            self.say(indent + printable(line), **markup)
+            self.say(printable(line), **markup)
         if len(shown) < len(lines):
-            self.say(f"{indent}... and {len(lines) - len(shown):,} more, which -v shows.", **markup)
+            self.say(f"... and {len(lines) - len(shown):,} more, which -v shows.", **markup)
 
     def begin(self, info: RunInfo, folder: Path, resumed: int) -> None:
         self._planned, self._resumed = info.planned or 0, resumed
@@ -106,20 +107,20 @@ class Screen:
         for error in info.load_errors:
             self.say(f"ERROR: {error}", red=True)
         if not info.planned and not info.load_errors:
-            self._list([*info.notes, "No case was selected."], yellow=True)
+            self._list([*info.notes, "No case was selected."], _ENTRIES, yellow=True)
 
     def summarise(self, info: RunInfo, tally: Tally, stale: Sequence[str]) -> None:
         self.say(subject(info), bold=True, yellow=info.simulated)
-        for note in (*info.notes, *stale):
+        for note in info.notes:
             self.say(note, yellow=True)
+        self._list(stale, limit=_ENTRIES, yellow=True)
         self.say(str(tally))
         if tally.bases:
             self.say(f"Checked: {split_text(tally.bases)}")
-        for excuse in tally.excuses():
-            self.say(printable(excuse), yellow=True)
+        self._list(tally.excuses(), limit=_ENTRIES, yellow=True)
         if skips := tally.skips():
             self.say("Skipped:")
-            self._list(skips, indent="  ")
+            self._list(skips, _SKIP_REASONS)
         if skips and not tally.ran and not tally.failed:
             self.say(tally.why_nothing_ran(info), yellow=True)
         elif missing := tally.missing_from_simulator(info):

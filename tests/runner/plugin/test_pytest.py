@@ -38,9 +38,9 @@ def call_pytest(jobs):
 def test_cases_run_beside_python_tests_and_the_failed_ones_again(jobs, repository, call_pytest):
     code, output = call_pytest("--sim-fault=segfault", "--junitxml=junit.xml")
     assert code == 1 and "1 failed, 4 passed" in output, output
-    assert "collector.py" not in output and "rerun: opconform run" in output
+    assert "running.py" not in output and "rerun: opconform run" in output
     suite = ElementTree.parse(jobs.folder / "junit.xml").find("testsuite")
-    assert (suite.get("tests"), suite.get("failures"), len(suite)) == ("5", "1", 5)
+    assert (suite.get("tests"), suite.get("failures"), len(suite.findall("testcase"))) == ("5", "1", 5)
     (failed,) = (case for case in suite if case.find("failure") is not None)
     assert failed.get("name") == "fills/1-1013" and "SIGSEGV" in failed.find("failure").text
     (run,) = (jobs.folder / "runs").iterdir()
