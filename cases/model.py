@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any, Literal
 from ..executors.contract.call import Call
 from ..executors.contract.operator import Operator
 from ..executors.contract.overrides import Override
+from ..golden.standards.atk import Accuracy
 from ..golden.targets import Target
 from ..reports.results import Finding
 
 if TYPE_CHECKING:
-    from ..golden.standards.atk import Accuracy
     from .atk.model import AtkCase
 
 # A status, any refusal, or whatever the contract says of the target. None asks for values.
@@ -31,7 +31,7 @@ class Step:
     call: Call
     status: Status = None
     answers: Mapping[str, Any] = field(default_factory=dict)  # an output's name -> its values, worked out by hand
-    accuracy: "Accuracy | None" = None  # the standard of an ATK case
+    accuracy: Accuracy | None = None  # the standard of an ATK case
     message: str | None = None  # what a refusal must say
 
 
@@ -46,6 +46,11 @@ class Case:
     overrides: tuple[Override, ...] = ()
     atk: "AtkCase | None" = None  # the runner may take it through its own executors, and not through `steps`
     by_contract: bool = True  # False where `steps` has nothing to give
+
+
+def data_key(op: str, case_name: str, step: int, seed: int) -> str:
+    """What seeds the data of a case's call. Steps count from 0."""
+    return f"{op}/{case_name}/{step}/{seed}"
 
 
 def input_bytes(op: Operator, call: Call) -> int:

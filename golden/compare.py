@@ -57,7 +57,7 @@ class Comparison:
         self.totals, self.standards = totals, standards
         self.bad: Array | None = None  # for each element, once any is wrong
         self.worst: list[Mismatch] = []
-        self.allowance_used = 0.0
+        self.excused: Array | None = None  # the elements that only the piece's leeway let through, once there is one
         self.tight_used = 0.0  # the share of the tight tier's allowance, wherever it may exceed 1
         self._tight = Tolerance(tolerance.tight_rtol, tolerance.step) if tolerance and tolerance.tight_rtol else None
         self.unjudged = 0  # elements that differ where no value is promised
@@ -76,8 +76,9 @@ class Comparison:
         with np.errstate(all="ignore"):
             for start in range(0, len(actual), BLOCK):
                 block = slice(start, start + BLOCK)
-                bits, expected, block_scale = actual[block], golden[block], None if scale is None else scale[block]
-                settle = partial(self._settled, bits, block_scale, block, others, piece.unspecified)
+                bits, expected = actual[block], golden[block]
+                block_scale = None if scale is None else scale[block]
+                settle = partial(self._settled, piece, block, bits, block_scale, others)
                 expected, verdicts = settle(expected, self.tolerance)
                 if self._tight and self.tolerance and verdicts.used * self.tolerance.rtol > self._tight.rtol:
                     # What excuses an element at the gate excuses it at the tight tier too.
@@ -88,31 +89,47 @@ class Comparison:
 
     def _settled(
         self,
+        piece: Piece,
+        block: slice,
         bits: Array,
         scale: Array | None,
-        block: slice,
         others: Callable[[], list[Array]],
-        unspecified: Callable[[], Array | None],
         expected: Array,
         tolerance: Tolerance | None,
     ) -> tuple[Array, _Verdicts]:
         """The golden of a block, with another in its place for each element that only that one suits."""
         verdicts = self._judge(bits, expected, scale, tolerance)
-        for other in others() if verdicts.bad is not None else ():
-            assert verdicts.bad is not None
-            also_bad = self._judge(bits, other[block], scale, tolerance).bad
-            excused = verdicts.bad if also_bad is None else verdicts.bad & ~also_bad
-            if excused.any():
-                expected = np.where(excused, other[block], expected)
-                verdicts = self._judge(bits, expected, scale, tolerance)
+        if verdicts.bad is None:
+            return expected, verdicts
+        bad_at_first = verdicts.bad
+        for other in others():
             if verdicts.bad is None:
                 break
-        if verdicts.bad is not None and (free := unspecified()) is not None:
-            excused = verdicts.bad & _for_each_part(free, self.dtype)[block]
-            self.unjudged += int(np.count_nonzero(excused.reshape(-1, self._parts).any(axis=1)))
-            expected = np.where(excused, bits if tolerance is None else self._values(bits), expected)
+            also_bad = self._judge(bits, other[block], scale, tolerance).bad
+            suited = verdicts.bad if also_bad is None else verdicts.bad & ~also_bad
+            if suited.any():
+                expected = np.where(suited, other[block], expected)
+                verdicts = self._judge(bits, expected, scale, tolerance)
+        if verdicts.bad is not None and (unspecified := piece.unspecified()) is not None:
+            free = verdicts.bad & _for_each_part(unspecified, self.dtype)[block]
+            self.unjudged += int(np.count_nonzero(self._by_element(free)))
+            expected = np.where(free, bits if tolerance is None else self._values(bits), expected)
             verdicts = self._judge(bits, expected, scale, tolerance)
+        excused = bad_at_first if verdicts.bad is None else bad_at_first & ~verdicts.bad
+        if excused.any():
+            self.excused = self._marked(self.excused, piece.start + block.start // self._parts, excused)
         return expected, verdicts
+
+    def _by_element(self, parts: Array) -> Array:
+        return np.asarray(parts.reshape(-1, self._parts).any(axis=1))
+
+    def _marked(self, mask: Array | None, start: int, parts: Array) -> Array:
+        """A mask of the whole output, with a block's marks added from the element `start` on."""
+        if mask is None:
+            mask = np.zeros(self.size, bool)
+        marks = self._by_element(parts)
+        mask[start : start + len(marks)] |= marks
+        return mask
 
     def _split(self, golden: Array) -> Array:
         return golden.view(self._part.storage if self.tolerance is None else golden.real.dtype)
@@ -139,17 +156,13 @@ class Comparison:
         else:
             self.totals.add(verdicts.errors)
         if self.tolerance is not None and verdicts.errors is not None:
-            self.allowance_used = max(self.allowance_used, verdicts.used)
             self.totals.allowance_used = max(self.totals.allowance_used or 0.0, verdicts.used)
             for standard in self.standards:
                 standard.add(verdicts.errors, verdicts.nonfinite_mismatches)
         if verdicts.bad is None:
             return
-        if self.bad is None:
-            self.bad = np.zeros(self.size, bool)
-        bad = np.asarray(verdicts.bad.reshape(-1, self._parts).any(axis=1))
-        self.bad[start // self._parts :][: len(bad)] = bad
-        self.totals.mismatches += int(np.count_nonzero(bad))
+        self.bad = self._marked(self.bad, start // self._parts, verdicts.bad)
+        self.totals.mismatches += int(np.count_nonzero(self._by_element(verdicts.bad)))
         self._keep_worst(np.flatnonzero(verdicts.bad), start, bits, golden, verdicts.allowance)
 
     def _keep_worst(self, where: Array, start: int, bits: Array, golden: Array, allowance: Array | None) -> None:
@@ -159,7 +172,7 @@ class Comparison:
         badness = np.nan_to_num(badness if allowance is None else badness / allowance[where], nan=np.inf, posinf=np.inf)
         for i in np.argsort(-badness, kind="stable")[:WORST_KEPT]:
             index, part = divmod(start + int(where[i]), self._parts)
-            suffix = "j" * part
+            suffix = "j" if part else ""
             allowed = None if allowance is None else float(allowance[where[i]])
             self.worst.append(
                 Mismatch(index, f"{actual[i]!s}{suffix}", f"{expected[i]!s}{suffix}", allowed, badness[i])
@@ -200,7 +213,8 @@ def allowances(golden: Array, scale: Array | None, dtype: DType, tolerance: Tole
         for block in (slice(start, start + BLOCK) for start in range(0, len(golden), BLOCK)):
             errors = Errors(golden[block], golden[block], dtype.part)
             floor = _floor(errors, None if scale is None else scale[block])
-            found[block][slice(None) if errors.finite is None else errors.finite] = _allowance(errors, floor, tolerance)
+            finite = slice(None) if errors.finite is None else errors.finite
+            found[block][finite] = _allowance(errors, floor, tolerance)
     return found
 
 

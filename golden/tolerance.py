@@ -25,6 +25,10 @@ class Tolerance:
     tight_rtol: float | None = None
 
 
+def has_tolerance(dtype: DType) -> bool:
+    return dtype.part.name in RTOL
+
+
 def tolerance_for(*dtypes: DType, rtol: float | None = None) -> Tolerance:
     """The tolerance of a result that has passed through these dtypes. The coarsest decides."""
     parts = [dtype.part for dtype in dtypes if dtype.is_inexact]
@@ -32,7 +36,7 @@ def tolerance_for(*dtypes: DType, rtol: float | None = None) -> Tolerance:
     if rtol is not None:
         return Tolerance(rtol, step)
     for part in parts:
-        if part.name not in RTOL:
+        if not has_tolerance(part):
             raise ValueError(f"there is no tolerance for arithmetic in {part}; give one in an override")
     coarsest = max(parts, key=lambda part: RTOL[part.name])
     return Tolerance(RTOL[coarsest.name], step, TIGHT_FLOAT32_RTOL if coarsest is FLOAT32 else None)

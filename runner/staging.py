@@ -14,6 +14,7 @@ from ..golden.layout import FORMATS
 from .device.arena import Arena
 from .device.protocol import Buffer, DTypeValue, Request, ScalarValue
 
+Role = Literal["input", "output", "updated", "overwritten"]
 # What lies between the elements of a strided tensor. Each differs from the others and from the poison.
 GAP_BYTES = {"input": 0x6B, "updated": 0x7B, "overwritten": 0x7B}
 _ALIGNMENT = 64
@@ -25,10 +26,12 @@ def call_bytes(op: Operator, call: Call) -> tuple[int, int]:
     return sum(tensor.nbytes for tensor in call.members(*op.tensors)) - written, written
 
 
-def _role(op: Operator, name: str) -> Literal["input", "output", "updated", "overwritten"]:
+def _role(op: Operator, name: str) -> Role:
     if name not in op.written:
         return "input"
-    return "output" if name in op.pure_outputs else "overwritten" if op.overwrites else "updated"
+    if name in op.pure_outputs:
+        return "output"
+    return "overwritten" if op.overwrites else "updated"
 
 
 class Staged:
@@ -61,8 +64,10 @@ class Staged:
             where = (tensor.nbytes, source, first, first + results)
             view = (dtype.name, dtype.code, tensor.shape, layout.strides, layout.offset, layout.storage)
             buffers.append(Buffer(slot_text(slot), role, *(*where, *view, FORMATS[tensor.format])))
-            source += size * (role != "output")
-            first += size * (role != "input")
+            if role != "output":
+                source += size
+            if role != "input":
+                first += size
         return buffers
 
     def _description(self) -> str:
@@ -86,11 +91,15 @@ class Staged:
             generate(tensor.data, dtype, key, storage)
             return storage.reshape(tensor.shape)
         raw[:] = GAP_BYTES[buffer.role]
-        distinct = tuple(n if stride or not n else 1 for n, stride in zip(tensor.shape, layout.strides, strict=True))
+        # An expanded dimension has one element in memory.
+        distinct = tuple(n if stride else min(n, 1) for n, stride in zip(tensor.shape, layout.strides, strict=True))
         values = np.empty(distinct, dtype.storage)
         generate(tensor.data, dtype, key, values.reshape(-1))
         layout.view(storage, distinct)[...] = values
         return layout.view(storage, tensor.shape)
+
+    def role(self, slot: Slot) -> Role:
+        return self.buffers[self.positions[slot]].role
 
     def storage(self, slot: Slot, which: Literal["first", "second"]) -> Array:
         """The bits that a launch left in the whole storage of an output."""

@@ -12,6 +12,7 @@ from ..errors import Errors, Totals
 
 OURS = "opconform"
 CURRENT = "mixed"
+CURRENT_REVISION = "mixed 2026-07-15"
 
 ByDtype = Mapping[str, float]
 
@@ -41,6 +42,9 @@ class Standard:
             return f"{self.totals.mismatches:,} elements differ in being infinite or NaN"
         return self._objection() if self.totals.measured else None
 
+    def _limit(self, given: float | None, usual: ByDtype) -> float:
+        return usual.get(self.dtype.name, 0) if given is None else given
+
     def _observe(self, errors: Errors) -> None:
         """Count what the totals do not."""
 
@@ -55,10 +59,22 @@ class MixedTolerance(Standard):
     ATOL = _powers(-9, -6, -16, -4, -3)
     CAP: ClassVar[ByDtype] = dict(zip(RTOL, (0.1, 1, 0.01, 1, 0.1), strict=True))
 
-    def __init__(self, dtype: DType, ulp_at_one: bool = False) -> None:
-        super().__init__(dtype, f"mixed{'-ttk' * ulp_at_one} 2026-07-15", self.RTOL)
-        self.rtol, self.atol, self.cap = (table.get(dtype.name, 0) for table in (self.RTOL, self.ATOL, self.CAP))
-        self.matched_share, self.ulps = 0.99, 32.0
+    def __init__(
+        self,
+        dtype: DType,
+        *,
+        ulp_at_one: bool = False,
+        rtol: float | None = None,
+        atol: float | None = None,
+        cap: float | None = None,
+        matched_share: float = 0.99,
+        ulps: float = 32.0,
+    ) -> None:
+        super().__init__(dtype, "mixed-ttk 2026-07-15" if ulp_at_one else CURRENT_REVISION, self.RTOL)
+        self.rtol = self._limit(rtol, self.RTOL)
+        self.atol = self._limit(atol, self.ATOL)
+        self.cap = self._limit(cap, self.CAP)
+        self.matched_share, self.ulps = matched_share, ulps
         self._ulp_at_one = ulp_at_one
         self._unmatched = self._over_cap = 0
 
@@ -81,9 +97,10 @@ class MixedTolerance(Standard):
 class MereMare(Standard):
     THRESHOLD = _powers(-10, -7, -13, -3, -2)
 
-    def __init__(self, dtype: DType) -> None:
+    def __init__(self, dtype: DType, *, threshold: float | None = None, mare_ratio: float = 10.0) -> None:
         super().__init__(dtype, "mere-mare 2026-04-09", self.THRESHOLD)
-        self.threshold, self.mare_ratio = self.THRESHOLD.get(dtype.name, 0), 10.0
+        self.threshold = self._limit(threshold, self.THRESHOLD)
+        self.mare_ratio = mare_ratio
 
     def _objection(self) -> str | None:
         mere = self.totals.relative_sum / self.totals.measured
@@ -104,9 +121,12 @@ class SingleBenchmark(Standard):
     }
     BALANCE = _powers(-10, -7, -14)
 
-    def __init__(self, dtype: DType, variant: str = "single") -> None:
+    def __init__(
+        self, dtype: DType, *, variant: str = "single", error: float | None = None, balance: float | None = None
+    ) -> None:
         super().__init__(dtype, f"{variant} 2026-08", self.BALANCE)
-        self.error, self.balance = self.ERROR[variant].get(dtype.name, 0), self.BALANCE.get(dtype.name, 0)
+        self.error = self._limit(error, self.ERROR[variant])
+        self.balance = self._limit(balance, self.BALANCE)
         self._over = 0
 
     def _observe(self, errors: Errors) -> None:
@@ -126,20 +146,42 @@ class DoubleBenchmark(Standard):
     SMALL = _powers(-11, -8, -14, -4, -3)  # also the floor under the reference's figures, as in TTK and msprobe
     SMALL_ERROR = _powers(-16, -16, -30, -6, -5)
 
-    def __init__(self, dtype: DType, level: int = 1) -> None:
+    def __init__(
+        self,
+        dtype: DType,
+        *,
+        level: int = 1,
+        mare_ratio: float | None = None,
+        mere_ratio: float | None = None,
+        rmse_ratio: float | None = None,
+    ) -> None:
         super().__init__(dtype, f"double-l{level} 2026-04-09", self.SMALL)
-        self.ratios = self.RATIOS[level]
+        pairs = zip((mare_ratio, mere_ratio, rmse_ratio), self.RATIOS[level], strict=True)
+        self.ratios = [usual if given is None else given for given, usual in pairs]
         self.floor = self.SMALL.get(dtype.name, 0)
         self._sides = (Totals(), Totals())
+        self._benchmark: Array | None = None
+        self._position = 0
 
-    def reference(self, golden: Array) -> Array:
-        low, high = self.dtype.limits
-        return self.dtype.decode(self.dtype.encode(np.clip(golden, low, high)))
+    def use_benchmark(self, values: Array) -> None:
+        """The whole result of the CPU at the output's own precision becomes the reference. Before any `add`."""
+        self._benchmark = values
+
+    def _reference(self, errors: Errors) -> Array:
+        """For the block that is being added."""
+        if self._benchmark is None:
+            return self.dtype.decode(self.dtype.encode(np.clip(errors.golden, *self.dtype.limits)))
+        start = self._position
+        self._position += errors.count if errors.finite is None else len(errors.finite)
+        block = self._benchmark[start : self._position]
+        if errors.finite is not None:
+            block = block[errors.finite]
+        return np.where(np.isfinite(block), block, errors.golden)
 
     def _observe(self, errors: Errors) -> None:
         small = errors.magnitude < self.SMALL[self.dtype.name]
         golden = errors.golden
-        for side, values in zip(self._sides, (golden + errors.signed, self.reference(golden)), strict=True):
+        for side, values in zip(self._sides, (golden + errors.signed, self._reference(errors)), strict=True):
             side.add(Errors(values[~small], golden[~small], self.dtype))
             side.mismatches += int(np.count_nonzero(abs(values - golden)[small] > self.SMALL_ERROR[self.dtype.name]))
 

@@ -1,7 +1,7 @@
 """Fits the arguments that an executor made to the operator's prototype, and states them as a call."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -27,7 +27,7 @@ def _no_golden(*arguments: Any) -> Any:
 
 
 @dataclass(frozen=True, eq=False)
-class Recorded(Operator):
+class Described(Operator):
     """An operator that is known only by one call."""
 
     stated: Prototype | None = None
@@ -51,8 +51,23 @@ class Recorded(Operator):
         return tuple(name for name, parameter in self.parameters.items() if parameter.kind in kinds)
 
 
-def recorded(prototype: Prototype, written: Sequence[str], updated: Sequence[str] = (), **more: Any) -> Recorded:
-    return Recorded("", prototype, golden=_no_golden, dtypes=(), outputs=tuple(written), updated=tuple(updated), **more)
+def _described(prototype: Prototype, written: Sequence[str], updated: Sequence[str] = (), **more: Any) -> Described:
+    return Described(
+        "", prototype, golden=_no_golden, dtypes=(), outputs=tuple(written), updated=tuple(updated), **more
+    )
+
+
+@dataclass(frozen=True)
+class ContractView:
+    """An executor's call, as the operator's contract would state it."""
+
+    op: Operator
+    call: Call
+    staged_names: Mapping[str, str]
+
+    def staged_slot(self, slot: Slot) -> Slot:
+        name, member = slot
+        return self.staged_names[name], member
 
 
 @dataclass
@@ -61,16 +76,30 @@ class Bound:
     call: Call
     slots: dict[int, Slot]  # where each of the executor's tensors went, by its number
 
+    def view_for(self, contract: Operator) -> ContractView:
+        """Parameters go by position, since a header may name them otherwise than the contract does."""
+        pairs = zip(contract.prototype.parameters, self.op.prototype.parameters, strict=True)
+        names = {ours.name: self.op.aliases.get(theirs.name, theirs.name) for ours, theirs in pairs}
+        return ContractView(contract, contract.call({name: self.call.args[names[name]] for name in names}), names)
+
 
 def inferred_prototype(op: str, arguments: Sequence[Value]) -> Prototype:
     """As ATK calls: each argument has the type that the case file or the executor gave it."""
     parameters: dict[str, Parameter] = {}
     for position, (c_type, value) in enumerate(arguments, 1):
-        members = _tensors(value)
-        name = members[0].name or "out" * (members[0].bits is None) if members else ""
-        name = name if name.isidentifier() and name not in parameters else f"{name or 'argument'}{position}"
+        name = _likely_name(value)
+        if not name.isidentifier() or name in parameters:
+            name = f"{name or 'argument'}{position}"
         parameters[name] = Parameter(name, "aclTensor*" if c_type == "void*" else c_type, const=True)
     return Prototype(op, tuple(parameters.values()))
+
+
+def _likely_name(value: Any) -> str:
+    members = _tensors(value)
+    if not members:
+        return ""
+    is_fresh_output = members[0].bits is None
+    return members[0].name or ("out" if is_fresh_output else "")
 
 
 def bind(prototype: Prototype, arguments: Sequence[Value], contract: Operator | None) -> Bound:
@@ -86,12 +115,7 @@ def bind(prototype: Prototype, arguments: Sequence[Value], contract: Operator | 
     written, updated = {}, {}
     for position, (parameter, argument) in enumerate(zip(prototype.parameters, arguments, strict=True)):
         name = parameter.name
-        try:
-            args[name] = _fitted(parameter, argument.value)
-        except (LookupError, OverflowError, TypeError, ValueError):
-            shown = argument.c_type if argument.c_type.startswith("acl") else f"{argument.c_type} {argument.value!r}"
-            message = f"argument {position + 1} is {shown}, which cannot be passed as {parameter}\n{prototype}"
-            raise Settled("case", message) from None
+        args[name] = _argument(prototype, position, argument)
         members = _tensors(argument.value)
         if members:
             name = first_uses.setdefault((parameter.kind, *(member.number for member in members)), name)
@@ -101,13 +125,23 @@ def bind(prototype: Prototype, arguments: Sequence[Value], contract: Operator | 
         if members and _is_written(parameter, position, members, contract):
             written[name] = True
             updated[name] = any(member.bits is not None for member in members)
-        for index, member in enumerate(argument.value if isinstance(argument.value, list) else [argument.value]):
+        for index, member in enumerate(_listed(argument.value)):
             # Memory that is passed twice in a way that cannot be shared is read back from where it is written.
             if isinstance(member, TensorArgument) and (member.number not in slots or name in written):
                 slots[member.number] = (name, index if parameter.kind == "tensors" else None)
-    op = recorded(prototype, list(written), [name for name in updated if updated[name]], aliases=aliases)
+    op = _described(prototype, list(written), [name for name in updated if updated[name]], aliases=aliases)
     lead = next((one for value in args.values() for one in _listed(value) if isinstance(one, Tensor)), None)
     return Bound(op, Call(args, lead), slots)
+
+
+def _argument(prototype: Prototype, position: int, argument: Value) -> Any:
+    parameter = prototype.parameters[position]
+    try:
+        return _fitted(parameter, argument.value)
+    except (LookupError, OverflowError, TypeError, ValueError):
+        shown = argument.c_type if argument.c_type.startswith("acl") else f"{argument.c_type} {argument.value!r}"
+        message = f"argument {position + 1} is {shown}, which cannot be passed as {parameter}\n{prototype}"
+        raise Settled("case", message) from None
 
 
 def _listed(value: Any) -> list[Any]:
@@ -156,7 +190,8 @@ def _member(kind: str, c_type: str, value: Any) -> Any:
         return _DTYPES.get(int(value), int(value))
     bits = int(re.sub(r"\D", "", c_type) or 32)
     # The sign is left open, as in C, where -1 is the usual way to write the largest unsigned value.
-    if not -(2 ** (bits - 1)) <= value < 2 ** (bits - (not c_type.startswith("u"))):
+    end = 2**bits if c_type.startswith("u") else 2 ** (bits - 1)
+    if not -(2 ** (bits - 1)) <= value < end:
         raise OverflowError
     return int(value)
 

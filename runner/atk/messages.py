@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from ...cases.atk.model import AtkCase
+from ...common.text import encodable
 from ...executors.contract.prototype import Prototype
 from ...golden.dtypes import Array, DType
 from ...golden.layout import Layout, Shape
@@ -108,4 +109,4 @@ class TroubleError(Exception):
 
     def __init__(self, kind: Any, message: str) -> None:
         super().__init__(message)
-        self.trouble = Trouble(kind, message.encode(errors="replace").decode())
+        self.trouble = Trouble(kind, encodable(message))

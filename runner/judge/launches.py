@@ -1,4 +1,4 @@
-"""What the two launches left in one output, and what that shows without any golden."""
+"""What the two launches left in one written tensor, and what that shows without any golden."""
 
 from typing import Literal
 
@@ -13,65 +13,69 @@ from ..staging import GAP_BYTES, Staged
 from .memory import gap_damage
 
 
-def elements(staged: Staged, slot: Slot, which: Literal["first", "second"]) -> Array:
-    """The bits that a launch left in an output's view, flat and in row-major order."""
-    tensor, storage = staged.tensors[slot], staged.storage(slot, which)
-    if tensor.layout == "contiguous":
-        return storage
-    return np.ascontiguousarray(tensor.placement.view(storage, tensor.shape)).reshape(-1)
-
-
 class Launches:
-    """`first` holds the `elements` of the first launch, or as many of them as are judged."""
+    """Arrays are flat and in row-major order, and hold the first `extent` elements. A mask is None if it marks none."""
 
-    def __init__(self, staged: Staged, slot: Slot, reply: Reply, first: Array) -> None:
-        self._staged, self._slot, self._tensor = staged, slot, staged.tensors[slot]
-        self.role = staged.buffers[staged.positions[slot]].role
-        self.differ = staged.positions[slot] in reply.differing
-        self.first = first
-        self.second = elements(staged, slot, "second")[: len(first)] if self.differ else first
+    def __init__(self, staged: Staged, slot: Slot, reply: Reply, extent: int | None = None) -> None:
+        self._staged, self._slot, self._role = staged, slot, staged.role(slot)
+        self.tensor = staged.tensors[slot]
+        self._bytes_differ = staged.positions[slot] in reply.differing
+        self.first = self._elements("first")[:extent]
+        self.second = self._elements("second")[:extent] if self._bytes_differ else self.first
+        self.unwritten: Array | None = None  # the elements that still hold what each launch started with
+        self.varying: Array | None = None  # the others that differ
+        if self._bytes_differ and not same_bits(self.first, self.second):
+            self._tell_differences_apart()
+
+    @property
+    def is_pure_output(self) -> bool:
+        return self._role == "output"
+
+    def _elements(self, which: Literal["first", "second"]) -> Array:
+        storage = self._staged.storage(self._slot, which)
+        if self.tensor.layout == "contiguous":
+            return storage
+        return np.ascontiguousarray(self.tensor.placement.view(storage, self.tensor.shape)).reshape(-1)
+
+    def _tell_differences_apart(self) -> None:
+        varying = differ(self.first, self.second)
+        if self._role != "updated":
+            start = self._poison(POISON[0]) if self._role == "output" else self._before()
+            unwritten = varying & ~differ(self.first, start) & ~differ(self.second, self._poison(POISON[1]))
+            varying &= ~unwritten
+            self.unwritten = unwritten if unwritten.any() else None
+        if self.tensor.dtype.is_inexact:
+            one, other = (np.isnan(self.tensor.dtype.decode(side[varying])) for side in (self.first, self.second))
+            varying[varying] = ~(one & other)
+        self.varying = varying if varying.any() else None
 
     def gap_finding(self) -> Finding | None:
-        if self._tensor.layout == "contiguous":
+        if self.tensor.layout == "contiguous":
             return None
-        name, storage = slot_text(self._slot), self._staged.storage
-        first_gaps = GAP_BYTES.get(self.role, POISON[0])
-        second_gaps = first_gaps if self.role == "updated" else POISON[1]
-        return gap_damage(name, self._tensor, storage(self._slot, "first"), first_gaps) or gap_damage(
-            name, self._tensor, storage(self._slot, "second" if self.differ else "first"), second_gaps
-        )
-
-    def unwritten_and_varying(self) -> tuple[Array | None, Array | None]:
-        """The elements that still hold what each launch started with, and the others that differ. None for none."""
-        if not self.differ or same_bits(self.first, self.second):
-            return None, None
-        varying, unwritten = _differ(self.first, self.second), None
-        if self.role != "updated":
-            start = self._poison(0) if self.role == "output" else self._before()
-            unwritten = varying & ~_differ(self.first, start) & ~_differ(self.second, self._poison(1))
-            varying &= ~unwritten
-        if self._tensor.dtype.is_inexact:
-            one, other = (np.isnan(self._tensor.dtype.decode(side[varying])) for side in (self.first, self.second))
-            varying[varying] = ~(one & other)
-        return (unwritten if unwritten is not None and unwritten.any() else None), (varying if varying.any() else None)
+        name = slot_text(self._slot)
+        first_gaps = GAP_BYTES.get(self._role, POISON[0])
+        second_gaps = first_gaps if self._role == "updated" else POISON[1]
+        first = self._staged.storage(self._slot, "first")
+        second = self._staged.storage(self._slot, "second") if self._bytes_differ else first
+        return gap_damage(name, self.tensor, first, first_gaps) or gap_damage(name, self.tensor, second, second_gaps)
 
     def are_unchanged(self, where: Array) -> bool:
         """A tensor that is updated in place cannot be poisoned, so this is how unwritten elements show there."""
-        return self.role == "updated" and not _differ(self.first, self._before())[where].any()
+        return self._role == "updated" and not differ(self.first, self._before())[where].any()
 
     def _before(self) -> Array:
         return np.ascontiguousarray(self._staged.inputs[self._slot]).reshape(-1)[: len(self.first)]
 
-    def _poison(self, launch: int) -> Array:
-        dtype, byte = self._tensor.dtype, POISON[launch]
+    def _poison(self, byte: int) -> Array:
+        dtype = self.tensor.dtype
         if dtype.bits == 4:
             return np.resize(np.array([byte & 0xF, byte >> 4], np.uint8), len(self.first))
         return np.full(dtype.itemsize, byte, np.uint8).view(dtype.storage)
 
 
-def _differ(first: Array, second: Array) -> Array:
+def differ(first: Array, second: Array) -> Array:
     """By their bits, also where they are complex."""
     if first.dtype.kind != "c":
         return first != second
-    halves = [side.view(f"u{side.itemsize // 2}").reshape(-1, 2) for side in (first, second)]
-    return (halves[0] != halves[1]).any(axis=1)
+    one, other = (side.view(f"u{side.itemsize // 2}").reshape(-1, 2) for side in (first, second))
+    return (one != other).any(axis=1)

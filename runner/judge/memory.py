@@ -13,31 +13,42 @@ from ..device.protocol import Damage
 
 
 def judge_damage(damages: Iterable[Damage], target: Target, refused: bool) -> tuple[list[Finding], list[Finding]]:
-    """The findings and the warnings, each at most once for a tensor."""
-    findings: dict[tuple[str, str], Finding] = {}
-    warnings: dict[tuple[str, str], Finding] = {}
+    """The findings, each sort once for a tensor, and the warnings, each sort once."""
+    findings: dict[tuple[str, str | None], Finding] = {}
+    warnings: dict[str, Finding] = {}
     for damage in damages:
-        changed, name = plural(damage.changed, "byte"), damage.name
-        if 0 <= damage.first < damage.nbytes:
-            why = "although the call was refused" if refused else "although it is only an input"
-            message = f"{name} was changed, {why}: at least {changed}, from byte {damage.first:,} on"
-            findings.setdefault((name, "inside"), Finding("input_modified", message))
-        elif damage.first < 0:
-            message = f"{changed} before the start of {name} changed, as far as {-damage.first:,} bytes before it"
-            findings.setdefault((name, "before"), Finding("out_of_bounds", message, "before_start"))
+        finding = _described(damage, refused)
+        warning = _as_slack(finding, damage, target) if finding.pattern == "past_end" and not refused else None
+        if warning is None:
+            findings.setdefault((damage.name, finding.pattern), finding)
         else:
-            beyond = plural(damage.last + 1 - damage.nbytes, "byte")
-            message = f"{changed} behind the end of {name} changed, up to {beyond} past its {damage.nbytes:,}"
-            blocks_past = damage.last // BLOCK_BYTES - (damage.nbytes - 1) // BLOCK_BYTES
-            # aclrtMalloc rounds up to a block, and adds one more on every chip but the 950.
-            if refused or blocks_past > 1 or (blocks_past == 1 and target.product == "950"):
-                findings.setdefault((name, "behind"), Finding("out_of_bounds", message, "past_end"))
-            elif blocks_past == 0 or target.product in SATURATING:
-                warnings.setdefault(("", "slack"), Finding("slack", f"{message}, which is its legal slack"))
-            else:
-                message += ". That is within aclrtMalloc's slack, but Huawei's own overrun check flags it"
-                warnings.setdefault(("", "behind"), Finding("out_of_bounds", message, "past_end"))
+            warnings.setdefault(warning.kind, warning)
     return list(findings.values()), list(warnings.values())
+
+
+def _described(damage: Damage, refused: bool) -> Finding:
+    changed, name = plural(damage.changed, "byte"), damage.name
+    if damage.first < 0:
+        message = f"{changed} before the start of {name} changed, as far as {-damage.first:,} bytes before it"
+        return Finding("out_of_bounds", message, "before_start", extent=damage.changed)
+    if damage.first < damage.nbytes:
+        why = "although the call was refused" if refused else "although it is only an input"
+        message = f"{name} was changed, {why}: at least {changed}, from byte {damage.first:,} on"
+        return Finding("input_modified", message, extent=damage.changed)
+    beyond = plural(damage.last + 1 - damage.nbytes, "byte")
+    message = f"{changed} behind the end of {name} changed, up to {beyond} past its {damage.nbytes:,}"
+    return Finding("out_of_bounds", message, "past_end", extent=damage.changed)
+
+
+def _as_slack(overrun: Finding, damage: Damage, target: Target) -> Finding | None:
+    """The warning for an overrun that is allowed. aclrtMalloc rounds up to a block, and adds one but on the 950."""
+    blocks_past = damage.last // BLOCK_BYTES - (damage.nbytes - 1) // BLOCK_BYTES
+    if blocks_past > 1 or (blocks_past == 1 and target.product == "950"):
+        return None
+    if blocks_past == 0 or target.product in SATURATING:
+        return Finding("slack", f"{overrun.message}, which is its legal slack")
+    message = f"{overrun.message}. That is within aclrtMalloc's slack, but Huawei's own overrun check flags it"
+    return Finding("out_of_bounds", message, "past_end")
 
 
 def gap_damage(name: str, tensor: Tensor, storage: Array, gap_byte: int) -> Finding | None:
@@ -52,4 +63,4 @@ def gap_damage(name: str, tensor: Tensor, storage: Array, gap_byte: int) -> Find
         return None
     where = np.flatnonzero(changed.reshape(-1, storage.itemsize).any(axis=1))
     message = f"{plural(len(where), 'element')} in the storage of {name} but outside its view changed"
-    return Finding("out_of_bounds", f"{message}, the first at position {where[0]:,}", "gaps_written")
+    return Finding("out_of_bounds", f"{message}, the first at position {where[0]:,}", "gaps_written", extent=len(where))

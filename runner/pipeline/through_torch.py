@@ -8,6 +8,7 @@ from typing import Any
 from msgspec import structs
 
 from ...cases.model import Settled, Step
+from ...common.backends import BackendInfo
 from ...executors.contract.call import Call, Scalar, Tensor, slot_text
 from ...executors.contract.expectation import Expectation, expect
 from ...executors.contract.operator import Operator
@@ -29,9 +30,9 @@ _LONGEST_PART = 50
 Expect = Callable[[Call], Expectation]
 
 
-def as_backend_sends(step: Step, backend: str, target: Target, overrides: Sequence[Override] = ()) -> Step:
+def as_backend_sends(step: Step, backend: BackendInfo, target: Target, overrides: Sequence[Override] = ()) -> Step:
     """The call that CANN will really see. Raises `Settled` for one that the back end cannot express."""
-    if backend not in ("torch", "torch_npu"):
+    if not backend.through_torch:
         return step
     op, expected = step.op, partial(expect, step.op, target=target, overrides=overrides)
     stated = expected(step.call)
@@ -43,15 +44,16 @@ def as_backend_sends(step: Step, backend: str, target: Target, overrides: Sequen
     _check_expressible(op, step.call)
     sent = _sent(op, step.call)
 
-    by_contract = step.status in (None, "per-contract")
-    if step.status != 0 and not (by_contract and (stated.launches or in_parts)):
-        if backend == "torch":
+    is_up_to_contract = step.status in (None, "per-contract")
+    is_due_values = step.status == 0 or (is_up_to_contract and (stated.launches or in_parts))
+    if not is_due_values:
+        if not backend.needs_cann:
             raise _skip("the call is to be refused by CANN, which this back end does not use")
         if in_parts:
             raise _skip("torch_npu splits a long list, so CANN never sees the call that it is to refuse")
         return replace(step, call=_to_refuse(step, sent, expected))
 
-    if backend == "torch":
+    if not backend.needs_cann:
         _check_promotion(op, sent)
     if in_parts:
         return replace(step, call=sent, status=0)

@@ -1,40 +1,37 @@
 """Writes a failure up as a folder that needs no opconform."""
 
 import json
-import math
 import re
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import jinja2
+import numpy as np
 
-from ...cases.model import Settled, Step
+from ...cases.model import Settled, Step, data_key
+from ...common.backends import TORCH_NPU
 from ...common.text import printable
-from ...executors.contract.call import Slot
-from ...executors.contract.expectation import Expectation
-from ...executors.contract.overrides import last
 from ...golden.compare import Piece
-from ...golden.dtypes import DType
-from ...golden.layout import FORMATS, Shape
+from ...golden.layout import FORMATS
 from ...golden.standards.cann import OURS
-from ...golden.tolerance import Tolerance
 from ..device.torch_arguments import format_tag
-from ..judge.values import Judge, Policy
+from ..judge.golden import Golden
+from ..pipeline.call import usual_timeout
 from ..staging import Staged
 from . import cpp
 from .replay import Replay, failing_step
-from .saved import GoldenPiece, SavedCall, demand, goldens_of, save_actual, save_goldens, save_inputs
+from .saved import GoldenPiece, SavedCall, demand, save_actual, save_goldens, save_inputs
 from .tracing import UntraceableError, torch_lines
 
 PROGRAM, SCRIPT = "repro.cpp", "repro.py"
 _TEMPLATES = Path(__file__).with_name("templates")
 # The exit codes of the two programs, beside 0 and a signal.
 _BUG, _NOT_REACHED = 1, 3
-_BASE_TIMEOUT, _BYTES_A_SECOND, _START_SECONDS = 60, 10e6, 300
+_START_SECONDS = 300
 _FACTS = (
     *("simulated", "sim_faults", "soc", "product", "cann", "driver", "install", "overflow_mode"),
     *("backend", "versions", "environment", "libraries", "opconform", "seed"),
@@ -49,29 +46,11 @@ class Remark:
     written: bool = True
 
 
-class _Witness:
-    """Sees the last launch. Where an ATK executor describes a call, nothing else knows its arguments and golden."""
-
-    def __init__(self) -> None:
-        self.launch: tuple[Staged, Expectation] | None = None
-        self.goldens: list[GoldenPiece] = []
-
-    def launching(self, staged: Staged, expected: Expectation) -> None:
-        self.launch, self.goldens = (staged, expected), []
-
-    def judged(self, slot: Slot, dtype: DType, shape: Shape, piece: Piece, tolerance: Tolerance | None) -> None:
-        # An executor may cast or cut a result after the call, and the programs cannot follow it there.
-        tensor = self.launch and self.launch[0].tensors[slot]
-        if tensor and dtype is tensor.dtype and math.prod(shape) <= tensor.size:
-            self.goldens.append(GoldenPiece(slot, shape, piece, tolerance))
-
-
 class BugReport:
     """Makes the failure happen again, or raises NotReproducedError."""
 
     def __init__(self, replay: Replay, folder: Path) -> None:
         self._replay, self._failure, self._folder = replay, replay.failure, folder
-        self._witness = replay.stepper.witness = _Witness()
         self.result = replay.reproduce()
         self._calls: list[SavedCall] = []
         self._templates = jinja2.Environment(
@@ -87,7 +66,7 @@ class BugReport:
         """With `check`, both programs are tried. Raises OSError."""
         self._save_calls()
         nbytes = sum(tensor.buffer.nbytes for call in self._calls for tensor in call.tensors)
-        self._timeout = self._failure.settings.timeout or round(_BASE_TIMEOUT + nbytes / _BYTES_A_SECOND)
+        self._timeout = self._failure.settings.timeout or usual_timeout(nbytes)
         self._render(PROGRAM, cpp=cpp)
         self._render("build.sh", operators=dict.fromkeys(call.request.op for call in self._calls))
         (self._folder / "build.sh").chmod(0o755)
@@ -109,39 +88,35 @@ class BugReport:
         return remarks
 
     def _save_calls(self) -> None:
-        replay, case, seed = self._replay, self._failure.case, self._failure.settings.seed
-        launch = self._witness.launch
-        if launch and not (case.by_contract and any(step.op is launch[0].op for step in case.steps(replay.target))):
-            self._save_last("", *launch, self._witness.goldens)
-            return
-        steps = case.steps(replay.target)[: failing_step(self.result) + 1]
-        # The failing call comes first, since staging another would overwrite its outputs.
-        for number in reversed(range(len(steps))):
-            try:
-                step, expectation = replay.as_sent(steps[number])
-            except Settled:
-                continue  # the run passed over it too
-            if self._calls and not expectation.launches:
-                continue
-            staged = replay.stage(step, f"{case.op}/{case.name}/{number}/{seed}")
-            prefix = f"call{number + 1}-" * (len(steps) > 1)
-            if self._calls:
-                self._calls.insert(0, save_inputs(self._folder, prefix, staged, replay.memory))
-            else:
-                policy = Policy(last(replay.overrides(step.op, step.call), "rtol"))
-                goldens = goldens_of(Judge(staged, replay.target, policy), staged) if expectation.launches else ()
-                self._save_last(prefix, staged, expectation, goldens)
-        if self._failure.settings.backend == "torch_npu":
+        """The failing call comes first, since staging another would overwrite its outputs."""
+        last = failing_step(self.result)
+        self._calls = [self._save_failing_call(f"call{last + 1}-" if last else "")]
+        self._calls[:0] = self._save_earlier_calls(last)
+        if self._failure.settings.backend_info is TORCH_NPU:
             for call in self._calls:
                 _describe_as_torch_npu(call)
 
-    def _save_last(self, prefix: str, staged: Staged, expected: Expectation, goldens: Iterable[GoldenPiece]) -> None:
-        saved = save_inputs(self._folder, prefix, staged, self._replay.memory)
-        demand(saved, expected, self._replay.overrides(staged.op, staged.call))
-        save_goldens(self._folder, saved, staged, goldens)
+    def _save_failing_call(self, prefix: str) -> SavedCall:
+        trial = self._replay.last_trial
+        assert trial is not None and trial.plan is not None and trial.staged is not None
+        saved = save_inputs(self._folder, prefix, trial.staged, self._replay.memory)
+        demand(saved, trial.plan.expectation, trial.overrides)
+        if trial.golden is not None:
+            save_goldens(self._folder, saved, trial.staged, _golden_pieces(trial.golden, trial.staged))
         if "values" in self.result.checks:
-            save_actual(self._folder, saved, staged)
-        self._calls.append(saved)
+            save_actual(self._folder, saved, trial.staged)
+        return saved
+
+    def _save_earlier_calls(self, count: int) -> Iterator[SavedCall]:
+        replay, case, seed = self._replay, self._failure.case, self._failure.settings.seed
+        for number, stated in enumerate(case.steps(replay.target)[:count] if count else ()):
+            try:
+                step, expectation = replay.as_sent(stated)
+            except Settled:
+                continue  # the run passed over it too
+            if expectation.launches:
+                staged = replay.stage(step, data_key(case.op, case.name, number, seed))
+                yield save_inputs(self._folder, f"call{number + 1}-", staged, replay.memory)
 
     def _write_script(self) -> Remark:
         if self._calls[-1].expect not in ("Values", "Either"):
@@ -160,7 +135,7 @@ class BugReport:
         for call in self._calls:
             if call.op.torch_call is None:
                 raise Settled("not_exercised", f"no torch call is known to reach {call.op.name}")
-            self._replay.as_sent(Step(call.op, call.call, 0), "torch_npu")
+            self._replay.as_sent(Step(call.op, call.call, 0), TORCH_NPU)
             yield call
 
     def _render(self, name: str, **values: object) -> None:
@@ -229,6 +204,17 @@ class BugReport:
         ):
             return Remark("it shows the failure here")
         return Remark(f"it cannot run here, and ends with {code}: {_telling_line(output)}")
+
+
+def _golden_pieces(golden: Golden, staged: Staged) -> Iterator[GoldenPiece]:
+    """An executor may cast or cut a result after the call, and the programs cannot follow it there."""
+    for slot, piece in golden.pieces():
+        if slot in staged.tensors and len(piece.golden):
+            yield GoldenPiece(slot, golden.shapes[slot], piece, golden.tolerances[slot])
+    # An empty output has no piece, and its surroundings are checked all the same.
+    for slot, shape in golden.shapes.items():
+        if slot in staged.tensors and 0 in shape:
+            yield GoldenPiece(slot, shape, Piece(0, np.empty(0)), None)
 
 
 def _describe_as_torch_npu(saved: SavedCall) -> None:

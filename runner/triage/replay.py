@@ -2,22 +2,23 @@
 
 import contextlib
 import os
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from ...cases.model import Case, Step
+from ...common.backends import BackendInfo
 from ...common.text import printable
 from ...executors.contract.call import Call
 from ...executors.contract.expectation import Expectation
 from ...executors.contract.operator import Operator
 from ...executors.contract.overrides import Override
 from ...reports.results import VALUE_KINDS, Result
-from ..device.arena import Arena
 from ..judge.diagnosis.summary import LARGEST_EXPLAINED
 from ..node.card import cards_for
 from ..node.choose import TELLING_VARIABLES, Node, choose_node
+from ..pipeline.by_contract import expectation_of
 from ..pipeline.through_torch import as_backend_sends
+from ..pipeline.trial import Job, Trial
 from ..pipeline.worker import Worker
 from ..staging import Staged
 from .failure import Failure
@@ -47,26 +48,18 @@ class Symptom:
             return cls("", None, None, None)
         first = result.findings[0]
         is_vague = first.kind in VALUE_KINDS and first.pattern not in _CAUSES
-        signal = re.search(r"\bSIG[A-Z]+", first.message.split("\n")[0])
         is_unexplained = is_vague and result.metrics is not None and result.metrics.elements > LARGEST_EXPLAINED
         pattern = None if is_vague else first.pattern
-        return cls(first.kind, pattern, result.status, signal[0] if signal else None, is_unexplained)
+        return cls(first.kind, pattern, result.status, result.signal, is_unexplained)
 
     def matches(self, result: Result) -> bool:
         other = Symptom.of(result)
         return self == (replace(other, pattern=None) if self.is_unexplained else other)
 
 
-class _KeptArena(Arena):
-    """The outputs of a case are still needed after its verdict."""
-
-    def trim(self, kept: int) -> None:
-        pass
-
-
 def failing_step(result: Result) -> int:
-    found = re.search(r"\nThis was call (\d+) of \d+ in one process\.$", result.findings[0].message)
-    return int(found[1]) - 1 if found else 0
+    """Counted from 0."""
+    return (result.step or 1) - 1
 
 
 def headline(result: Result) -> str:
@@ -78,7 +71,8 @@ def headline(result: Result) -> str:
 class Replay:
     def __init__(self, failure: Failure, node: Node, worker: Worker) -> None:
         self.failure, self._node, self._worker, self._cards = failure, node, worker, worker.cards
-        self.target, self.info, self.stepper = self._worker.target, self._worker.info, self._worker.stepper
+        self.target, self.info = worker.target, worker.info
+        self.last_trial: Trial | None = None  # of the last case that ran
         self.attempts = 1  # how often a case must pass before it is believed
         self._is_used = False
 
@@ -86,9 +80,13 @@ class Replay:
         """A `fresh` process holds nothing of earlier cases, such as a cached plan."""
         if fresh and self._is_used:
             self._cards.stop()
-        self._is_used, settings, worker = True, self.failure.settings, self._worker
-        worker.settings = self.stepper.settings = replace(settings, seed=seed, timeout=timeout or settings.timeout)
-        return worker.run(case, self.failure.result.id, self.failure.result.file)
+        self._is_used = True
+        recorded, settings = self.failure.result, self.failure.settings
+        settings = replace(settings, seed=seed, timeout=timeout or settings.timeout)
+        result, self.last_trial = self._worker.run_job(
+            Job(case, recorded.id, recorded.file, settings, keeps_outputs=True)
+        )
+        return result
 
     def reproduce(self) -> Result:
         """The run's own case, with the run's own data. Raises NotReproducedError."""
@@ -125,11 +123,11 @@ class Replay:
         written = (*self.failure.project.overrides, *self.failure.case.overrides)
         return [one for one in written if one.applies(op.name, lead[0].dtype if lead else None, self.target)]
 
-    def as_sent(self, step: Step, backend: str | None = None) -> tuple[Step, Expectation]:
+    def as_sent(self, step: Step, backend: BackendInfo | None = None) -> tuple[Step, Expectation]:
         """With what is expected of it. Raises `Settled` for a step that is not run."""
         overrides = self.overrides(step.op, step.call)
-        sent = as_backend_sends(step, backend or self.failure.settings.backend, self.target, overrides)
-        return sent, self.stepper.expectation(sent, overrides)
+        sent = as_backend_sends(step, backend or self.failure.settings.backend_info, self.target, overrides)
+        return sent, expectation_of(sent, self.target, overrides)
 
     def stage(self, step: Step, key: str) -> Staged:
         """The inputs as the worker makes them. If this step was the last to run, its outputs are still there."""
@@ -156,8 +154,8 @@ def case_of(model: Case, name: str, steps: Sequence[Step]) -> Case:
 @contextlib.contextmanager
 def open_replay(failure: Failure) -> Iterator[Replay]:
     node = choose_node(failure.settings)
-    with contextlib.closing(cards_for(failure.settings, node)) as cards:
-        cards.arena.close()
-        cards.arena = _KeptArena()
-        with contextlib.closing(Worker(failure.settings, node, failure.project, cards)) as worker:
-            yield Replay(failure, node, worker)
+    with (
+        contextlib.closing(cards_for(failure.settings, node)) as cards,
+        contextlib.closing(Worker(failure.settings, node, failure.project, cards)) as worker,
+    ):
+        yield Replay(failure, node, worker)

@@ -13,7 +13,7 @@ import xxhash
 from msgspec.structs import replace as changed
 
 from ...cases.document import CaseFileError, parse
-from ...cases.model import Step
+from ...cases.model import Step, data_key
 from ...cases.native.arguments import check_tensor
 from ...cases.native.load import load_native
 from ...cases.native.write import case_text
@@ -261,7 +261,7 @@ class Shrinker:
 
         def pin(number: int, step: Step) -> Step:
             op = steps[0].op.name if name in _NAMES else self._case.op
-            inputs = self._replay.stage(step, f"{op}/{name}/{number}/{seed}").inputs
+            inputs = self._replay.stage(step, data_key(op, name, number, seed)).inputs
 
             def with_values(slot: Slot, tensor: Tensor) -> Tensor:
                 # Elements that share memory cannot each be given a value.

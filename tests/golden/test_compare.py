@@ -96,7 +96,7 @@ def test_verdict_and_metrics_follow_their_formulas(dtype, seed, magnitude, noise
 def objection(name, dtype, actual, golden, reference=None):
     standard = STANDARDS[name](dtype)
     if reference is not None:
-        standard.reference = lambda golden: np.array(reference)
+        standard.use_benchmark(np.array(reference))
     compare(dtype, actual, golden, standards=[standard])
     return standard.objection(), standard
 

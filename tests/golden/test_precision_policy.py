@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from judging import judgement_of
 
 from opconform.executors.contract.call import Scalar, Tensor
 from opconform.executors.contract.registry import find_operator
@@ -10,7 +11,6 @@ from opconform.golden.dtypes import BFLOAT16, FLOAT16, FLOAT32, INT64
 from opconform.golden.targets import Target
 from opconform.golden.tensors import NATIVE, from_bits, to_bits
 from opconform.runner.device.arena import Arena
-from opconform.runner.judge.values import Judge, Policy
 from opconform.runner.staging import Staged
 
 LENGTH = (65_543,)
@@ -26,9 +26,7 @@ def judged(name, dtype, shapes, kernel, **others):
         staged = Staged(arena, op, op.call(tensors | others), name)
         result = kernel(*(from_bits(staged.inputs[n, None], dtype) for n in op.input_tensors))
         staged.storage(("out", None), "first")[:] = to_bits(result.to(NATIVE[dtype]), dtype)
-        judge = Judge(staged, Target(), Policy())
-        judge.output_digest()
-        found = judge.compare()
+        found = judgement_of(staged, Target())
     finally:
         arena.close()
     return found.metrics.allowance_used, found.metrics.mismatches, {warning.kind for warning in found.warnings}

@@ -204,7 +204,7 @@ def test_the_files_standard_decides(run, acc, passes, fails):
 
 
 def test_the_command_line_outranks_the_file(run, node, monkeypatch):
-    monkeypatch.setattr(node[1]._atk, "_settings", replace(node[1].settings, standard="opconform"))
+    monkeypatch.setattr(node[1], "settings", replace(node[1].settings, standard="opconform"))
     assert outcome(run(neg("Off", attr("by", "double", 2**-12), acc="md5"))) == ("pass",)
 
 

@@ -85,7 +85,7 @@ def test_a_call_that_is_wrongly_accepted_is_never_launched(run_one):
 def test_a_pass_says_what_was_checked(run_one):
     result = run_one("ForeachAddScalarList", {"x": [t(100, dtype="float16")], "scalars": [0.3]})
     assert (result.verdict, result.findings, result.status, result.standard.passed) == ("pass", [], 0, True)
-    assert len(result.checks) == 6
+    assert {"values", "never_written", "out_of_bounds", "status"} <= set(result.checks)
     assert result.metrics.elements == 100
     assert 0 < result.metrics.max_ulp <= 0.501
 
@@ -184,7 +184,7 @@ DROPPED = ("ConstantPadNd", {"self": t(3, dtype="int16"), "pad": [1, 1], "value"
             WRONG_OUT,
             {"status": "per-contract"},
             {"rule": "output shape", "outcome": "unsettled"},
-            "pass",
+            "skip",
         ),
         ("drift", WRONG_OUT, {"status": "per-contract"}, {"rule": "output shape", "status": 561002}, "fail"),
         ("tail-unwritten", UNALIGNED, None, {"ignore": "never_written"}, "pass"),

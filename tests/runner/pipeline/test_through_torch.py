@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from opconform.cases.model import Settled, Step
 from opconform.cases.native.arguments import read_call
+from opconform.common.backends import BACKENDS
 from opconform.executors.contract.overrides import Override
 from opconform.executors.contract.registry import find_operator
 from opconform.golden.layout import LAYOUTS, layout_named
@@ -35,7 +36,7 @@ def scalar(dtype, value):
 
 def send(name, args, status=None, backend="torch_npu", overrides=()):
     op = find_operator(name)
-    return as_backend_sends(Step(op, read_call(op, args, ""), status), backend, Target(), overrides)
+    return as_backend_sends(Step(op, read_call(op, args, ""), status), BACKENDS[backend], Target(), overrides)
 
 
 @pytest.mark.parametrize(

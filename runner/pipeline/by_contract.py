@@ -1,0 +1,96 @@
+"""A call whose golden comes from its operator's contract."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+from ...cases.model import Settled, Step
+from ...executors.contract.expectation import Expectation, expect
+from ...executors.contract.overrides import Override
+from ...golden.dtypes import DType
+from ...golden.standards.policy import Policy
+from ...golden.targets import Target
+from ...reports.results import Expected
+from ..judge.contract_golden import ContractGolden
+from ..judge.status import demanded_refusal
+from ..staging import Staged, call_bytes
+from .prototypes import Prototypes
+from .through_torch import as_backend_sends
+from .trial import Plan, Trial
+
+_EXPECTED: dict[str, Expected] = {"values": "values", "refused": "refusal", "outside": "outside"}
+
+
+@dataclass(frozen=True)
+class ContractSource:
+    step: Step
+    key: str
+    prototypes: Prototypes
+    device_is_on_host: bool  # then the device's memory is the host's too
+
+    @property
+    def op_name(self) -> str:
+        return self.step.op.name
+
+    @property
+    def lead_dtype(self) -> DType | None:
+        lead = self.step.call.members(*self.step.op.tensors[:1])
+        return lead[0].dtype if lead else None
+
+    def plan(self, trial: Trial) -> Plan:
+        trial.result.shapes = str(self.step.call)
+        step = as_backend_sends(self.step, trial.settings.backend_info, trial.target, trial.overrides)
+        expectation = expectation_of(step, trial.target, trial.overrides)
+        trial.result.expected = expected_in_result(expectation)
+        self.prototypes.of(step.op.name, step.op)
+        trial.check_size(sum(call_bytes(step.op, step.call)), "inputs and outputs")
+        trial.claim_memory(self._memory_needed(step))
+        golden = partial(_checked_golden, step, trial.target)
+        accuracy = trial.known_standard(step.accuracy)
+        return Plan(step.op, step.call, self.key, expectation, step.op, golden, accuracy, is_cacheable=True)
+
+    def check(self, trial: Trial) -> None:
+        trial.stage(self.plan(trial))
+        if trial.golden is None:
+            raise Settled("not_exercised", "the call is to be refused, so it has no golden")
+        trial.result.digests.golden = trial.golden.digest()
+        trial.lap("golden")
+
+    def _memory_needed(self, step: Step) -> int:
+        inputs, outputs = call_bytes(step.op, step.call)
+        views = [tensor for tensor in step.call.members(*step.op.tensors) if not tensor.is_contiguous]
+        needed = inputs + outputs + sum(view.size * view.dtype.itemsize for view in views)
+        needed += outputs // 2  # for the masks of a failure
+        if step.op.in_place:
+            needed += outputs
+        if self.device_is_on_host:
+            needed += inputs + outputs
+        return needed
+
+
+def expectation_of(step: Step, target: Target, overrides: Sequence[Override]) -> Expectation:
+    """What the contract expects, unless the case says otherwise. Raises `Settled` for a call that is not made."""
+    expectation = expect(step.op, step.call, target, overrides)
+    if expectation.outcome == "absent":
+        raise Settled("not_supported", expectation.reason)
+    if step.status is None and expectation.outcome == "refused":
+        if not expectation.everywhere:
+            raise Settled("not_supported", expectation.reason)
+        advice = 'If that is meant, add "expect": {"status": "per-contract"}.'
+        raise Settled("case", f"the call is invalid: {expectation.reason}. {advice}")
+    if step.status in (None, "per-contract"):
+        return expectation
+    if step.status == 0:
+        return replace(expectation, outcome="values")
+    return demanded_refusal(step.message, step.status if isinstance(step.status, int) else None)
+
+
+def expected_in_result(expectation: Expectation) -> Expected:
+    return _EXPECTED.get(expectation.outcome, "disputed")
+
+
+def _checked_golden(step: Step, target: Target, staged: Staged, policy: Policy) -> ContractGolden:
+    golden = ContractGolden(staged, target, policy)
+    if step.answers:
+        golden.check_answers(step.answers)
+    return golden

@@ -1,0 +1,71 @@
+"""One attempt at a case: chooses the source of each call's golden, and sends the calls through the pipeline."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ...cases.model import Settled, data_key
+from ...common.errors import unexpected
+from ...executors.contract.overrides import Override
+from ...reports.results import Finding, Result
+from ..device.protocol import NodeError
+from ..judge.verdict import verdict_of
+from ..node.choose import Node
+from .by_contract import ContractSource
+from .by_executor import Executors, ExecutorSource, is_for_executor
+from .call import Pipeline
+from .prototypes import Prototypes
+from .sequence import joined
+from .trial import GoldenSource, Job, Trial
+
+
+class Ending(NamedTuple):
+    result: Result
+    last_trial: Trial | None = None  # its tensors are in the arena until another call is staged
+
+
+class CaseRunner:
+    def __init__(self, pipeline: Pipeline, node: Node, overrides: Sequence[Override]) -> None:
+        self._pipeline, self._overrides, self._is_simulated = pipeline, overrides, node.simulated
+        self._prototypes = Prototypes(node.install, pipeline.info.prototypes)
+        self._executors = Executors(pipeline.cards, self._prototypes)
+
+    def run(self, job: Job) -> Ending:
+        """Raises only NodeError."""
+        try:
+            return self._run_calls(job, self._sources(job))
+        except Settled as settled:
+            finding = settled.finding
+        except NodeError:
+            raise
+        except MemoryError:
+            finding = Finding("out_of_memory", "the host ran out of memory")
+        except Exception as error:
+            self._pipeline.cards.stop()
+            finding = Finding("harness", unexpected(error))
+        return Ending(Result(job.id, job.file, job.case.op, verdict_of([finding]), [finding]))
+
+    def _sources(self, job: Job) -> list[GoldenSource]:
+        """One for each call."""
+        case, settings, target = job.case, job.settings, self._pipeline.target
+        if is_for_executor(case, settings.backend_info, target):
+            return [ExecutorSource(case, self._executors, settings)]
+        on_host = self._is_simulated or settings.backend_info.takes_device
+        return [
+            ContractSource(step, data_key(case.op, case.name, number, settings.seed), self._prototypes, on_host)
+            for number, step in enumerate(case.steps(target))
+        ]
+
+    def _run_calls(self, job: Job, sources: Sequence[GoldenSource]) -> Ending:
+        overrides = (*self._overrides, *job.case.overrides)
+        results = []
+        for source in sources:
+            trial = self._pipeline.run(job, source, overrides)
+            results.append(trial.result)
+            if trial.result.verdict not in ("pass", "skip"):
+                break
+        if len(sources) == 1:
+            return Ending(trial.result, trial)
+        return Ending(joined(job.case.op, results, len(sources), job.settings.backend_info.launches), trial)
+
+    def close(self) -> None:
+        self._executors.process.close()

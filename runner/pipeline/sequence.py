@@ -1,0 +1,85 @@
+"""One result for a case of several calls."""
+
+from collections.abc import Sequence
+
+import xxhash
+
+from ...reports.results import Digests, Finding, Result
+
+
+def joined(op: str, results: Sequence[Result], planned: int, launches: bool) -> Result:
+    """`results` are those of the calls that were tried, of which only the last can have gone wrong.
+
+    The case passes only if every call does. But a call of another operator than the case's own, `op`, is passed over
+    where the product lacks it; and under `check`, which has no `launches`, so is a call that has no golden.
+    """
+    made = [result for result in results if result.verdict != "skip"]
+    skipped = [result for result in results if result.verdict == "skip"]
+    missed = [result for result in skipped if not _may_be_passed_over(result, op, launches)]
+    if made and made[-1].verdict != "pass":
+        speaker = _blamed(made[-1], len(results), planned)
+    elif missed or not any(result.op == op for result in made):
+        speaker = _left_unchecked(op, missed or skipped, planned)
+    else:
+        speaker = made[0]
+        speaker.metrics = max(made, key=_share_of_allowance).metrics
+    if made:
+        _speak_for_all(speaker, made)
+    return speaker
+
+
+def _may_be_passed_over(skipped: Result, op: str, launches: bool) -> bool:
+    kind = skipped.findings[0].kind
+    if kind == "not_supported":
+        return skipped.op != op
+    return kind == "not_exercised" and not launches
+
+
+def _blamed(result: Result, number: int, planned: int) -> Result:
+    result.step = number
+    for finding in result.findings:
+        finding.message += f"\nThis was call {number} of {planned} in one process."
+    return result
+
+
+def _left_unchecked(op: str, skipped: Sequence[Result], planned: int) -> Result:
+    result = skipped[0]
+    result.op = op
+    result.findings[0].message += f"\n{len(skipped)} of the {planned} calls were skipped, and no other failed."
+    return result
+
+
+def _share_of_allowance(result: Result) -> float:
+    """Any call with values comes before one with none."""
+    if result.metrics is None or not result.metrics.elements:
+        return -1.0
+    return result.metrics.allowance_used or 0.0
+
+
+def _speak_for_all(speaker: Result, made: Sequence[Result]) -> None:
+    """The inputs' digest is that of the first call, so that it is the same wherever the sequence stops."""
+    golden = _combined([result.digests.golden for result in made])
+    outputs = _combined([result.digests.outputs for result in made])
+    speaker.digests = Digests(made[0].digests.inputs, golden, outputs)
+    parts = dict.fromkeys(part for result in made for part in result.times)
+    speaker.times = {part: sum(result.times.get(part, 0.0) for result in made) for part in parts}
+    speaker.varies = any(result.varies for result in made)
+    speaker.overrides = list(dict.fromkeys(reason for result in (speaker, *made) for reason in result.overrides))
+    speaker.warnings = _warnings(speaker, made)
+
+
+def _combined(digests: Sequence[str | None]) -> str | None:
+    given = " ".join(filter(None, digests))
+    return xxhash.xxh3_128_hexdigest(given.encode()) if given else None
+
+
+def _warnings(speaker: Result, made: Sequence[Result]) -> list[Finding]:
+    """The speaker's own, and one of each other sort. One vacuous call does not make the sequence vacuous."""
+    warnings = list(speaker.warnings)
+    seen = {(warning.kind, warning.pattern, warning.excused_by) for warning in warnings}
+    for warning in (warning for result in made for warning in result.warnings):
+        sort = (warning.kind, warning.pattern, warning.excused_by)
+        if warning.kind != "vacuous" and sort not in seen:
+            seen.add(sort)
+            warnings.append(warning)
+    return warnings

@@ -1,0 +1,141 @@
+"""One call on its way through the pipeline, and what the pipeline asks of whoever describes the call."""
+
+import cmath
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from ...cases.model import Case, Settled
+from ...executors.contract.call import Call
+from ...executors.contract.expectation import Expectation
+from ...executors.contract.operator import Operator
+from ...executors.contract.overrides import Override, last
+from ...golden.conversion import fits
+from ...golden.dtypes import DType
+from ...golden.standards.atk import Accuracy
+from ...golden.standards.policy import Policy, choose_policy
+from ...golden.targets import Target
+from ...reports.results import Finding, Result
+from ..device.arena import Arena
+from ..device.protocol import Reply
+from ..judge.golden import Golden
+from ..judge.survey import is_nonfinite
+from ..node import host
+from ..options import Settings
+from ..staging import Staged
+
+NEEDS_NONFINITE = "the device saturates, and the case needs infinity or NaN"
+
+
+@dataclass(frozen=True)
+class Job:
+    """A case, and how it is to be run."""
+
+    case: Case
+    id: str
+    file: str
+    settings: Settings
+    keeps_outputs: bool = False  # for those who read the last call's tensors afterwards
+
+    def new_result(self) -> Result:
+        return Result(self.id, self.file, self.case.op, "error", [])
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A call, as every source of a golden describes it."""
+
+    op: Operator
+    call: Call
+    key: str  # seeds the data
+    expectation: Expectation
+    contract: Operator | None  # `op` itself, unless only the call tells what the operator takes
+    golden: Callable[[Staged, Policy], Golden]
+    accuracy: Accuracy | None = None  # the standard that the case names
+    is_cacheable: bool = False
+    if_unchecked: Finding | None = None  # where a refusal or an empty result is no fault, and still no pass
+
+
+class GoldenSource(Protocol):
+    """Describes one call, and knows its right values. Its methods may raise `Settled`."""
+
+    @property
+    def op_name(self) -> str: ...
+
+    @property
+    def lead_dtype(self) -> DType | None: ...
+
+    def plan(self, trial: "Trial") -> Plan: ...
+
+    def check(self, trial: "Trial") -> None:
+        """With no device: compute the golden, and note its digest in the result."""
+
+
+@dataclass
+class Trial:
+    """The last four fields are filled as far as the call gets."""
+
+    result: Result
+    settings: Settings
+    target: Target
+    arena: Arena
+    workers: int = 1
+    overrides: Sequence[Override] = ()  # those that apply
+    claims: ExitStack = field(default_factory=ExitStack)  # of memory, until the call has its verdict
+    _lap_start: float = field(default_factory=time.perf_counter)
+
+    plan: Plan | None = None
+    staged: Staged | None = None
+    golden: Golden | None = None
+    reply: Reply | None = None
+
+    def lap(self, part: str) -> None:
+        """Counts the time since the last lap towards `part`."""
+        now, times = time.perf_counter(), self.result.times
+        times[part] = times.get(part, 0.0) + now - self._lap_start
+        self._lap_start = now
+
+    def policy(self, accuracy: Accuracy | None) -> Policy:
+        return choose_policy(self.settings.standard, last(self.overrides, "rtol"), accuracy)
+
+    def known_standard(self, accuracy: Accuracy | None) -> Accuracy | None:
+        """None, with a warning, for one that would decide and that means nothing to us."""
+        if accuracy is None or accuracy.is_known or self.policy(accuracy).accuracy is None:
+            return accuracy
+        message = f'the standard "{accuracy.name}" is unknown, and no executor registers it, so ours decided'
+        self.result.warnings.append(Finding("standard", message))
+        return None
+
+    def check_size(self, nbytes: int, of_what: str) -> None:
+        limit = self.settings.max_case_bytes
+        if limit is not None and nbytes > limit:
+            raise Settled("too_large", f"its size, {nbytes:,} bytes of {of_what}, is over --max-case-bytes {limit:,}")
+
+    def claim_memory(self, nbytes: int) -> None:
+        self.claims.enter_context(host.memory_for(nbytes, self.workers))
+        self._lap_start = time.perf_counter()  # waiting for memory is no part of the work
+
+    def stage(self, plan: Plan) -> Staged:
+        """Makes the inputs, and the golden if the call is to have values."""
+        self.plan = plan
+        self.staged = Staged(self.arena, plan.op, plan.call, plan.key)
+        self.result.digests.inputs = self.staged.digest
+        if plan.expectation.launches:
+            if self.target.saturates and _holds_nonfinite(self.staged):
+                raise Settled("not_supported", NEEDS_NONFINITE)
+            self.golden = plan.golden(self.staged, self.policy(plan.accuracy))
+        self.lap("inputs")
+        return self.staged
+
+
+def _holds_nonfinite(staged: Staged) -> bool:
+    """Also where a scalar would become infinite in the tensor's dtype."""
+    if not staged.tensors:
+        return False
+    lead = staged.call.lead.dtype
+    for scalar in staged.call.members(*staged.op.scalars):
+        if not cmath.isfinite(scalar.value) or (lead.is_inexact and not fits(scalar.value.real, lead)):
+            return True
+    return any(is_nonfinite(staged.tensors[slot].dtype, bits) for slot, bits in staged.inputs.items())
