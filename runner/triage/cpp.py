@@ -14,15 +14,22 @@ _FORMAT_NAMES = {code: name for name, code in FORMATS.items()}
 
 def text(value: str) -> str:
     """A literal that holds any text, with nothing in it that the compiler could take for code."""
-    data = value.encode(errors="backslashreplace")
-    return '"' + "".join(chr(b) if 32 <= b < 127 and chr(b) not in '"\\?' else f"\\{b:03o}" for b in data) + '"'
+    return '"' + "".join(map(_character, value.encode())) + '"'
+
+
+def _character(byte: int) -> str:
+    """Question marks could form a trigraph."""
+    is_plain = 32 <= byte < 127 and chr(byte) not in '"\\?'
+    return chr(byte) if is_plain else f"\\{byte:03o}"
 
 
 def number(value: float) -> str:
     if isinstance(value, bool):
         return str(value).lower()
-    if isinstance(value, float) and not math.isfinite(value):
-        return "NAN" if math.isnan(value) else "INFINITY" if value > 0 else "-INFINITY"
+    if isinstance(value, float) and math.isnan(value):
+        return "NAN"
+    if isinstance(value, float) and math.isinf(value):
+        return "INFINITY" if value > 0 else "-INFINITY"
     if isinstance(value, int) and not -(2**63) < value < 2**63:
         return "INT64_MIN" if value < 0 else f"{value}ULL"
     return repr(value)

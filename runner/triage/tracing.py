@@ -3,13 +3,13 @@
 The call is traced rather than copied, since its source may lean on the executor's helpers and closures.
 """
 
+import contextlib
 import keyword
 import math
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, MutableMapping, Sequence
 from functools import partial
 from typing import Any
-from unittest import mock
 
 from ...golden.tensors import torch
 from ..device.torch_arguments import torch_arguments, torch_dtype
@@ -18,6 +18,8 @@ from .saved import SavedCall
 # These only describe a tensor, so their answers go into the script as constants.
 _QUESTIONS = {"dim", "size", "numel", "stride", "is_contiguous", "is_floating_point", "is_complex", "__len__"}
 _PROPERTIES = {"shape", "dtype", "ndim", "layout", "is_cpu", "is_cuda"}
+# The script needs these names for itself.
+_TAKEN_NAMES = {"tensors", "torch", "float", "complex", "slice", *keyword.kwlist}
 
 
 class UntraceableError(Exception):
@@ -101,9 +103,11 @@ class _Trace(torch.overrides.TorchFunctionMode):
             return self.names[id(value)]
         if isinstance(value, _Value):
             return value._source
-        if isinstance(value, list | tuple):
-            inner = ", ".join(map(self.literal, value))
-            return f"[{inner}]" if isinstance(value, list) else f"({inner}{',' * (len(value) == 1)})"
+        if isinstance(value, list):
+            return f"[{', '.join(map(self.literal, value))}]"
+        if isinstance(value, tuple):
+            members = ", ".join(map(self.literal, value))
+            return f"({members},)" if len(value) == 1 else f"({members})"
         if isinstance(value, complex):
             return f"complex({self.literal(value.real)}, {self.literal(value.imag)})"
         if isinstance(value, float) and not math.isfinite(value):
@@ -113,6 +117,17 @@ class _Trace(torch.overrides.TorchFunctionMode):
         if value is None or value is ... or isinstance(value, int | float | str | slice):
             return ascii(value)
         raise UntraceableError(f"it uses a {type(value).__name__} of its own")
+
+
+@contextlib.contextmanager
+def _standing_in(namespace: MutableMapping[str, Any], name: str, value: _Value) -> Iterator[None]:
+    hidden = {name: namespace[name]} if name in namespace else {}
+    namespace[name] = value
+    try:
+        yield
+    finally:
+        del namespace[name]
+        namespace.update(hidden)
 
 
 def torch_lines(saved: SavedCall) -> list[str]:
@@ -129,14 +144,16 @@ def torch_lines(saved: SavedCall) -> list[str]:
     trace, lines = _Trace({id(tensor): f"tensors[{index}]" for index, tensor in enumerate(tensors)}), []
     for parameter, value in zip(op.prototype.parameters, arguments, strict=True):
         if parameter.name in op.tensors and value is not None:
-            name = parameter.name
-            name += "_" * (keyword.iskeyword(name) or name in ("tensors", "torch", "float", "complex", "slice"))
+            name = f"{parameter.name}_" if parameter.name in _TAKEN_NAMES else parameter.name
             lines.append(f"{name} = {trace.literal(value)}")
             trace.names[id(value)] = name
-    # torch_npu is never loaded in this process.
-    npu_operators = mock.patch.object(torch.ops, "npu", _Value(trace, "torch.ops.npu"), create=True)
     try:
-        with npu_operators, mock.patch.dict(sys.modules, torch_npu=_Value(trace, "torch_npu")), trace:
+        # torch_npu is never loaded in this process, so what it would add is traced too.
+        with (
+            _standing_in(vars(torch.ops), "npu", _Value(trace, "torch.ops.npu")),
+            _standing_in(sys.modules, "torch_npu", _Value(trace, "torch_npu")),
+            trace,
+        ):
             returned = trace.literal(function(*arguments))
     except Exception as error:
         raise UntraceableError(str(error).partition("\n")[0]) from None

@@ -164,7 +164,7 @@ class Call:
     def check_memory(self, tensor: Tensor, after: Any, spare_block: bool) -> None:
         """A kernel may write as far as aclrtMalloc rounds a size up."""
         changed, end, name = (after != tensor.before).view(np.uint8), GUARD + tensor.nbytes, tensor.name
-        slack = -tensor.nbytes % BLOCK + BLOCK * spare_block
+        slack = -tensor.nbytes % BLOCK + (BLOCK if spare_block else 0)
         self.fail("out_of_bounds", changed[:GUARD].sum(), f"{{}} bytes before the start of {name} changed")
         self.fail("out_of_bounds", changed[end + slack :].sum(), f"{{}} bytes behind the end of {name} changed")
         if tensor.role == "input":
@@ -208,7 +208,8 @@ def paired(place: Any, result: Any) -> Any:
 
 
 def main(title: str, calls: Sequence[Call], seconds: float, spare_block: bool) -> NoReturn:
-    print(title.encode(errors="backslashreplace").decode("ascii", "backslashreplace"), flush=True)
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    print(title, flush=True)
     try:
         np.seterr(all="ignore")
         torch_npu.npu.set_compile_mode(jit_compile=False)
