@@ -1,10 +1,13 @@
 """What became of one case between two runs, and whether the upgrade is to blame."""
 
-from collections.abc import Iterable
 from typing import NamedTuple
 
-from .frames import FAILING, category_of
-from .results import PROCESS_KINDS, VALUE_KINDS, Result
+from .counts import was_not_launched
+from .frames import FAILING
+from .known import FAILED
+from .outcomes import differ, faults_of, gave_same_bits, inputs_differ, kinds_of, varied, was_judged, was_refused
+from .results import Result, RunInfo
+from .worsening import Yardsticks, how_failure_grew, is_about_bits
 
 # From the gravest down, which is the order of every list.
 CLASSES = (
@@ -25,135 +28,132 @@ LESS_ACCURATE = ((2, 0.1), (10, 0.01))
 
 # Why a change is not the upgrade's doing.
 CAUSES = {
-    "varies": "the operator already varied between launches in the old run",
+    "varies": "the case already varied between launches in the old run",
     "inputs": "the inputs differ between the runs",
     "golden": "the golden changed; inputs, status and outputs did not",
     "tolerance": "the tolerance changed; inputs, status and outputs did not",
     "contract": "the contract changed; inputs, status and outputs did not",
+    "override": "an override accepts the fault, which is no worse than before",
 }
+# The findings that follow from the status alone. A refusal's words, say, can change under the same status.
+_STATUS_PATTERNS = (None, "wrongly_accepted", "wrongly_refused", "other_status")
 
 
 class Change(NamedTuple):
     name: str  # one of CLASSES
     gates: tuple[str, ...] = ()  # the values of --fail-on under which it blocks
     cause: str | None = None  # one of CAUSES
-
-
-def _kinds(result: Result) -> set[str]:
-    return {finding.kind for finding in result.findings} or {result.verdict}
-
-
-def _varied(result: Result) -> bool:
-    return result.varies or any(finding.kind == "not_deterministic" for finding in result.findings)
-
-
-def _differ(old: object, new: object) -> bool:
-    return old is not None and new is not None and old != new
-
-
-def inputs_differ(old: Result, new: Result) -> bool:
-    return _differ(old.digests.inputs, new.digests.inputs)
-
-
-def was_refused(result: Result) -> bool | None:
-    """None if that is unknown. A refusal has no status when torch raised, or CANN would not create an argument."""
-    if result.status is not None:
-        return result.status != 0
-    if result.digests.outputs:
-        return False
-    if result.verdict == "pass":
-        return True if result.expected in ("refusal", "disputed") else None
-    return True if _kinds(result) == {"status"} and result.expected == "values" else None
-
-
-def _now_refused(old: Result, new: Result) -> bool:
-    return was_refused(old) is False and was_refused(new) is True
+    worse: str | None = None  # what got worse, where the verdicts do not tell
 
 
 class Classifier:
-    def __init__(self, old_results: Iterable[Result]) -> None:
-        varying = [result for result in old_results if _varied(result)]
-        self._varying_ops = {result.op for result in varying}
-        self._racy_cells = {(result.op, result.dtype) for result in varying if result.verdict in FAILING}
-        self._racy_ops = {op for op, _ in self._racy_cells}
+    def __init__(self, old: RunInfo, new: RunInfo) -> None:
+        self._yardsticks = Yardsticks(old, new)
 
     def classify(self, old: Result | None, new: Result | None) -> Change:
-        passed = old is not None and old.verdict == "pass"
-        if new is None:
-            return Change("missing", ("missing",) if passed else ())
+        if new is None or not was_judged(new):
+            return _not_judged_now(old, new)
         if old is None:
             # No baseline shows that this failure is an old one.
-            return Change("new", ("new", "newly_failing") if new.verdict in ("fail", *PROCESS_KINDS) else ("new",))
-        if new.verdict in ("skip", "error"):
-            if old.verdict != new.verdict:
-                return Change("missing", ("missing",) if passed else ())
-            return _only("status_changed") if _differ(old.status, new.status) else Change("identical")
-        if new.verdict in FAILING:
-            return self._failing(old, new)
-        if old.verdict in FAILING:
-            # Refusing a call that had to be refused is a fix. Refusing one that gave wrong values takes it away.
-            if _now_refused(old, new) and _kinds(old) != {"status"}:
-                return Change("status_changed", ("status_changed", "refused"))
-            return Change("fixed", cause=_changed_judge(old, new, old))
-        return self._passing(old, new) if passed else _only("new")
+            return Change("new", ("new", "newly_failing") if new.verdict in FAILED else ("new",))
+        if not was_judged(old):
+            return _gated("newly_failing") if faults_of(new) else _gated("new")
 
-    def _failing(self, old: Result, new: Result) -> Change:
-        if old.verdict in FAILING and not _fails_in_another_way(old, new):
-            return _only("still_failing")
-        cause = _changed_judge(old, new, new) or ("varies" if self._is_old_race(new) else None)
-        if cause:
-            return Change("newly_failing", cause=cause)
-        return Change("newly_failing", ("newly_failing", "refused") if _now_refused(old, new) else ("newly_failing",))
-
-    def _is_old_race(self, new: Result) -> bool:
-        """Rounding that varied within the allowance does not excuse wrong values, and no race excuses a crash."""
-        if _kinds(new) == {"not_deterministic"}:
-            return new.op in self._varying_ops
-        racy = new.op in self._racy_ops if _varied(new) else (new.op, new.dtype) in self._racy_cells
-        return racy and _kinds(new) <= set(VALUE_KINDS)
-
-    def _passing(self, old: Result, new: Result) -> Change:
-        if _differ(old.status, new.status) or _differ(was_refused(old), was_refused(new)):
-            return Change(
-                "status_changed", ("status_changed", "refused") if _now_refused(old, new) else ("status_changed",)
-            )
-        if old.digests.outputs == new.digests.outputs and (new.digests.outputs or old.metrics == new.metrics):
-            return Change("identical")
-        if inputs_differ(old, new):
-            return Change("changed", cause="inputs")
-        name = "less_accurate" if _is_less_accurate(old, new) else "changed"
-        return Change(name, cause="varies") if new.op in self._varying_ops else _only(name)
+        change = _between_judged(old, new)
+        if "newly_failing" in change.gates or "refused" in change.gates or was_refused(new):
+            return change
+        if lost := self._yardsticks.what_was_lost(old, new):
+            return Change("missing", ("missing", *change.gates), worse=lost)
+        return change
 
 
-def _only(name: str) -> Change:
+def _gated(name: str) -> Change:
     return Change(name, (name,))
 
 
-def _fails_in_another_way(old: Result, new: Result) -> bool:
-    was, now = _kinds(old), _kinds(new)
-    if old.verdict == "known":
-        if now - was or _differ(old.status, new.status):
-            return True
-        # An entry that has merely run out of its CANN range leaves the same failure as before.
-        symptoms = [{finding.pattern for finding in result.findings} for result in (old, new)]
-        return new.verdict != "known" and not symptoms[1] <= symptoms[0]
-    if old.verdict in PROCESS_KINDS:  # a crash hid whatever else was wrong
-        return bool((now - was) & set(PROCESS_KINDS))
-    return bool(set(map(category_of, now)) - set(map(category_of, was)))
+def _not_judged_now(old: Result | None, new: Result | None) -> Change:
+    if was_judged(old):
+        return _gated("missing")
+    if old is None:
+        return _gated("new")
+    if new is None or old.verdict != new.verdict:
+        return Change("missing")
+    return _gated("status_changed") if differ(old.status, new.status) else Change("identical")
+
+
+def _between_judged(old: Result, new: Result) -> Change:
+    if faults_of(new):
+        return _with_faults(old, new)
+    if not faults_of(old):
+        return _without_faults(old, new)
+    # Refusing a call that had to be refused is a fix. Refusing one that gave wrong values takes it away.
+    if _is_now_refused(old, new) and kinds_of(old) != {"status"}:
+        return Change("status_changed", ("status_changed", "refused"))
+    if was_not_launched(new) and old.expected == "values":
+        return Change("missing", ("missing",), worse="no longer launched")
+    return Change("fixed", cause=_changed_judge(old, new, failing=old))
+
+
+def _with_faults(old: Result, new: Result) -> Change:
+    worse = None
+    if faults_of(old):
+        worse = how_failure_grew(old, new)
+        if not worse:
+            return _with_old_faults(old, new)
+    if cause := _changed_judge(old, new, failing=new):
+        return Change("newly_failing", cause=cause)
+    if varied(old) and kinds_of(new) == {"not_deterministic"} and not faults_of(old):
+        return Change("newly_failing", cause="varies")
+    gates = ("newly_failing", "refused") if _is_now_refused(old, new) else ("newly_failing",)
+    return Change("newly_failing", gates, worse=worse)
+
+
+def _with_old_faults(old: Result, new: Result) -> Change:
+    if old.verdict in FAILING and new.verdict in FAILING:
+        return _gated("still_failing")
+    if old.verdict in FAILING:
+        return Change("fixed", ("still_failing",), cause=_changed_judge(old, new, failing=old) or "override")
+    if new.verdict in FAILING:  # the override is gone
+        cause = _changed_judge(old, new, failing=new)
+        return Change("newly_failing", cause=cause) if cause else _gated("still_failing")
+    return _without_faults(old, new)
+
+
+def _without_faults(old: Result, new: Result) -> Change:
+    if _is_now_refused(old, new):
+        return Change("status_changed", ("status_changed", "refused"))
+    if differ(old.status, new.status) or differ(was_refused(old), was_refused(new)):
+        return _gated("status_changed")
+    if old.digests.outputs == new.digests.outputs and (new.digests.outputs or old.metrics == new.metrics):
+        began_to_vary = varied(new) and not varied(old)
+        return (
+            Change("changed", ("changed",), worse="its launches now differ") if began_to_vary else Change("identical")
+        )
+    if inputs_differ(old, new):
+        return Change("changed", cause="inputs")
+    if _is_less_accurate(old, new):
+        return _gated("less_accurate")
+    return Change("changed", cause="varies") if varied(old) else _gated("changed")
+
+
+def _is_now_refused(old: Result, new: Result) -> bool:
+    return was_refused(old) is False and was_refused(new) is True
 
 
 def _changed_judge(old: Result, new: Result, failing: Result) -> str | None:
     """What changed the verdict, if the operator did the very same in both runs."""
     same_call = old.digests.inputs is not None and (old.digests.inputs, old.status) == (new.digests.inputs, new.status)
-    same_outcome = old.digests.outputs == new.digests.outputs and (new.digests.outputs is not None or bool(new.status))
-    # The digest of the outputs does not cover guard bands, inputs or the second launch.
-    if not (same_call and same_outcome and _kinds(failing) <= {"values", "status"}) or failing.varies:
+    if not same_call or varied(failing):
         return None
-    if _kinds(failing) == {"status"}:
-        return "contract"
-    if _differ(old.digests.golden, new.digests.golden):
+    faults = faults_of(failing)
+    if all(fault.kind == "status" and fault.pattern in _STATUS_PATTERNS for fault in faults):
+        same_answer = new.status is not None or gave_same_bits(old, new)
+        return "contract" if same_answer and not differ(old.digests.outputs, new.digests.outputs) else None
+    if not gave_same_bits(old, new) or not all(fault.kind == "values" and is_about_bits(fault) for fault in faults):
+        return None
+    if differ(old.digests.golden, new.digests.golden):
         return "golden"
-    return "contract" if _differ(old.expected, new.expected) else "tolerance"
+    return "contract" if differ(old.expected, new.expected) else "tolerance"
 
 
 def _is_less_accurate(old: Result, new: Result) -> bool:

@@ -4,25 +4,28 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from ..common.text import plural
-from . import tables
-from .classify import CAUSES, CLASSES, Change, Classifier, inputs_differ, was_refused
-from .frames import FAILING, Run, to_frame
+from ..common.text import plural, some
+from . import costs, tables
+from .classify import CLASSES, Change, Classifier
+from .counts import excused_findings, was_not_launched
+from .frames import Run
 from .gates import DEFAULT_GATES
-from .known import KnownFailures
-from .results import Result
+from .outcomes import had_values_compared, inputs_differ, tested_its_operator, was_judged, was_refused
+from .results import Finding, Result
 from .runs import RunError
+from .words import symptom_key, symptom_words
 
-_CARRIED = ["id", "verdict", "status", "allowance_used", "workspace", "launch_seconds"]
-_JUDGED = ("pass", *FAILING)
-LARGE_FACTOR = 2.0
-_LARGE_WORKSPACE_STEP = 1 << 20
-_LARGE_TIME_STEP = 0.05  # a busy host delays single launches by several milliseconds
-_TYPICAL_TIME_STEP = 2e-5
+# What people are shown in place of the class, where neither run judged the case. diff.json keeps the class.
+NOT_TESTED = "not_tested"
+SHOWN_CLASSES = (*CLASSES, NOT_TESTED)
+_SLOWER = "much slower"
 
 
 class Diff:
-    """`cases` has a row for each case of either run, the blocking ones first; `pairs[i]` belongs to row label i."""
+    """`cases` has a row for each case of either run, the blocking ones first; `pairs[i]` belongs to row label i.
+
+    Raises RunError where the runs allow no decision.
+    """
 
     def __init__(self, old: Run, new: Run, gates: Sequence[str] = DEFAULT_GATES) -> None:
         _check_comparable(old, new)
@@ -32,76 +35,91 @@ class Diff:
             raise RunError(f"{old.directory} and {new.directory} have no case in common.")
         ids = sorted(before.keys() | after.keys())
         self.pairs = [(before.get(case), after.get(case)) for case in ids]
-        classifier = Classifier(old.results)
-        self.cases = self._frame(
-            [classifier.classify(*pair) for pair in self.pairs], [after.get(i) or before[i] for i in ids]
-        )
+        self.timed = costs.times(self.pairs)
+        self.time_changes = costs.large_time_changes(self.timed)
+        self.cases = self._frame(self._changes(), latest=[after.get(case) or before[case] for case in ids])
 
-        cases = self.cases
-        found = cases["class"].value_counts()
-        self.counts = {name: int(found.get(name, 0)) for name in CLASSES}
-        self.blocking = int(cases["blocks"].sum())
-        self.compared = int((cases["old_verdict"].isin(_JUDGED) & cases["new_verdict"].isin(_JUDGED)).sum())
-        if not self.compared and not self.blocking:
-            raise RunError(f"{old.directory} and {new.directory} have no case in common that ran in both.")
+        self.counts = _counted(self.cases["class"], CLASSES)
+        self.shown_counts = _counted(self.cases["shown"], SHOWN_CLASSES)
+        self.blocking = int(self.cases["blocks"].sum())
+        self.compared = int(self.cases["compared"].sum())
+        self.lost_to_errors = _untested_for_errors([*old.results, *new.results])
+        if not self.blocking:
+            self._check_grounds_for_approval()
+
+    def _changes(self) -> list[Change]:
+        classifier = Classifier(self.old.info, self.new.info)
+        changes = [classifier.classify(*pair) for pair in self.pairs]
+        if "slower" in self.gates:
+            for place in self.time_changes.index[self.time_changes["grew"]]:
+                change = changes[place]
+                worse = f"{change.worse}, and {_SLOWER}" if change.worse else _SLOWER
+                changes[place] = change._replace(gates=(*change.gates, "slower"), worse=worse)
+        return changes
 
     def _frame(self, changes: list[Change], latest: list[Result]) -> pd.DataFrame:
-        chosen, default = set(self.gates), set(DEFAULT_GATES)
+        chosen, default, pairs = set(self.gates), set(DEFAULT_GATES), self.pairs
         frame = pd.DataFrame(
             {
                 "id": pd.Series([result.id for result in latest], dtype=object),
                 "op": [result.op for result in latest],
                 "dtype": [result.dtype or tables.NO_DTYPE for result in latest],
+                "shapes": [result.shapes for result in latest],
                 "class": [change.name for change in changes],
                 "blocks": [not chosen.isdisjoint(change.gates) for change in changes],
                 "blocks_by_default": [not default.isdisjoint(change.gates) for change in changes],
                 "cause": [change.cause or "" for change in changes],
-                "inputs_differ": [bool(old and new and inputs_differ(old, new)) for old, new in self.pairs],
-                "what": [_in_words(change.name, *pair) for change, pair in zip(changes, self.pairs, strict=True)],
+                "worse": [change.worse or "" for change in changes],
+                "inputs_differ": [bool(old and new and inputs_differ(old, new)) for old, new in pairs],
+                "values_compared": [had_values_compared(old) and had_values_compared(new) for old, new in pairs],
+                "what": [_in_words(change, *pair) for change, pair in zip(changes, pairs, strict=True)],
+                **_side("old", [old for old, _ in pairs]),
+                **_side("new", [new for _, new in pairs]),
             }
         )
-        for prefix, run in (("old_", self.old), ("new_", self.new)):
-            frame = frame.join(to_frame(run.results, _CARRIED).set_index("id").add_prefix(prefix), on="id")
-        rank = frame["class"].map(CLASSES.index)
-        return frame.assign(rank=rank).sort_values(["blocks", "rank"], ascending=[False, True], kind="stable")
+        frame["compared"] = frame["old_judged"] & frame["new_judged"]
+        never_ran = ~(frame["old_judged"] | frame["new_judged"] | frame["blocks"]) & frame["class"].ne("status_changed")
+        frame["shown"] = frame["class"].mask(never_ran, NOT_TESTED)
+        frame["rank"] = frame["shown"].map(SHOWN_CLASSES.index)
+        return frame.sort_values(["blocks", "rank"], ascending=[False, True], kind="stable")
+
+    def _check_grounds_for_approval(self) -> None:
+        """One case that got worse is ground enough to block, but an approval needs more."""
+        both = f"{self.old.directory} and {self.new.directory}"
+        if self.lost_to_errors:
+            example = next(iter(self.lost_to_errors.values()))
+            cause = "".join(finding.message.partition("\n")[0] for finding in example.findings[:1])
+            raise RunError(
+                f"Errors leave {some(self.lost_to_errors)} untested in both {both}, so there is no decision. "
+                f"Mend them and run again. The first is in {example.id}: {cause}"
+            )
+        if not self.compared:
+            raise RunError(f"{both} have no case in common that ran in both.")
+        if not self.cases["values_compared"].any():
+            raise RunError(
+                f"No case had its values compared in both {both}, so there is no decision. "
+                "Refusals, and empty or vacuous outputs, cannot approve an upgrade."
+            )
+        if "slower" in self.gates and self.timed.empty:
+            raise RunError(f"No case was timed in both {both}, so --fail-on slower cannot decide.")
 
     def headline(self) -> str:
         if self.blocking:
             operators = self.cases.loc[self.cases["blocks"], "op"].nunique()
-            text = f"Blocked by {plural(self.blocking, 'case')} in {plural(operators, 'operator')}"
+            decision = f"Blocked by {plural(self.blocking, 'case')} in {plural(operators, 'operator')}"
         else:
-            text = f"Approved on {plural(self.compared, 'case')}"
-        caveats = ["both runs are simulated"] if self.new.info.simulated else []
-        if self.new.info.cann and self.old.info.cann == self.new.info.cann:
-            caveats.append("both are on the same CANN" if caveats else "both runs are on the same CANN")
-        return f"{text} ({', and '.join(caveats)})" if caveats else text
-
-    def warnings(self) -> list[str]:
-        old, new, found = self.old.info, self.new.info, []
-        for what, was, now in (("SoC", old.soc, new.soc), ("back end", old.backend, new.backend)):
-            if was != now:
-                found.append(f"The {what} differs ({was} and {now}), so a change need not come from CANN.")
-        if differing := int(self.cases["inputs_differ"].sum()):
-            found.append(f"The inputs differ in {plural(differing, 'case')}, whose outputs cannot be compared.")
-        if errors := int(self.cases["new_verdict"].eq("error").sum()):
-            found.append(f"The new run could not judge {plural(errors, 'case')}: the case or the harness had an error.")
-        excused = self.cases["class"].eq("newly_failing") & self.cases["cause"].ne("")
-        for cause, count in self.cases.loc[excused, "cause"].value_counts().items():
-            found.append(
-                f"Newly failing but not blamed on the upgrade: {plural(count, 'case')}, as {CAUSES[str(cause)]}."
-            )
-        if waived := int((self.cases["blocks_by_default"] & ~self.cases["blocks"]).sum()):
-            found.append(f"--fail-on lets through {plural(waived, 'case')} that would block by default.")
-        for side, info in (("Old", old), ("New", new)):
-            if info.shard and info.shard[1] > 1:
-                found.append("{} run: it is only shard {}/{}.".format(side, *info.shard))
-            found += [f"{side} run: not loaded: {error}" for error in info.load_errors]
-            found += [f"{side} run: {note}" for note in info.notes]
-        return found
+            decision = f"Approved on {plural(self.compared, 'case')}"
+        simulated = self.new.info.simulated
+        same_cann = self.new.info.cann and self.old.info.cann == self.new.info.cann
+        if simulated and same_cann:
+            return f"{decision} (both runs are simulated, and both are on the same CANN)"
+        if simulated:
+            return f"{decision} (both runs are simulated)"
+        return f"{decision} (both runs are on the same CANN)" if same_cann else decision
 
     def groups(self) -> list[tables.Row]:
-        """The cases that are not identical, by class, operator and what happened."""
-        cases = self.cases[self.cases["class"] != "identical"]
+        """The cases that changed or block, by class, operator and what happened."""
+        cases = self.cases[self.cases["blocks"] | ~self.cases["shown"].isin(("identical", NOT_TESTED))]
         groups = cases.assign(position=cases.index).groupby(["blocks", "class", "op", "what", "cause"], sort=False)
         table = groups.agg(
             cases=("id", "size"),
@@ -113,64 +131,42 @@ class Diff:
         rows = tables.records(table.reset_index())
         for row in rows:
             old, new = self.pairs[row.pop("position")]
-            row["example"] = new or old
+            row["example"], row["baseline"] = new or old, old
         return sorted(rows, key=lambda row: (not row["blocks"], CLASSES.index(row["class"]), -row["cases"]))
 
-    def removable_known(self) -> list[str]:
-        """The known failures that pass in the new run, whether or not their entries reach its release."""
-        old, new = self.old.info.known_failures, self.new.info.known_failures
-        entries = KnownFailures.from_written(old + [entry for entry in new if entry not in old])
-        found = [text for usage in entries.usage(self.new.results, self.new.info) if (text := usage.fixed())]
-        recorded = {entry.label for entry in entries.entries}
-        unrecorded = [
-            was.known or was.id
-            for was, now in self.pairs
-            if was and now and (was.verdict, now.verdict) == ("known", "pass") and was.known not in recorded
-        ]
-        counts = pd.Series(unrecorded, dtype=object).value_counts()
-        return found + [f'"{reason}": {plural(count, "case")} passed.' for reason, count in counts.items()]
 
-    def untested(self) -> list[tables.Row]:
-        return tables.reason_groups(to_frame([result for result in self.new.results if result.verdict not in _JUDGED]))
-
-    def workspace_changes(self) -> list[tables.Row]:
-        cases = self.cases[(self.cases["old_status"].fillna(0) == 0) & (self.cases["new_status"].fillna(0) == 0)]
-        cases = _measured(cases, "workspace")
-        return _largest(cases[_is_large(cases, _LARGE_WORKSPACE_STEP)])
-
-    def time_changes(self) -> list[tables.Row]:
-        """One timing is noisy: a short launch counts only when most cases of its operator and dtype move with it."""
-        cases = _measured(self.cases, "launch_seconds")
-        direction = _is_large(cases, _TYPICAL_TIME_STEP) * (cases["new"] > cases["old"]).map({True: 1, False: -1})
-        cells = direction.groupby([cases["op"], cases["dtype"]])
-        together = (cells.transform("mean") * direction > 0.5) & (cells.transform("size") >= 5)
-        return _largest(cases[together | _is_large(cases, _LARGE_TIME_STEP)])
+def _side(side: str, results: list[Result | None]) -> dict[str, pd.Series]:
+    used = [result.metrics.allowance_used if result and result.metrics else None for result in results]
+    return {
+        f"{side}_verdict": pd.Series([result.verdict if result else None for result in results], dtype=object),
+        f"{side}_status": pd.Series([result.status if result else None for result in results], dtype="Int64"),
+        f"{side}_allowance_used": pd.Series(used, dtype="float64"),
+        f"{side}_judged": pd.Series(map(was_judged, results), dtype=bool),
+    }
 
 
-def _measured(cases: pd.DataFrame, column: str) -> pd.DataFrame:
-    cases = cases[~cases["inputs_differ"]]
-    old, new = (cases[prefix + column].astype("float64") for prefix in ("old_", "new_"))
-    return cases[["id", "op", "dtype"]].assign(old=old, new=new, step=(new - old).abs()).dropna()
+def _counted(classes: pd.Series, names: Sequence[str]) -> dict[str, int]:
+    found = classes.value_counts()
+    return {name: int(found.get(name, 0)) for name in names}
 
 
-def _is_large(cases: pd.DataFrame, step: float) -> "pd.Series[bool]":
-    grew, shrank = cases["new"] >= LARGE_FACTOR * cases["old"], cases["old"] >= LARGE_FACTOR * cases["new"]
-    return (grew | shrank) & (cases["step"] >= step)
-
-
-def _largest(cases: pd.DataFrame) -> list[tables.Row]:
-    """For each operator and direction, how many cases moved, and the one that moved most."""
-    ordered = cases.assign(grew=cases["new"] > cases["old"]).sort_values("step", ascending=False, kind="stable")
-    groups = ordered.groupby(["op", "grew"], sort=False)
-    table = groups.agg(cases=("id", "size"), id=("id", "first"), old=("old", "first"), new=("new", "first"))
-    return tables.records(table.reset_index())
+def _untested_for_errors(results: list[Result]) -> dict[str, Result]:
+    """The operators that had errors and were tested by no case, each with one of those errors."""
+    errors = {result.op: result for result in reversed(results) if result.verdict == "error"}
+    tested = {result.op for result in results if result.op in errors and tested_its_operator(result)}
+    return {op: errors[op] for op in sorted(errors.keys() - tested)}
 
 
 def _check_comparable(old: Run, new: Run) -> None:
     for run in (old, new):
+        if errors := run.info.load_errors:
+            raise RunError(
+                f"{run.directory} lacks the cases of {plural(len(errors), 'file')} that did not load, "
+                f"so it cannot decide an upgrade. The first: {errors[0]}"
+            )
         if not run.complete:
             raise RunError(f"{run.directory} is unfinished, so it cannot decide an upgrade. Finish it with --resume.")
-        if run.info.backend == "none":
+        if not run.info.backend_info.launches:
             raise RunError(f"{run.directory} comes from opconform check, in which no operator runs.")
     if old.info.seed != new.info.seed:
         raise RunError(
@@ -182,21 +178,35 @@ def _check_comparable(old: Run, new: Run) -> None:
         raise RunError(f"{simulated.directory} is simulated and {real.directory} is not, so they cannot be compared.")
 
 
-def _in_words(name: str, old: Result | None, new: Result | None) -> str:
+def _in_words(change: Change, old: Result | None, new: Result | None) -> str:
     """What happened, free of the case's own numbers, so that cases can be grouped by it."""
-    if name == "identical":
-        return ""
-    if name in ("changed", "less_accurate"):
-        return "other bits, still passing"
-    return f"{_state(old)} → {_state(new)}"
+    if change.name == "identical":
+        return change.worse or ""
+    only_bits = change.name in ("changed", "less_accurate")
+    passage = "other bits, still passing" if only_bits else f"{_state(old)} → {_state(new)}"
+    return f"{passage}: {change.worse}" if change.worse else passage
 
 
 def _state(result: Result | None) -> str:
     if result is None:
         return "absent"
-    refused = f"refused with {result.status}" if result.status else "refused" if was_refused(result) else None
-    if not result.findings:
-        return refused or result.verdict
-    first = result.findings[0]
-    symptom = refused if first.kind == "status" and refused else first.pattern or first.kind.replace("_", " ")
-    return result.verdict if symptom == result.verdict else f"{result.verdict} ({symptom})"
+    if was_not_launched(result):
+        return "accepted, not launched"
+    if result.findings:
+        symptom = _symptom(result, result.findings[0])
+        return result.verdict if symptom == result.verdict else f"{result.verdict} ({symptom})"
+    if excused := excused_findings(result):
+        return f"accepted by an override ({_symptom(result, excused[0])})"
+    return _refusal(result) or result.verdict
+
+
+def _symptom(result: Result, finding: Finding) -> str:
+    if finding.kind == "status" and (refusal := _refusal(result)):
+        return refusal
+    return symptom_words(symptom_key(finding))
+
+
+def _refusal(result: Result) -> str | None:
+    if not was_refused(result):
+        return None
+    return f"refused with {result.status}" if result.status else "refused"

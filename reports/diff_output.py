@@ -1,21 +1,26 @@
 """A diff as a page, Markdown, JSON and lines for the terminal."""
 
-import contextlib
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from ..common.text import plural, some
-from . import environment, tables
-from .case_table import Column, Detail, case_table, details_of
-from .classify import CAUSES, CLASSES, LESS_ACCURATE
+from . import costs, environment, tables
+from .case_table import RERUN, Column, Detail, case_table, details_of
+from .classify import CAUSES, LESS_ACCURATE
 from .diff import Diff
+from .diff_scope import Scope
 from .gates import GATES
-from .render import render, share, writing_to
-from .results import FORMAT, Result
+from .outcomes import faults_of
+from .render import render, writing_to
+from .rerun import Reruns
+from .results import FORMAT
+from .words import share
 
 _TERMINAL_GROUPS = 30
+_TERMINAL_DIFFERENCES = 20
 _PAGE_COLUMNS = [
     Column("class", "Class", "badge", filter=True),
     Column("id", "Case", "id"),
@@ -23,47 +28,53 @@ _PAGE_COLUMNS = [
     Column("dtype", "Dtype", filter=True),
     Column("what", "Change", filter=True),
     Column("gate", "Gate", filter=True),
+    Column("shapes", "Shapes", "hidden"),
     Column("cause", "Other cause", "hidden", filter=True),
     Column("inputs", "Inputs", "hidden", filter=True),
     Column("new_verdict", "New verdict", "hidden", filter=True),
+    Column("gap", "Not tested", "hidden", filter=True),
     Column("old_allowance_used", "Old allowance", "share"),
     Column("new_allowance_used", "New allowance", "share"),
 ]
-_JSON_COLUMNS = ["id", "op", "class", "dtype", "blocks", "cause", "inputs_differ"]
+_JSON_COLUMNS = ["id", "op", "class", "dtype", "blocks", "cause", "worse", "inputs_differ"]
+_JSON_COLUMNS += ["compared", "values_compared"]
 _JSON_COLUMNS += [f"{side}_{name}" for name in ("verdict", "status", "allowance_used") for side in ("old", "new")]
 
 
 class DiffOutput:
     def __init__(self, diff: Diff) -> None:
         self.diff = diff
+        self.scope = Scope(diff)
         self.groups = diff.groups()
-        self.warnings = diff.warnings()
+        self.warnings = self.scope.warnings()
+        self.accepted = self.scope.accepted()
+        self.removable = self.scope.removable_known()
         self.environment = environment.differences(diff.old.info, diff.new.info)
         self.prototypes = environment.changed_prototypes(diff.old.info, diff.new.info)
-        self.removable = diff.removable_known()
-        self.untested = diff.untested()
-        self.workspace = diff.workspace_changes()
-        self.times = diff.time_changes()
+        self.workspace = costs.by_operator(costs.large_workspace_changes(costs.workspaces(diff.pairs)))
+        self.times = costs.by_operator(diff.time_changes)
         self.other_inputs = diff.cases.loc[diff.cases["inputs_differ"], "id"].tolist()
-        self.subject = " to ".join(environment.subject(run.info) for run in (diff.old, diff.new))
+        self.subjects = [environment.subject(run.info) for run in (diff.old, diff.new)]
+        self.subject = " to ".join(self.subjects)
 
     def write(self, out: Path) -> None:
-        diff = self.diff
-        context = vars(self) | {"causes": CAUSES, "rules": [GATES[gate] for gate in diff.gates]}
+        context = vars(self) | {"causes": CAUSES, "rules": [GATES[gate] for gate in self.diff.gates]}
         with writing_to(out):
             (out / "diff.json").write_bytes(msgspec.json.encode(self._document()) + b"\n")
-            render("diff.md", out / "summary.md", **context, remarks=self.remarks())
+            render("diff.md", out / "summary.md", **context, remarks=self._remarks())
             render("diff.html", out / "index.html", **context, **self._page_context())
 
     def _document(self) -> dict[str, Any]:
-        diff = self.diff
+        diff, scope = self.diff, self.scope
         cases = diff.cases[_JSON_COLUMNS].sort_index()
+        none_for_empty = {name: cases[name].mask(cases[name] == "") for name in ("cause", "worse")}
         return {
             "format": FORMAT,
             "blocked": bool(diff.blocking),
             "headline": diff.headline(),
             "fail_on": diff.gates,
             "warnings": self.warnings,
+            "accepted": self.accepted,
             "old": diff.old.info,
             "new": diff.new.info,
             "environment": [difference._asdict() for difference in self.environment],
@@ -72,7 +83,12 @@ class DiffOutput:
             "device_time": self.times,
             "removable_known_failures": self.removable,
             "counts": diff.counts,
-            "cases": tables.records(cases.assign(cause=cases["cause"].mask(cases["cause"] == ""))),
+            "shown_counts": diff.shown_counts,
+            "compared": diff.compared,
+            "passes": dict(scope.bases),
+            "operators_covered": scope.covered,
+            "operators_not_covered": scope.uncovered,
+            "cases": tables.records(cases.assign(**none_for_empty)),
         }
 
     def _page_context(self) -> dict[str, Any]:
@@ -80,40 +96,48 @@ class DiffOutput:
         frame = cases.assign(
             gate=cases["blocks"].map({True: "blocks", False: ""}),
             inputs=cases["inputs_differ"].map({True: "differ", False: ""}),
+            gap=[self.scope.gap_labels[place] for place in cases.index],
+            **{"class": cases["shown"]},
         )
-        details = [_details(diff.pairs[row], cause) for row, cause in zip(cases.index, cases["cause"], strict=True)]
-        by_operator = cases.groupby(["op", "class"]).size().unstack(fill_value=0).reindex(columns=CLASSES, fill_value=0)
-        by_operator["blocks"] = cases.groupby("op")["blocks"].sum()
+        reruns = Reruns(diff.new.info)
+        causes = zip(cases.index, cases["cause"], strict=True)
+        details = [_details(diff.pairs[place], cause, reruns) for place, cause in causes]
+        changed, healthy = self.scope.families()
         return {
             "cases": case_table(frame, _PAGE_COLUMNS, details),
-            "operators": tables.records(
-                by_operator.sort_values("blocks", ascending=False, kind="stable").reset_index()
-            ),
+            "changed_families": changed,
+            "healthy_families": healthy,
             "facts": [environment.headline_facts(run.info) for run in (diff.old, diff.new)],
             "overrides": tables.override_table(diff.new),
-            "vacuous": sum(any(w.kind == "vacuous" for w in result.warnings) for result in diff.new.results),
             "thresholds": LESS_ACCURATE,
+            "faults_of": faults_of,
         }
 
     def terminal_lines(self) -> list[str]:
-        diff = self.diff
-        lines = [self.subject, ", ".join(f"{count:,} {name}" for name, count in diff.counts.items() if count)]
+        diff, scope = self.diff, self.scope
+        counts = {name.replace("not_tested", "not tested"): count for name, count in diff.shown_counts.items() if count}
+        lines = [
+            self.subject,
+            ", ".join(f"{count:,} {name}" for name, count in counts.items()),
+            f"{plural(diff.compared, 'case')} of {plural(len(scope.covered), 'operator')} ran in both: {scope.basis()}",
+        ]
         for group in self.groups[:_TERMINAL_GROUPS]:
-            text = f"{group['class']}: {group['op']}, {plural(group['cases'], 'case')}: {group['what']}"
-            if group["class"] == "less_accurate":
-                text += f"; allowance used {share(group['old_used'])} → {share(group['new_used'])}"
-            text += f"; not blamed on the upgrade, as {CAUSES[group['cause']]}" if group["cause"] else ""
-            lines.append(f"  {'BLOCKS' if group['blocks'] else 'note  '} {text}".replace("→", "->"))
-            if group["blocks"]:
-                lines.append(f"         for example {group['example'].id}")
+            lines += _group_lines(group)
         if len(self.groups) > _TERMINAL_GROUPS:
             lines.append(f"  and {plural(len(self.groups) - _TERMINAL_GROUPS, 'more group')}")
-        lines += [f"{what}: {old or '(none)'} -> {new or '(none)'}" for what, old, new in self.environment[:20]]
-        return [*lines, *self.remarks(), *(f"Warning: {warning}" for warning in self.warnings), diff.headline()]
+        for what, old, new in self.environment[:_TERMINAL_DIFFERENCES]:
+            lines.append(f"{what}: {old or '(none)'} -> {new or '(none)'}")
+        return [*lines, *self._remarks(), *(f"Warning: {warning}" for warning in self.warnings), diff.headline()]
 
-    def remarks(self) -> list[str]:
+    def _remarks(self) -> list[str]:
         """What else to know before signing off, a line each."""
-        lines = [f"Not tested in the new run: {tables.totals(self.untested, 'symptom')}"] if self.untested else []
+        lines = list(self.accepted)
+        untested: Counter[str] = Counter()
+        for gap in self.scope.gaps:
+            untested[gap.kind or gap.when] += gap.cases
+        if untested:
+            reasons = ", ".join(f"{count:,} {reason}" for reason, count in untested.most_common())
+            lines.append(f"Not tested in the new run: {reasons}")
         if self.prototypes:
             lines.append(f"Prototypes that changed: {some((op for op, _, _ in self.prototypes), 8)}")
         if self.workspace:
@@ -125,17 +149,24 @@ class DiffOutput:
         return lines + [f"Known failure that can go: {text}" for text in self.removable]
 
 
-def _details(pair: tuple[Result | None, Result | None], cause: str) -> list[Detail]:
+def _group_lines(group: tables.Row) -> list[str]:
+    text = f"{group['class']}: {group['op']}, {plural(group['cases'], 'case')}: {group['what']}".replace("→", "->")
+    if group["class"] == "less_accurate":
+        text += f"; allowance used {share(group['old_used'])} -> {share(group['new_used'])}"
+    if group["cause"]:
+        text += f"; not blamed on the upgrade, as {CAUSES[group['cause']]}"
+    if group["blocks"]:
+        return [f"  BLOCKS {text}", f"         for example {group['example'].id}"]
+    return [f"  note   {text}"]
+
+
+def _details(pair: costs.Pair, cause: str, reruns: Reruns) -> list[Detail]:
     old, new = pair
     found: list[Detail] = [("not blamed on the upgrade", CAUSES[cause])] if cause else []
-    found += details_of(new, "new run: ") if new else []
-    found += details_of(old, "old run: ") if old and not (new and old.findings == new.findings) else []
-    return found + ([("rerun", new.rerun)] if new and new.rerun else [])
-
-
-def withdraw(out: Path) -> None:
-    """Remove an earlier diff from `out`, so that its approval is not taken for that of a diff that was refused."""
-    if (out / "diff.json").is_file():
-        with contextlib.suppress(OSError):
-            for name in ("index.html", "summary.md", "diff.json"):
-                (out / name).unlink(missing_ok=True)
+    if new:
+        found += details_of(new, "new run: ")
+    if old and not (new and (old.findings, old.warnings) == (new.findings, new.warnings)):
+        found += details_of(old, "old run: ")
+    if new:
+        found.append((RERUN, reruns.command(new)))
+    return found

@@ -10,11 +10,13 @@ from typing import Any, NamedTuple
 
 import tomli_w
 
+from ..common.errors import UsageError
+from ..common.files import MAX_TOML_BYTES
 from ..common.names import PRODUCTS, operator_key
 from ..common.text import printable, read_text, suggest
 from ..common.versions import VersionRange
 from .known import FAILED
-from .known_entries import FORMAT, MAX_BYTES, read_entries
+from .known_entries import FORMAT, read_entries
 from .results import FAILURE_KINDS, Result, RunInfo
 from .runs import RunError
 
@@ -91,7 +93,7 @@ def to_toml(entries: list[dict[str, Any]], before: str = "") -> str:
 def append_entries(path: Path, entries: list[dict[str, Any]]) -> None:
     """Keep the file's text and comments, and leave it untouched unless the result loads."""
     path = path.resolve()
-    text = read_text(path, MAX_BYTES) if path.exists() else ""
+    text = read_text(path, MAX_TOML_BYTES) if path.exists() else ""
     temporary = path.with_name(f".{path.name}.{os.getpid()}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -100,7 +102,7 @@ def append_entries(path: Path, entries: list[dict[str, Any]]) -> None:
         if path.exists():
             shutil.copymode(path, temporary)
         temporary.replace(path)
-    except (OSError, RunError) as error:
+    except (OSError, UsageError) as error:
         raise RunError(f"The entries cannot be added to {path}: {error}") from None
     finally:
         with contextlib.suppress(OSError):

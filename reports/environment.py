@@ -15,9 +15,9 @@ class Difference(NamedTuple):
 
 
 def subject(info: RunInfo) -> str:
-    if info.backend == "none":
+    if not info.backend_info.launches:
         return "Goldens only"
-    if info.backend == "torch" and not info.cann:
+    if info.backend_info.takes_device and not info.cann:
         return f"torch on {info.device or 'an unknown device'}"
     return f"CANN {info.cann or 'of unknown version'} on {info.soc or 'an unknown SoC'}"
 
@@ -68,34 +68,42 @@ def cautions(run: Run) -> list[str]:
     if not run.complete:
         of = f" of {info.planned:,} planned" if info.planned else ""
         found.append(f"Unfinished: this run has {plural(len(run.results), 'result')}{of}.")
-    if info.backend == "none":
+    if not info.backend_info.launches:
         found.append("No operator ran: this run only loaded the cases and computed their goldens.")
     if info.shard and info.shard[1] > 1:
         found.append("This is shard {}/{} of a run. Join the shards with opconform merge.".format(*info.shard))
-    return found + [f"Not loaded: {error}" for error in info.load_errors] + info.notes
+    return [*found, *(f"Not loaded: {error}" for error in info.load_errors), *info.notes]
 
 
 def differences(old: RunInfo, new: RunInfo) -> list[Difference]:
     before, after = settings(old), settings(new)
-    found = [
-        Difference(name, before.get(name, ""), after.get(name, ""))
-        for name in {**before, **after}
-        if before.get(name) != after.get(name)
+    changed = [name for name in before | after if before.get(name) != after.get(name)]
+    return [
+        *(Difference(name, before.get(name, ""), after.get(name, "")) for name in changed),
+        *_moved_libraries(old, new),
+        *_gone_and_added("Override", old.overrides, new.overrides),
+        *_gone_and_added("Known failure", _own_known_failures(old), _own_known_failures(new)),
     ]
+
+
+def _moved_libraries(old: RunInfo, new: RunInfo) -> list[Difference]:
     moved = defaultdict(list)
     for op in sorted(old.libraries.keys() & new.libraries.keys()):
-        # The install's own path differs in every upgrade, and has its line above.
+        # The install's own path differs in every upgrade, and has a line of its own.
         was, now = (info.libraries[op].removeprefix(info.install or "") for info in (old, new))
         if was != now:
             moved[was, now].append(op)
-    found += [Difference(f"Library of {some(ops)}", *paths) for paths, ops in moved.items()]
-    for what, was_set, now_set in (
-        ("Override", old.overrides, new.overrides),
-        ("Known failure", old.known_failures, new.known_failures),
-    ):
-        found += [Difference(what, _reason(table), "") for table in was_set if table not in now_set]
-        found += [Difference(what, "", _reason(table)) for table in now_set if table not in was_set]
-    return found
+    return [Difference(f"Library of {some(ops)}", *paths) for paths, ops in moved.items()]
+
+
+def _own_known_failures(info: RunInfo) -> list[dict[str, Any]]:
+    """The shipped ones follow from the release."""
+    return [table for table in info.known_failures if not table.get("shipped")]
+
+
+def _gone_and_added(what: str, old: list[dict[str, Any]], new: list[dict[str, Any]]) -> list[Difference]:
+    gone = [Difference(what, _reason(table), "") for table in old if table not in new]
+    return gone + [Difference(what, "", _reason(table)) for table in new if table not in old]
 
 
 def _reason(table: dict[str, Any]) -> str:

@@ -6,14 +6,15 @@ from ..common.text import suggest
 from .runs import RunError
 
 GATES = {
-    "newly_failing": "a new failure, crash or timeout",
+    "newly_failing": "a new failure, crash or timeout, or an old one that got worse",
     "refused": "a call that was accepted and is now refused",
-    "missing": "a case that passed and now has no verdict or is skipped",
+    "missing": "a case that was judged and now is not, or is checked less",
     "status_changed": "any change of status",
     "less_accurate": "a case that uses markedly more of its allowance",
     "changed": "any change of the output bits",
     "still_failing": "a case that fails in both runs",
     "new": "a case that had no verdict before",
+    "slower": "a large rise in device time",
 }
 DEFAULT_GATES = ("newly_failing", "refused", "missing")
 # Nobody who blocks on the milder change means to let the graver one through.
@@ -23,6 +24,7 @@ _MEANINGS = {
     "less_accurate": ("less_accurate", "newly_failing"),
     "changed": ("changed", "less_accurate", "newly_failing"),
     "still_failing": ("still_failing", "newly_failing"),
+    "slower": ("slower", "newly_failing"),
     "default": DEFAULT_GATES,
     "none": (),
 }
@@ -30,7 +32,7 @@ _MEANINGS = {
 
 def parse_gates(values: Iterable[str]) -> tuple[str, ...]:
     chosen: set[str] = set()
-    for word in (word.strip() for value in values for word in value.split(",")):
+    for word in map(str.strip, ",".join(values).split(",")):
         name = word.lower().replace("-", "_")
         if name not in _MEANINGS:
             raise RunError(

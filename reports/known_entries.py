@@ -2,7 +2,6 @@
 
 import fnmatch
 import re
-import sys
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,19 +9,14 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
+from ..common.files import read_toml
 from ..common.names import PRODUCTS, operator_key
-from ..common.text import read_text, some, suggest
+from ..common.text import some, suggest
 from ..common.versions import VersionRange
 from .results import FAILURE_KINDS, Result, RunInfo
 from .runs import RunError
 
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
-
 FORMAT = 1
-MAX_BYTES = 16 << 20
 
 _Name = Annotated[str, Meta(min_length=1)] | int
 _Names = _Name | Annotated[list[_Name], Meta(min_length=1)] | None
@@ -140,7 +134,7 @@ class Entry(Struct, omit_defaults=True, eq=False, dict=True):
     def describes(self, result: Result) -> bool:
         if self.status is not None and str(result.status) not in _listed(self.status):
             return False
-        if self.signal is not None and result.signal not in map(str.upper, _listed(self.signal)):
+        if self.signal is not None and result.signal not in [name.upper() for name in _listed(self.signal)]:
             return False
         return bool(result.findings) and all(
             finding.kind in self._kinds and (finding.pattern or finding.kind) in self._symptoms
@@ -191,14 +185,7 @@ def _entry_from(table: dict[str, Any]) -> Entry:
 
 
 def _read_tables(path: Path) -> list[dict[str, Any]]:
-    try:
-        text = read_text(path, MAX_BYTES)
-    except ValueError as error:
-        raise RunError(f"{path} {error}.") from None
-    try:
-        document = tomllib.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise RunError(f"{path} is not valid TOML: {error}.{_quote_line(text, str(error))}") from None
+    document = read_toml(path)
     version = document.pop("format", FORMAT)
     if version != FORMAT:
         raise RunError(f"{path} has format {version!r}, and this opconform reads format {FORMAT}.")
@@ -209,12 +196,3 @@ def _read_tables(path: Path) -> list[dict[str, Any]]:
     if not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
         raise RunError(f"{path}: start each entry with [[known]], in double brackets.")
     return tables
-
-
-def _quote_line(text: str, message: str) -> str:
-    place = re.search(r"at line (\d+)", message)
-    if not place:
-        return ""
-    line = text.split("\n")[int(place[1]) - 1].strip()
-    hint = " It has full-width punctuation, where TOML needs ASCII." if re.search("[，“”＝【】]", line) else ""
-    return f" The line is: {line[:200]}{hint}"

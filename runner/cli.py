@@ -5,6 +5,7 @@ import importlib
 import os
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NoReturn
 
 from ..common.errors import UsageError
@@ -61,22 +62,36 @@ def _dispatch(words: list[str]) -> int:
         return 0
     if words[0] not in COMMANDS:
         Parser(prog="opconform").error(f'unknown command "{words[0]}".{suggest(words[0], COMMANDS)}')
-    parser = command_parser(words[0])
-    # A command that sets a default for `rest` passes the options that it does not know on to pytest.
-    if parser.get_default("rest") is None:
-        args = parser.parse_args(words[1:])
-    else:
-        args, rest = parser.parse_known_args(words[1:])
-        args.rest, args.words = rest, words[1:]
-
     try:
+        args = _parse(command_parser(words[0]), words[1:])
         return int(args.main(args))
     except UsageError as error:
         print(f"ERROR: {error}", file=sys.stderr)
         return USAGE_ERROR
 
 
+def _parse(parser: Parser, words: list[str]) -> argparse.Namespace:
+    """A command may set two defaults: `rest`, to pass unknown options on to pytest, and `on_bad_usage(words)`."""
+    try:
+        if parser.get_default("rest") is None:
+            return parser.parse_args(words)
+        args, rest = parser.parse_known_args(words)
+    except SystemExit as stop:
+        if stop.code == USAGE_ERROR and (on_bad_usage := parser.get_default("on_bad_usage")):
+            on_bad_usage(words)
+        raise
+    args.rest, args.words = rest, words
+    return args
+
+
+def _put_working_folder_last() -> None:
+    """CANN's set_env.sh leaves an empty entry in PYTHONPATH, by which a user's random.py would replace Python's."""
+    if "PYTHONPATH" in os.environ and "" in os.environ["PYTHONPATH"].split(os.pathsep):
+        sys.path.sort(key=lambda entry: Path(entry).absolute() == Path.cwd())
+
+
 def main(words: Sequence[str] | None = None) -> int:
+    _put_working_folder_last()
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")

@@ -53,6 +53,16 @@ def without_verdict(id="a", verdict="skip", kind="not_supported", **fields):
     return passing(id, verdict=verdict, **fields)
 
 
+def not_launched(id="a", **fields):
+    return without_verdict(id, kind="not_launched", **{"status": 0, "expected": "disputed"} | fields)
+
+
+def excused(id="a", *, kind="values", **fields):
+    """A pass that an override made of a failure."""
+    warning = Finding(kind, "3 of 8 elements differ", excused_by="good enough")
+    return passing(id, **{"outputs": "bad", "warnings": [warning], "overrides": ["good enough"]} | fields)
+
+
 def crashed(id="a", verdict="crash", **fields):
     return failing(id, verdict=verdict, kinds=[verdict], outputs=None, status=None, **fields)
 

@@ -1,5 +1,6 @@
 import pytest
 
+from opconform.common.errors import UsageError
 from opconform.common.versions import VersionRange
 from opconform.reports.known import CANN_DEFECTS, KnownFailures, load_known
 from opconform.reports.runs import RunError, read_results
@@ -189,7 +190,7 @@ def test_a_file_saved_on_windows_loads(tmp_path, encoding):
 )
 def test_a_broken_file_is_explained(tmp_path, text, words):
     (tmp_path / "k.toml").write_text(text, encoding="utf-8")
-    with pytest.raises(RunError, match=rf"k\.toml.*{words}"):
+    with pytest.raises(UsageError, match=rf"k\.toml.*{words}"):
         load_known(tmp_path / "k.toml")
 
 

@@ -113,7 +113,7 @@ def test_suggestions():
 def test_the_runner_pays_for_no_pandas_and_reports_for_no_torch():
     program = """
 import sys
-from opconform.reports import known, runs, text
+from opconform.reports import known, runs
 from opconform.reports.commands import diff, known, merge, report
 assert "pandas" not in sys.modules
 from opconform.reports import diff_output, report
