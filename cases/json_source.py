@@ -36,6 +36,9 @@ class JsonSource(Source):
         except CaseFileError:
             # With no key at all, nothing shows that it is some other tool's.
             return file.named or self.has_signs(text) or not _ANY_KEY.search(text)
+        if isinstance(document, str):
+            # A script has encoded it twice.
+            return self.has_signs(document)
         return self.recognises(document, file)
 
     def resembles(self, opening: str) -> bool:

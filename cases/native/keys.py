@@ -38,7 +38,7 @@ _SIZES = _array({"type": "integer", "minimum": 0})
 _PAIR = _array(_NUMBER, minItems=2, maxItems=2)
 _DTYPE = _key("such as float16, bfloat16 or int8", _TEXT)
 _COUNT = _key("in place of a list: this many members, all alike", {"type": "integer", "minimum": 0})
-_NOTE = {"description": "for readers", "type": "string"}
+_NOTE = {"description": "for readers"}
 
 LAYOUT_KEYS = {
     "strides": _key("in elements", _array({"type": "integer"})),
@@ -62,7 +62,7 @@ TENSOR_KEYS = {
     "count": _COUNT,
 }
 SCALAR_KEYS = {"dtype": _DTYPE, "value": _key("the value", _NUMBER), "range": DATA_KEYS["range"], "count": _COUNT}
-_STATUS = {"anyOf": [{"type": "integer"}, {"enum": ["refused", "per-contract"]}]}
+_STATUS = {"anyOf": [{"type": "integer"}, {"enum": ["refused", "per-contract", None]}]}
 STEP_KEYS = {
     "args": {
         "description": "by the prototype's names; outputs may be left out",
@@ -78,7 +78,7 @@ STEP_KEYS = {
 LATER_KEYS = {"op": {"description": "another operator, for which args must be complete", **_TEXT}, **STEP_KEYS}
 CASE_KEYS = {
     "id": {"description": "unique in the file", "type": ["string", "integer"]},
-    "tier": _key("the smallest tier that runs it; by default all do", {"enum": list(TIERS)}),
+    "tier": _key("the smallest tier that runs it; by default all do", {"enum": [*TIERS, None]}),
     "matrix": {
         "description": 'one case for each combination; "$name" stands for the value',
         "type": "object",

@@ -1,5 +1,6 @@
 """Our own case files."""
 
+import contextlib
 import unicodedata
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -14,7 +15,7 @@ from ...executors.contract.registry import find_operator
 from ...golden.dtypes import Array
 from ..derive import derived_cases
 from ..errors import CaseFileError, shown, within
-from ..fields import integer, list_of, name_of, required, table, text_of
+from ..fields import integer, list_of, name_of, real, required, table, text_of
 from ..model import Case, Status, Step, input_bytes
 from ..selection import TIERS, Selection
 from . import matrix
@@ -37,9 +38,7 @@ def load_native(document: Any, selection: Selection) -> list[Case]:
         overrides = read_overrides(document.get("overrides", []), op.name)
     with within('"mix_with"'):
         companions = [find_operator(name_of(other)) for other in list_of(document.get("mix_with", []))]
-    derive = document.get("derive", False)
-    if not isinstance(derive, int | float) or not 0 <= derive <= 1:
-        raise CaseFileError(f'"derive" is true, false or a share such as 0.25, not {shown(derive)}')
+    derive = _derived_share(document.get("derive", False))
     with within('"cases"'):
         entries = list_of(document.get("cases", []))
     if not entries and not derive:
@@ -51,8 +50,15 @@ def load_native(document: Any, selection: Selection) -> list[Case]:
             for case in _expand(op, entry, axes, overrides, selection.seed):
                 if cases.setdefault(case.name, case) is not case:
                     raise CaseFileError(f"the id {shown(case.name)} is given twice. Rename one of the cases.")
-    derived = derived_cases(op, selection.tier, float(derive), companions, overrides) if derive else []
+    derived = derived_cases(op, selection.tier, derive, companions, overrides) if derive else []
     return [*cases.values(), *derived]
+
+
+def _derived_share(written: Any) -> float:
+    with contextlib.suppress(CaseFileError):
+        if 0 <= (share := real(written)) <= 1:
+            return float(share)
+    raise CaseFileError(f'"derive" is true, false or a share such as 0.25, not {shown(written)}')
 
 
 def read_overrides(written: Any, op: str = "*") -> tuple[Override, ...]:

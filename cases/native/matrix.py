@@ -25,7 +25,8 @@ def read_axes(matrix: Any, supported: Sequence[DType]) -> Axes:
     # By name, since tools that sort or shuffle a file's keys must not change its ids.
     for name, values in sorted(matrix.items()):
         with within(f'"{name}"'):
-            axes[name] = _labelled([dtype.name for dtype in supported] if values == "supported" else values)
+            is_supported = isinstance(values, str) and name_of(values).lower() == "supported"
+            axes[name] = _labelled([dtype.name for dtype in supported] if is_supported else values)
     return axes
 
 

@@ -63,6 +63,16 @@ def test_a_further_call_may_be_of_another_operator(samples, load):
     assert (steps[2].call.pad, steps[2].call.out.shape) == ([2, 2], (1, 7))
 
 
+def test_keywords_and_shares_may_be_typed_loosely(samples, load):
+    def names(supported, share):
+        document = samples("lists") | {"derive": share}
+        document["cases"][0]["matrix"]["dtype"] = supported
+        document["cases"][0]["args"]["x"][0]["dtype"] = "$dtype"
+        return [case.name for case in load(document)]
+
+    assert names(" Ｓupported", "0") == names("supported", 0)
+
+
 def test_words_may_be_typed_in_full_width_letters(samples, load, meaning):
     text = json.dumps(samples("ours"))
     typed = text.replace("smoke", "ｓｍｏｋｅ").replace("tiny", " Tiny").replace('"int8"', '"ｉｎｔ８"')

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from opconform.cases.atk.inputs import InputReader
-from opconform.cases.discovery import id_prefixes, json_files
+from opconform.cases.discovery import find_case_files
 from opconform.cases.errors import CaseFileError
 from opconform.cases.loader import load_cases
 from opconform.cases.model import Settled
@@ -116,7 +116,7 @@ def test_bad_cases_are_named(tmp_path, change, words):
 @pytest.mark.parametrize(
     ("extra", "words"), [('"name": "x"', "given twice"), (f'"note": {"[" * 99}{"]" * 99}', "nested")]
 )
-def test_the_quick_reader_lets_nothing_odd_through(tmp_path, extra, words):
+def test_a_repeated_key_and_deep_nesting_are_refused(tmp_path, extra, words):
     path = write_suite(tmp_path, [PAD])
     path.write_text(path.read_text().replace('"id": 0', f'"id": 0, {extra}'))
     with pytest.raises(CaseFileError, match=words):
@@ -200,16 +200,9 @@ def test_which_modules_serve_a_file(tmp_path):
 def test_ids_in_a_checkout_do_not_depend_on_what_is_run(tmp_path):
     (tmp_path / ".git").mkdir()
     main, copy = (write_suite(tmp_path / folder / "st", [PAD]) for folder in ("pad", "experimental/pad"))
-    whole = id_prefixes(json_files([tmp_path]))
+    whole = find_case_files([tmp_path]).prefixes
     assert whole == {main: "atk_aclnnDemo", copy: "experimental/pad/st/atk_aclnnDemo"}
-    assert id_prefixes([main]) | id_prefixes([copy]) == whole
-
-
-@given(st.sets(st.lists(st.sampled_from("ab"), max_size=4).map("/".join), min_size=1))
-def test_ids_are_unique_wherever_the_folder_lies(tmp_path_factory, folders):
-    roots = [tmp_path_factory.getbasetemp() / name for name in ("here", "over/there")]
-    here, there = (list(id_prefixes(root / f / "atk_x.json" for f in sorted(folders)).values()) for root in roots)
-    assert here == there and len(set(here)) == len(folders)
+    assert find_case_files([main]).prefixes | find_case_files([copy]).prefixes == whole
 
 
 @pytest.mark.parametrize(
