@@ -16,6 +16,7 @@ CASES = "cases"  # the text of a case file
 EXECUTOR = "executor"  # a user's statement of an operator, with all that it imports
 ATK_EXECUTORS = "atk-executors"  # those that serve a case file, with all that they import
 PLUGINS = "plugins"  # the user's modules that are loaded, and state no operator
+CUSTOM_PACKAGES = "custom-packages"  # their libraries and kernels
 CODE = "opconform"  # its own contracts, goldens, standards and judge
 
 
@@ -107,6 +108,7 @@ _DIGESTED = (
     _digests(EXECUTOR, "the executors, or what they import", "executors, or modules that those import"),
     _digests(ATK_EXECUTORS, "the ATK executors, or what they import", "ATK executors, or modules that those import"),
     _digests(PLUGINS, "the plugins, or what they import", "plugins, or modules that those import"),
+    _digests(CUSTOM_PACKAGES, "the build of the custom packages", "builds of the custom packages"),
     _digests(CODE, "opconform's own contracts, goldens or judge", "versions of opconform's contracts or judge"),
 )
 # The shards of a run may come from a pool of unlike hosts, but the results in one directory may not.

@@ -14,9 +14,6 @@ from ..cases.selection import TIERS, Selection
 from ..common.backends import BACKENDS, BackendInfo
 from ..common.names import operator_key
 
-# The back end of `opconform check`.
-NO_BACKEND = "none"
-
 
 def _quantity(units: dict[str, float], example: str) -> Callable[[str], float]:
     def read(text: str) -> float:

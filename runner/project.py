@@ -1,8 +1,9 @@
 """What the user's own repository adds to a run: executors, overrides and known failures."""
 
 import re
+import sys
 import traceback
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,6 +17,8 @@ from .options import Settings
 
 _IMPORTS_OPCONFORM = re.compile(r"^\s*(from|import)\s+opconform\b", re.MULTILINE)
 _NO_EXECUTOR = re.compile(r"\..*|venv|site-packages|conftest\.py|test_.*\.py")
+# The next project to be loaded takes these off again.
+_put_on_path: list[str] = []
 
 
 @dataclass(frozen=True)
@@ -53,7 +56,9 @@ def _modules(folder: Path, pattern: str) -> list[Path]:
     ]
 
 
-def load_executors(files: Iterable[Path]) -> None:
+def load_executors(files: Sequence[Path]) -> None:
+    """Their folders stay at the end of the path, so that a golden may import a neighbour when it is first called."""
+    sys.path[:] = [folder for folder in sys.path if folder not in _put_on_path]
     for number, file in enumerate(files):
         if file.suffix != ".py":
             raise CaseFileError(f"{file}: an executor must be a .py file")
@@ -63,6 +68,8 @@ def load_executors(files: Iterable[Path]) -> None:
             lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(file)]
             where = f"line {lines[-1]}: " if lines else ""
             raise CaseFileError(f"{file}: {where}{type(error).__name__}: {error}") from None
+    _put_on_path[:] = dict.fromkeys(str(file.parent) for file in files if str(file.parent) not in sys.path)
+    sys.path += _put_on_path
 
 
 def _overrides(pyproject: Path) -> tuple[Override, ...]:

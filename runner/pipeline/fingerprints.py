@@ -31,6 +31,8 @@ _AROUND_THE_JUDGE = {
     "runner": ["device/**/*.py", "node/**/*.py", "project.py"],
     "simulator": ["**/*.py", "**/*.c", "**/*.h"],
 }
+# The libraries, kernels and their descriptions in a folder of ASCEND_CUSTOM_OPP_PATH.
+_CUSTOM_PARTS, _CUSTOM_SUFFIXES = ("op_api/lib", "op_impl"), (".so", ".o", ".json")
 
 
 def _own_files(patterns: dict[str, list[str]]) -> list[Path]:
@@ -73,6 +75,12 @@ class Code:
         source = self._entries[op].source
         reach = self._reaches.get(source) or self._imports.reach([source])
         return f"{self._shared} {self._imports.digest(reach.files)}" if reach.is_whole else None
+
+    def of_custom_packages(self, search_path: str) -> dict[str, str]:
+        """A kernel that was built anew is another, whatever its version says."""
+        folders = [Path(vendor, part) for vendor in search_path.split(":") if vendor for part in _CUSTOM_PARTS]
+        files = [file for folder in folders for file in sorted(folder.rglob("*")) if file.suffix in _CUSTOM_SUFFIXES]
+        return {identity.CUSTOM_PACKAGES: self._imports.digest(files)} if files else {}
 
     def of_case_file(self, path: Path, prefix: str, cases: Iterable[Case]) -> dict[str, str]:
         """Its entries in the run's identity. However the file is encoded, the same text gives the same digest."""

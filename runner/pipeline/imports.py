@@ -7,6 +7,7 @@ import sys
 import warnings
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 
@@ -15,8 +16,8 @@ import xxhash
 from ...common.errors import UsageError
 from ...common.files import read_python
 
-# These count by their versions or in opconform's own digest. It also stands in for ATK's package.
-_NOT_FOLLOWED = {*sys.stdlib_module_names, "torch", "torch_npu", "numpy", "ml_dtypes", "opconform", "atk"}
+# These count by their versions, but for ATK's package, for which opconform stands in.
+_NOT_FOLLOWED = {*sys.stdlib_module_names, "torch", "torch_npu", "numpy", "ml_dtypes", "atk"}
 # Code that uses one of these may depend on what no import statement names.
 _INDIRECT = {
     *("import_module", "__import__", "spec_from_file_location", "SourceFileLoader", "run_path", "run_module"),
@@ -53,6 +54,7 @@ class Imports:
         self._shared, self._shipped = shared, package_folder("executors")
         self._sources: dict[Path, _Source] = {}
         self._digests: dict[Path, bytes] = {}
+        self._resolved = cache(Path.resolve)
 
     def digest(self, files: Iterable[Path]) -> str:
         """Of their contents as they first were in this process, and not of their names or places."""
@@ -73,7 +75,7 @@ class Imports:
             is_foreign = _is_installed(file) and self._shipped not in file.parents and file not in starts
             if file.suffix != ".py" or is_foreign:
                 continue
-            for found in map(Path.resolve, self._used_by(file, folders, reach)):
+            for found in map(self._resolved, self._used_by(file, folders, reach)):
                 if found not in seen and found not in self._shared:
                     seen.add(found)
                     reach.files.append(found)
@@ -87,7 +89,7 @@ class Imports:
             parts = list(filter(None, module.split(".")))
             if dots:
                 yield from _modules_in(file.parents[:dots][-1], parts, names)
-            elif parts[:2] == ["opconform", "executors"]:
+            elif parts[0] == "opconform":
                 yield from _modules_in(self._shipped, parts[2:], names)
             elif parts[0] not in _NOT_FOLLOWED and not is_shipped:
                 found = _imported(parts, names, [file.parent, *folders])
@@ -172,14 +174,20 @@ def _imported(parts: Sequence[str], names: Sequence[str], folders: Sequence[Path
     if spec.has_location and spec.origin:
         found.append(Path(spec.origin))
     for package in map(Path, spec.submodule_search_locations or ()):
-        found += sorted(package.rglob("*.py")) if _is_installed(package) else _modules_in(package, parts[1:], names)
+        found += _whole_package(package) if _is_installed(package) else _modules_in(package, parts[1:], names)
     return found
+
+
+@cache
+def _whole_package(folder: Path) -> list[Path]:
+    return sorted(folder.rglob("*.py"))
 
 
 def _nearby(file: Path, source: _Source) -> list[Path]:
     """The folders to which a path that this file computes most likely leads."""
     starts = [*file.parents[:3], Path.cwd()]
-    return [*starts, *filter(os.path.isdir, (start / text for start in starts for text in source.strings))]
+    named = (start / text for start in starts for text in source.strings if text.strip("/"))
+    return [*starts, *filter(os.path.isdir, named)]
 
 
 def _named_in_strings(file: Path, source: _Source) -> Iterator[Path]:

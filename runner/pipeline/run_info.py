@@ -51,7 +51,8 @@ def describe_run(settings: Settings, node: Node, project: Project, hello: Hello,
     info.options = settings.changed()
     info.executors = {name: str(entry.source) for name, entry in entries().items() if not entry.shipped}
     info.overrides = msgspec.to_builtins(list(project.overrides))
-    info.identity = dict(note_loaded_code(project.executors).identity)
+    code = note_loaded_code(project.executors)
+    info.identity = dict(code.identity)
     if settings.backend_info.takes_device:
         info.device = settings.device or "cpu"
     if node.simulated:
@@ -60,6 +61,7 @@ def describe_run(settings: Settings, node: Node, project: Project, hello: Hello,
         info.product = target.product if target.product_known else None
         info.overflow_mode = _overflow_mode(hello, target)
         info.notes += _doubts(hello, target)
+        info.identity |= code.of_custom_packages(node.environment.get("ASCEND_CUSTOM_OPP_PATH", ""))
     # Nearly every field may hold a path, a variable or a word of the command line.
     return msgspec.convert(_cleaned(msgspec.structs.asdict(info)), RunInfo)
 

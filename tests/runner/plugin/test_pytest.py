@@ -137,11 +137,32 @@ def test_bad_usage_exits_4_and_leaves_the_folder_free(jobs, fills):
         assert (code, cause in output, (jobs.folder / "night").exists()) == (4, True, False), output
 
 
+def test_a_path_may_hold_brackets(jobs, repository, fills, call_pytest):
+    fills([1, 2], "set[1]/a[b].json")
+    assert (jobs.call("set[1]/a[b].json::a[b]/1-2")[0], list(jobs.results())) == (0, ["a[b]/1-2"])
+    code, output = call_pytest("set[1]", "tests")
+    assert code == 0 and "3 passed" in output, output
+
+
+def test_workers_run_in_a_folder_whose_name_is_not_in_the_locales_encoding(jobs, fills):
+    file = fills([1, SEGFAULT], os.fsdecode("用例/填充.json".encode("gbk")))
+    words = ("--simulate", "--no-cache", "--sim-fault=segfault", f"--out={jobs.folder / 'night'}", "--junitxml=j.xml")
+    code, output = jobs.finish(jobs.start("opconform", "run", file, "-n1", *words, cwd=file.parent))
+    assert (code, [result["verdict"] for result in jobs.results().values()]) == (1, ["pass", "crash"]), output
+
+
+def test_cases_run_in_the_order_in_which_they_are_named(jobs, fills):
+    files = fills([1, 2], "a/x.json"), fills([1, 2], "b/y.json")
+    wanted = ["b/y/1-2", "x/1-2", "y/0-1"]
+    code, output = jobs.call(*files, *(f"--case={case_id}" for case_id in [*wanted, "b/x/0-1"]))
+    assert (code, list(jobs.results())) == (0, wanted) and 'no case "b/x/0-1"' in output
+
+
 def test_a_file_that_is_named_twice_runs_once(jobs, fills):
     assert (jobs.call(fills([1]), fills([1]), "--keep-duplicates")[0], len(jobs.results())) == (0, 1)
 
 
 def test_a_run_that_skips_everything_exits_5(jobs, fills):
     code, output = jobs.call(fills([100, 200]), "--max-case-bytes=64")
-    assert code == 5 and "Every case was skipped" in output
+    assert code == 5 and "Every case was skipped" in output and "is over --max-case-bytes" in output
     assert jobs.call(fills([1]), "-k", "nothing", "--out=other")[0] == 5

@@ -4,6 +4,7 @@ import os
 import random
 import resource
 import signal
+from xml.etree import ElementTree
 
 import pytest
 
@@ -68,9 +69,11 @@ def test_ctrl_c_while_collecting_begins_no_run(jobs, fills):
 def test_a_disk_that_is_full_from_the_first_result(jobs, fills):
     (jobs.folder / "night").mkdir()
     (jobs.folder / "night/results.jsonl").symlink_to("/dev/full")
-    code, output = jobs.call(fills([1, 2]))
-    assert code == 4 and "No space left on device" in output
+    code, output = jobs.call(fills([1, 2]), "--junitxml=/dev/full")
+    assert code == 4 and output.count("No space left on device") == 2
     (jobs.folder / "night/results.jsonl").unlink()
+    code, output = jobs.call(fills([1, 2]), "--resume", "--junitxml=/dev/full", "-v")
+    assert code == 4 and "/dev/full cannot be written" in output and "generated xml" not in output
     assert (jobs.call(fills([1, 2]), "--resume")[0], len(jobs.results())) == (0, 2)
 
 
@@ -90,6 +93,38 @@ def test_a_run_is_never_overwritten_nor_continued_as_another(jobs, fills):
     finished = (jobs.text(), jobs.info())
     assert jobs.call(file, "--resume")[0] == 0
     assert (jobs.text(), jobs.info()) == finished
+
+
+def test_a_run_is_not_resumed_once_what_decided_its_verdicts_has_changed(jobs, fills):
+    file = fills([1, 2, 3])
+    assert jobs.call(file, "--max-duration=0.001")[0] == 2
+    before = (jobs.text(), jobs.info())
+    override = '[[tool.opconform.overrides]]\nignore = "values"\nreason = "r"'
+    for name, text, cause in [
+        ("pyproject.toml", override, "the overrides"),
+        ("known-failures.toml", '[[known]]\nop = "*"\nkind = "values"\nreason = "r"', "the known failures"),
+        ("fills.json", file.read_text().replace("float32", "float16"), "the contents of the case files (fills)"),
+    ]:
+        (jobs.folder / name).write_text(text)
+        code, output = jobs.call(file, "--resume")
+        assert (code, f"they differ in {cause}" in output, (jobs.text(), jobs.info())) == (4, True, before), output
+        (jobs.folder / name).unlink()
+    moved = fills([1, 2, 3], "elsewhere/fills.json")
+    assert (jobs.call(moved, "--resume")[0], len(jobs.results())) == (0, 3)
+
+
+@pytest.mark.parametrize(("workers", "send"), [("-n0", os.killpg), ("-n1", os.kill), ("-n1", os.killpg)])
+def test_sigterm_ends_a_run_as_ctrl_c_does(jobs, fills, workers, send):
+    process = jobs.run(fills([1, HANG, 2]), "--sim-fault=hang", "--timeout=1h", workers, "--junitxml=junit.xml")
+    jobs.wait_for_results(process, 1)
+    send(process.pid, signal.SIGTERM)
+    os.kill(process.pid, signal.SIGTERM)  # as `timeout` does
+    code, output = jobs.finish(process)
+    assert (code, list(jobs.results()), jobs.info()["notes"]) == (2, ["fills/0-1"], []), output
+    assert "UNFINISHED" in output and "--resume" in output
+    suite = ElementTree.parse(jobs.folder / "junit.xml").find("testsuite")
+    assert (suite.get("failures"), suite.find("*/property[@name='complete']").get("value")) == ("0", "false")
+    jobs.wait_for(lambda: not jobs.alive())
 
 
 @pytest.mark.parametrize("workers", ["-n0", "-n1"])

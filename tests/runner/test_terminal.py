@@ -1,0 +1,46 @@
+from opconform.reports.results import Finding, Result
+from opconform.runner.terminal import Likeness, Tally, failure_text, group_failures
+
+
+def result(name, op, verdict, kind, message, pattern=None, **more):
+    return Result(name, "file", op, verdict, [Finding(kind, message, pattern)], **more)
+
+
+def groups(results, room):
+    return group_failures({one.id: Likeness.of(one) for one in results}, room)
+
+
+def test_failures_that_differ_are_folded_only_when_there_is_no_room():
+    wrong = [result(str(n), "aclnnAdd", "fail", "values", f"{n} elements are wrong", "row_tail") for n in range(3)]
+    assert (groups(wrong, 3), groups(wrong, 2)) == ([["0"], ["1"], ["2"]], [["0", "1", "2"]])
+
+
+def test_an_error_is_the_same_in_any_operator_but_a_failure_is_not():
+    for verdict, kind, count in (("error", "harness", 1), ("crash", "crash", 2)):
+        assert len(groups([result(op, op, verdict, kind, "it died") for op in ("aclnnAdd", "aclnnSub")], 9)) == count
+
+
+def test_one_operator_does_not_push_another_off_the_screen():
+    noisy = [result(f"{name}{n}", "aclnnAdd", "fail", "values", name, name) for name in "abc" for n in range(5)]
+    assert groups([*noisy, result("lone", "aclnnSub", "fail", "values", "m")], 2)[1] == ["lone"]
+
+
+def test_skips_that_differ_only_in_operator_and_dtype_share_a_line():
+    tally = Tally()
+    for op, dtype in (("aclnnAdd", "bool"), ("aclnnSub", "uint16")):
+        tally.add(result(op, op, "skip", "not_supported", f"{op} does not take {dtype} on A2"))
+    tally.add(result("big", "aclnnAdd", "skip", "too_large", "it is too large"))
+    lines = ["2  aclnnAdd does not take bool on A2 (and the like, in 2 operators)", "1  it is too large"]
+    assert [line.strip() for line in tally.skips()] == lines and not tally.ran
+
+
+def test_a_call_that_was_accepted_and_not_launched_counts_as_having_run():
+    tally = Tally()
+    tally.add(result("a", "aclnnAdd", "skip", "not_launched", "it was accepted", status=0))
+    assert tally.ran
+
+
+def test_a_failure_names_the_cases_that_must_come_before_it():
+    assert "after: pad/a, pad/b." in failure_text(
+        result("c", "aclnnAdd", "fail", "values", "m", after=["pad/a", "pad/b"])
+    )
