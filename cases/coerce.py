@@ -16,7 +16,7 @@ def coerce(parameter: Parameter, number: float) -> bool | int | float | DType:
     if kind == "bool":
         return bool(number)
     if kind == "float":
-        return FLOAT32.round(number) if parameter.c_type == "float" else float(number)
+        return FLOAT32.round(number).real if parameter.c_type == "float" else float(number)
     if kind == "int":
         return integer(number, *_integer_limits(parameter.c_type))
     if kind == "dtype" and number in _DTYPE_BY_CODE:

@@ -91,8 +91,12 @@ class _Search:
             path = folder / entry.name
             if not os.path.isdir(entry):  # noqa: PTH112  (never raises)
                 self._look_at(path, is_linked)
-            elif _is_searched(entry.name):
-                (self._links if entry.is_symlink() else subfolders).append(path)
+            elif not _is_searched(entry.name):
+                continue
+            elif entry.is_symlink():
+                self._links.append(path)
+            else:
+                subfolders.append(path)
         for subfolder in subfolders:
             self._search(subfolder, is_linked)
 
