@@ -98,7 +98,7 @@ class Diff:
         if not self.cases["values_compared"].any():
             raise RunError(
                 f"No case had its values compared in both {both}, so there is no decision. "
-                "Refusals, and empty or vacuous outputs, cannot approve an upgrade."
+                "Refusals and empty outputs cannot approve an upgrade."
             )
         if "slower" in self.gates and self.timed.empty:
             raise RunError(f"No case was timed in both {both}, so --fail-on slower cannot decide.")
@@ -182,8 +182,13 @@ def _in_words(change: Change, old: Result | None, new: Result | None) -> str:
     """What happened, free of the case's own numbers, so that cases can be grouped by it."""
     if change.name == "identical":
         return change.worse or ""
-    only_bits = change.name in ("changed", "less_accurate")
-    passage = "other bits, still passing" if only_bits else f"{_state(old)} → {_state(new)}"
+    was, now = _state(old), _state(new)
+    if change.name in ("changed", "less_accurate"):
+        passage = "other bits, still passing"
+    elif was == now:
+        passage = f"{now} in both runs"
+    else:
+        passage = f"{was} → {now}"
     return f"{passage}: {change.worse}" if change.worse else passage
 
 

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
 import pandas as pd
+from msgspec.structs import replace
 
 from ..common.text import plural, some
 from . import identity, tables
@@ -117,8 +118,9 @@ class Scope:
                 found.append(f"The {what} differs ({was} and {now}), so a change need not come from CANN.")
         if old.backend_info != new.backend_info and (dropped := self._checks_of_the_old_run_alone()):
             found.append(f"The new run's back end did not check for: {', '.join(dropped)}.".replace("_", " "))
-        # The others are what an upgrade changes, or have a line of their own.
-        judging = [str(one) for one in identity.differences(old, new) if not one.aspect.quotable]
+        # Known failures are scoped by release, and what can be quoted is in the table of environments.
+        unlike = identity.differences(replace(old, known_failures=[]), replace(new, known_failures=[]))
+        judging = [str(difference) for difference in unlike if not difference.aspect.quotable]
         if old.standard != new.standard:
             judging.insert(0, f"the standard ({old.standard} against {new.standard})")
         if judging:

@@ -37,25 +37,20 @@ def was_refused(result: Result) -> bool | None:
 
 
 def had_values_compared(result: Result | None) -> bool:
-    """Whether wrong values would have shown."""
+    """Vacuous cases count, since an operator that writes zeros has no others."""
     if result is None or not was_judged(result):
         return False
     if result.metrics is None:
         # The format lets a line hold no more than its verdict, and that is taken at its word.
         return basis_of(result) == "golden" and not was_refused(result)
-    is_vacuous = result.verdict == "pass" and has_warning(result, "vacuous")
     is_ignored = bool(result.checks) and "values" not in result.checks
-    return result.metrics.elements > 0 and not is_vacuous and not is_ignored
+    return result.metrics.elements > 0 and not is_ignored
 
 
 def tested_its_operator(result: Result) -> bool:
     """A refusal that was due says nothing of what the operator computes."""
     failed_when_due = result.verdict in FAILING and result.expected == "values"
     return had_values_compared(result) or failed_when_due or not kinds_of(result).isdisjoint(PROCESS_KINDS)
-
-
-def has_warning(result: Result, kind: str) -> bool:
-    return any(warning.kind == kind for warning in result.warnings)
 
 
 def differ(old: object, new: object) -> bool:

@@ -1,6 +1,7 @@
 """The ways in which a case gets worse though its verdict does not. Each answer is worded to group cases by."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from .counts import was_not_launched
@@ -9,12 +10,11 @@ from .outcomes import (
     faults_of,
     gave_same_bits,
     had_values_compared,
-    has_warning,
     inputs_differ,
     kinds_of,
     varied,
 )
-from .results import VALUE_KINDS, ErrorMap, Finding, Metrics, Result, RunInfo
+from .results import MEMORY_KINDS, VALUE_KINDS, ErrorMap, Finding, Metrics, Result, RunInfo
 from .words import symptom_key
 
 
@@ -25,6 +25,9 @@ class _Growth:
     count_factor: int
     count_step: int
     error_factor: int
+
+    def is_exceeded(self, was: int, now: int) -> bool:
+        return now > self.count_factor * was + self.count_step
 
 
 _STEADY = _Growth(count_factor=1, count_step=0, error_factor=2)
@@ -55,7 +58,21 @@ def how_failure_grew(old: Result, new: Result) -> str | None:
         return "a new symptom"
     if after - before:
         return "more tensors affected"
+    if _has_spread(old, new, MEMORY_KINDS, _STEADY):
+        return "more memory changed"
+    if _has_spread(old, new, ["not_deterministic"], _RACING):
+        return "more elements vary"
     return None if same_values else _how_values_grew(old, new, _RACING if is_race else _STEADY)
+
+
+def _has_spread(old: Result, new: Result, kinds: Iterable[str], allowed: _Growth) -> bool:
+    extents = ((_extent(old, kind), _extent(new, kind)) for kind in kinds)
+    return any(was and allowed.is_exceeded(was, now) for was, now in extents)
+
+
+def _extent(result: Result, kind: str) -> int:
+    """0 in a run of release 0.1, which recorded none."""
+    return sum(fault.extent or 0 for fault in faults_of(result) if fault.kind == kind)
 
 
 def _is_exact(result: Result) -> bool:
@@ -72,8 +89,11 @@ def is_about_bits(fault: Finding) -> bool:
 
 
 def _how_values_grew(old: Result, new: Result, allowed: _Growth) -> str | None:
+    # The metrics leave out what a looser tolerance accepts, and do not tell wrong elements from unwritten ones.
+    if _has_spread(old, new, ["values", "never_written"], allowed):
+        return "more wrong elements"
     if old.metrics and new.metrics:
-        if new.metrics.mismatches > allowed.count_factor * old.metrics.mismatches + allowed.count_step:
+        if allowed.is_exceeded(old.metrics.mismatches, new.metrics.mismatches):
             return "more wrong elements"
         if "values" in kinds_of(new) and _error_grew(old.metrics, new.metrics, allowed.error_factor):
             return "a much larger error"
@@ -130,7 +150,9 @@ class Yardsticks:
         if faults_of(new):
             return None  # it hides no failure, and `how_failure_grew` weighs what it shows
         if not had_values_compared(new):
-            return "its values no longer show a fault"
+            return "no values compared"
+        if _is_newly_warned(old, new, "vacuous"):
+            return "now vacuous"
         if inputs_differ(old, new) or old.metrics is None or new.metrics is None:
             return None
         if self._leaves_more_unjudged(old, new):
@@ -144,11 +166,10 @@ class Yardsticks:
     def _leaves_more_unjudged(self, old: Result, new: Result) -> bool:
         if old.metrics and new.metrics and new.metrics.elements < old.metrics.elements:
             return True
-        if has_warning(new, "not_compared") and not has_warning(old, "not_compared"):
+        if _is_newly_warned(old, new, "not_compared"):
             return True
         # Under one contract, hardware may use a freedom that it did not use before.
-        newly_free = has_warning(new, "unspecified") and not has_warning(old, "unspecified")
-        return newly_free and self._may_be_edited(new)
+        return _is_newly_warned(old, new, "unspecified") and self._may_be_edited(new)
 
     def _may_be_edited(self, result: Result) -> bool:
         """Whether the case's file, its executor or opconform's own judge is not known to be the same."""
@@ -162,6 +183,11 @@ class Yardsticks:
 
     def _tolerance_may_be_edited(self, old: Result, new: Result) -> bool:
         return not self._same_standard or old.overrides != new.overrides or self._may_be_edited(new)
+
+
+def _is_newly_warned(old: Result, new: Result, kind: str) -> bool:
+    was, now = ({warning.kind for warning in result.warnings} for result in (old, new))
+    return kind in now - was
 
 
 def _exceeds_old_allowance(old: Metrics, new: Metrics) -> bool:

@@ -36,6 +36,10 @@ def wrong_in(cells):
     return wrong(2, outputs=cells, findings=[Finding("values", "", "other", ErrorMap(1, 4, [cells]))])
 
 
+def sized(kind, extent):
+    return failing(findings=[Finding(kind, "", extent=extent)], outputs="o" if kind != "values" else str(extent))
+
+
 def close(error, used, **fields):
     return passing(metrics=Metrics(elements=8, max_abs=error, allowance_used=used), outputs=str(error), **fields)
 
@@ -113,6 +117,17 @@ TRANSITIONS = {
         True,
         None,
     ),
+    "a longer overrun": (sized("out_of_bounds", 64), sized("out_of_bounds", 65), "newly_failing", True, None),
+    "a shorter overrun": (sized("out_of_bounds", 64), sized("out_of_bounds", 8), "still_failing", False, None),
+    "an overrun of no known size": (
+        sized("out_of_bounds", None),
+        sized("out_of_bounds", 8),
+        "still_failing",
+        False,
+        None,
+    ),
+    "more wrong than the metrics say": (sized("values", 3), sized("values", 4), "newly_failing", True, None),
+    "more vary": (sized("not_deterministic", 8), sized("not_deterministic", 800), "newly_failing", True, None),
     "another wrong status": (wrongly_refused(), wrongly_refused(status=561103), "newly_failing", True, None),
     "another signal": (crashed(signal="SIGSEGV"), crashed(signal="SIGBUS"), "newly_failing", True, None),
     "an earlier call": (failing(step=9), failing(step=2, outputs="x"), "newly_failing", True, None),

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from opconform.reports.results import Finding, Metrics
+from opconform.reports.results import Metrics
 from opconform.reports.runs import RunError
 from opconform.runner import cli
 
@@ -97,7 +97,6 @@ def test_two_runs_of_skips_approve_nothing(diff):
         refused(),
         not_launched(),
         passing(metrics=Metrics(elements=0)),
-        passing(warnings=[Finding("vacuous", "zero would pass")]),
         passing(checks=["status"], overrides=["values are ignored"]),
     ],
 )
