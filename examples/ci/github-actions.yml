@@ -33,7 +33,7 @@ jobs:
       - uses: actions/checkout@v4
       - name: Run
         run: |
-          source "$CANN_ENV"
+          source "$CANN_ENV" || exit 4 # without the ||, a harmless error inside it ends the job
           opconform run --no-simulate --tier ci -n auto --out=out/run --junitxml=out/junit.xml
       - name: Report
         if: always() && hashFiles('out/run/run.json') != ''

@@ -22,7 +22,7 @@ merge-request:
   rules:
     - if: $CI_PIPELINE_SOURCE == "merge_request_event"
   script:
-    - source "$CANN_ENV"
+    - source "$CANN_ENV" || exit 4 # without the ||, a harmless error inside it ends the job
     - opconform run --no-simulate --tier ci -n auto --out=out/run --junitxml=out/junit.xml
   after_script:
     - opconform report out/run --out=out/report
