@@ -5,18 +5,24 @@ from typing import Any
 
 import xxhash
 
+from ...cases.atk.inputs import Input
 from ...cases.atk.model import AtkCase
 from ...golden.tensors import torch
 from .messages import TroubleError
 from .shim.api import API_REGISTRY, InputDataset, OpsDataset, task_result
 from .shim.npu import HostAsNpu
-from .values import as_results, build, describe, digest, leaves, map_tensors
+from .values import as_results, build, describe, digest, leaves, map_tensors, tensors_in
 
-# A place in an InputDataset: one of its fields, and a position or a name there.
-Place = tuple[str, Any]
+# One of an InputDataset's fields, and a position or a name there.
+InputPlace = tuple[str, Any]
 
-_WIDER = {torch.float16: torch.float32, torch.bfloat16: torch.float32, torch.float32: torch.float64}
-_WIDER[torch.complex64] = torch.complex128
+_TENSOR_ARGS: InputPlace = ("tensor_args", None)
+_WIDER = {
+    torch.float16: torch.float32,
+    torch.bfloat16: torch.float32,
+    torch.float32: torch.float64,
+    torch.complex64: torch.complex128,
+}
 
 
 def registered(name: str, key: str) -> Any:
@@ -26,11 +32,14 @@ def registered(name: str, key: str) -> Any:
     return API_REGISTRY[name]
 
 
-def places(data: InputDataset) -> dict[Place, Any]:
-    found: dict[Place, Any] = {("tensor_args", None): data.tensor_args} if data.tensor_args is not None else {}
+def places(data: InputDataset) -> dict[InputPlace, Any]:
+    found: dict[InputPlace, Any] = {}
+    if data.tensor_args is not None:
+        found[_TENSOR_ARGS] = data.tensor_args
     for name in ("args", "kwargs", "method_args", "method_kwargs"):
         values = getattr(data, name)
-        found |= {(name, key): value for key, value in (values.items() if "kw" in name else enumerate(values))}
+        keyed = values.items() if name.endswith("kwargs") else enumerate(values)
+        found |= {(name, key): value for key, value in keyed}
     return found
 
 
@@ -38,33 +47,48 @@ class Inputs:
     """Built once. Each executor gets a copy of its own, and the same random numbers."""
 
     def __init__(self, case: AtkCase, seed: int) -> None:
-        self.case, self._data = case, InputDataset(require_grad=case.backward)
-        key, data = f"{case.op or case.name}/{case.seed}/{seed}", self._data
+        self.case = case
+        self.differentiable: list[InputPlace] = []
+        self._data = InputDataset(require_grad=case.backward)
+        self._hints: list[InputPlace] = []
+        key = f"{case.op or case.name}/{case.seed}/{seed}"
         self._seed = xxhash.xxh3_64_intdigest(key.encode()) % 2**31 if seed else case.seed
-        self._hints: list[Place] = []
-        self.differentiable: list[Place] = []
         for prefix, arguments in (("", case.inputs), ("method_", case.method_inputs)):
             for position, argument in enumerate(arguments):
-                value = build(argument, f"{key}/{prefix}{position}")
-                args, kwargs = getattr(data, f"{prefix}args"), getattr(data, f"{prefix}kwargs")
-                place: Place = (f"{prefix}kwargs", argument.name) if argument.name else (f"{prefix}args", len(args))
-                if argument.name in kwargs:
-                    raise TroubleError("case", f'two inputs are named "{argument.name}"')
-                kwargs.update({argument.name: value}) if argument.name else args.append(value)
-                self._hints += [place] * argument.is_hint
-                self.differentiable += [place] * any(one.written.get("backward") is True for one in argument.members)
-        for argument in case.tensor_input[:1]:
-            data.tensor_args = build(argument, f"{key}/tensor")
-            self.differentiable += [("tensor_args", None)] * any(m.written.get("backward") for m in argument.members)
-        built = places(data)
+                self._add(prefix, argument, build(argument, f"{key}/{prefix}{position}"))
+        if case.tensor_input:
+            self._add_tensor_input(case.tensor_input[0], f"{key}/tensor")
+        built = places(self._data)
         self.digest = digest(list(built.values()))
-        self.description = ", ".join(
-            f"{key}={describe(value)}" if isinstance(key, str) else describe(value) for (_, key), value in built.items()
-        )
+        self.description = ", ".join(_describe_input(place, value) for place, value in built.items())
+
+    def _add(self, prefix: str, argument: Input, value: Any) -> None:
+        args, kwargs = getattr(self._data, f"{prefix}args"), getattr(self._data, f"{prefix}kwargs")
+        if argument.name in kwargs:
+            raise TroubleError("case", f'two inputs are named "{argument.name}"')
+        place: InputPlace
+        if argument.name:
+            place = (f"{prefix}kwargs", argument.name)
+            kwargs[argument.name] = value
+        else:
+            place = (f"{prefix}args", len(args))
+            args.append(value)
+        if argument.is_hint:
+            self._hints.append(place)
+        if any(member.written.get("backward") is True for member in argument.members):
+            self.differentiable.append(place)
+
+    def _add_tensor_input(self, argument: Input, key: str) -> None:
+        self._data.tensor_args = build(argument, key)
+        if any(member.written.get("backward") for member in argument.members):
+            self.differentiable.append(_TENSOR_ARGS)
 
     def fresh(self, wider: bool = False, last: bool = False) -> InputDataset:
+        """The `last` to ask gets the originals, which saves their memory."""
+
         def copy(tensor: torch.Tensor) -> torch.Tensor:
-            return tensor.to(_WIDER.get(tensor.dtype, tensor.dtype) if wider else tensor.dtype, copy=not last)
+            dtype = _WIDER.get(tensor.dtype, tensor.dtype) if wider else tensor.dtype
+            return tensor.to(dtype, copy=not last)
 
         data = InputDataset(**map_tensors(vars(self._data), copy))
         if last:
@@ -82,12 +106,17 @@ class Inputs:
                 setattr(data, name, [*values[:key], *values[key + 1 :]])
 
 
+def _describe_input(place: InputPlace, value: Any) -> str:
+    _, key = place
+    return f"{key}={describe(value)}" if isinstance(key, str) else describe(value)
+
+
 @dataclass
 class Golden:
     results: Any  # a tensor, or lists and tuples of them
     gradients: list[torch.Tensor] = field(default_factory=list)
-    changed: set[Place] = field(default_factory=set)  # the inputs that it wrote to
-    in_place: list[Place] = field(default_factory=list)  # where every result is such an input, their places
+    changed: set[InputPlace] = field(default_factory=set)  # the inputs that it wrote to
+    in_place: list[InputPlace] = field(default_factory=list)  # where every result is such an input, their places
 
 
 def compute_golden(inputs: Inputs, benchmark: bool = False, last: bool = False) -> Golden:
@@ -95,33 +124,43 @@ def compute_golden(inputs: Inputs, benchmark: bool = False, last: bool = False) 
     with HostAsNpu():
         executor = registered(case.api_type, "api_type")(task_result(case, "cpu", benchmark))
         executor.init_by_input_data(data)
-    before = places(data)
-    variables = [t for place in inputs.differentiable if case.backward for t in _tensors(before.get(place))]
-    variables = [tensor.requires_grad_() for tensor in variables if tensor.is_floating_point() or tensor.is_complex()]
-    versions = {place: [tensor._version for tensor in _tensors(value)] for place, value in before.items()}
+    given = places(data)
+    variables = _track_gradients([given.get(place) for place in inputs.differentiable]) if case.backward else []
+    writes_before = _write_counts(given)
     inputs.remove_hints(data)
     returned = executor(data, True)
+    changed = {place for place, counts in _write_counts(given).items() if counts != writes_before[place]}
 
-    changed = {place for place, value in before.items() if [t._version for t in _tensors(value)] != versions[place]}
-    named = [_named(output, before) for output in case.outputs]
+    named = [_place_named(output, given) for output in case.outputs]
     # An executor of the suite's own may heed `outputs` itself, and return those inputs.
     if named and (returned is None or case.has_built_in_golden):
-        returned = tuple(places(data).get(place, before[place]) for place in named)
+        returned = tuple(places(data).get(place, given[place]) for place in named)
     if returned is None:
         raise TroubleError("golden", f'the executor "{case.api_type}" returned nothing on the CPU')
     results = as_results(returned)
-    if not named:
-        owners = {id(tensor): place for place in changed for tensor in _tensors(before[place])}
-        found = [owners.get(id(tensor)) for tensor in leaves(results)]
-        named = [] if None in found else list(dict.fromkeys(filter(None, found)))
-    return Golden(results, _gradients(results, variables), changed, named)
+    in_place = named or _places_of_all(results, {place: given[place] for place in changed})
+    return Golden(results, _gradients(results, variables), changed, in_place)
 
 
-def _tensors(value: Any) -> list[torch.Tensor]:
-    return [leaf for leaf in leaves(value) if isinstance(leaf, torch.Tensor)]
+def _track_gradients(values: list[Any]) -> list[torch.Tensor]:
+    return [
+        tensor.requires_grad_() for tensor in tensors_in(values) if tensor.is_floating_point() or tensor.is_complex()
+    ]
 
 
-def _named(output: int | str, given: dict[Place, Any]) -> Place:
+def _write_counts(given: dict[InputPlace, Any]) -> dict[InputPlace, list[int]]:
+    return {place: [tensor._version for tensor in tensors_in(value)] for place, value in given.items()}
+
+
+def _places_of_all(results: Any, candidates: dict[InputPlace, Any]) -> list[InputPlace]:
+    """Empty unless every result is one of these inputs."""
+    place_of = {id(tensor): place for place, value in candidates.items() for tensor in tensors_in(value)}
+    if any(id(result) not in place_of for result in leaves(results)):
+        return []
+    return list(dict.fromkeys(place_of[id(result)] for result in leaves(results)))
+
+
+def _place_named(output: int | str, given: dict[InputPlace, Any]) -> InputPlace:
     if isinstance(output, str) and ("kwargs", output) in given:
         return "kwargs", output
     if ("args", output) in given:

@@ -8,6 +8,7 @@ import numpy as np
 import xxhash
 
 from ...cases.atk.inputs import UNBUILDABLE, Descriptor, Input
+from ...common.text import encodable
 from ...executors.contract.call import Scalar, Tensor
 from ...golden.data import generate
 from ...golden.dtypes import DTYPES, Array, DType
@@ -53,7 +54,8 @@ def hold(tensor: torch.Tensor) -> Held:
     flat = tensor.resolve_conj().resolve_neg().contiguous().reshape(-1)
     # torch calls one element contiguous whatever its stride.
     flat = flat.as_strided(flat.shape, (1,))
-    flat = flat if dtype.kind == "complex" else flat.view(_INTEGERS[dtype.itemsize])
+    if dtype.kind != "complex":
+        flat = flat.view(_INTEGERS[dtype.itemsize])
     return Held(dtype, tuple(tensor.shape), flat.numpy().view(dtype.storage))
 
 
@@ -93,16 +95,26 @@ def map_tensors(value: Any, change: Callable[[torch.Tensor], Any]) -> Any:
     if isinstance(value, dict):
         return {key: map_tensors(member, change) for key, member in value.items()}
     if isinstance(value, list | tuple):
-        return (list if isinstance(value, list) else tuple)(map_tensors(member, change) for member in value)
+        return _like(value, [map_tensors(member, change) for member in value])
     return value
 
 
+def _like(model: list[Any] | tuple[Any, ...], members: list[Any]) -> Any:
+    return members if isinstance(model, list) else tuple(members)
+
+
 def leaves(value: Any) -> Iterator[Any]:
-    if isinstance(value, list | tuple | dict):
-        for member in value.values() if isinstance(value, dict) else value:
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, list | tuple):
+        for member in value:
             yield from leaves(member)
     elif value is not None:
         yield value
+
+
+def tensors_in(value: Any) -> list[torch.Tensor]:
+    return [leaf for leaf in leaves(value) if isinstance(leaf, torch.Tensor)]
 
 
 def as_results(value: Any) -> Any:
@@ -110,7 +122,7 @@ def as_results(value: Any) -> Any:
     if isinstance(value, dict):
         value = tuple(value.values())
     if isinstance(value, list | tuple):
-        return (list if isinstance(value, list) else tuple)(as_results(one) for one in value if one is not None)
+        return _like(value, [as_results(member) for member in value if member is not None])
     if isinstance(value, torch.Tensor):
         return value
     if isinstance(value, bool | int | float | complex):
@@ -142,4 +154,4 @@ def describe(value: Any) -> str:
         limit = 3 if value and isinstance(value[0], torch.Tensor) else 16
         more = [f"... {len(value)} in all"] if len(value) > limit else []
         return f"[{', '.join([*map(describe, value[:limit]), *more])}]"
-    return "null" if value is None else str(value)[:80].encode(errors="replace").decode()
+    return "null" if value is None else encodable(value)[:80]

@@ -8,6 +8,7 @@ import numpy as np
 
 from ....cases.atk.inputs import HINT, Descriptor
 from ....cases.atk.model import BUILT_IN_CALLER, AtkCase
+from ....common.text import encodable
 from ....golden.dtypes import BOOL, COMPLEX128, FLOAT64, INT64, DType, dtype_named
 from ....golden.layout import Layout
 from ....golden.tensors import torch
@@ -76,7 +77,7 @@ class Backend:
         if isinstance(data, torch.dtype):
             return [ctypes.c_int64(our_dtype(data).code)]
         if isinstance(data, str):
-            return [ctypes.c_char_p(data.encode(errors="replace"))]
+            return [ctypes.c_char_p(encodable(data).encode())]
         if isinstance(data, bool | int | float | complex | np.number | np.bool_):
             return [_number(data, declared)]
         return [ctypes.c_void_p(0) if data is None else data]
@@ -123,20 +124,27 @@ class Backend:
 
 def _number(data: Any, declared: Descriptor | None) -> Any:
     """A hook may have put a value of another kind under a declared name, and that kind then counts."""
-    value = data.item() if isinstance(data, np.generic) else data
-    dtype = dtype_named(data.dtype.name) if isinstance(data, np.generic) else _USUAL[complex]
-    dtype = dtype if isinstance(data, np.generic) else next(_USUAL[k] for k in _USUAL if isinstance(value, k))
+    value, dtype = _with_own_dtype(data)
     if declared is not None and isinstance(declared.dtype, DType):
         if declared.kind == "scalar":
             return scalar_handle(value, declared.dtype)
-        if declared.kind == "attr" and (declared.dtype.is_inexact or not dtype.is_inexact):
-            dtype = dtype if declared.dtype is BOOL and value not in (0, 1) else declared.dtype
+        would_be_cut = (dtype.is_inexact and not declared.dtype.is_inexact) or (
+            declared.dtype is BOOL and value not in (0, 1)
+        )
+        if declared.kind == "attr" and not would_be_cut:
+            dtype = declared.dtype
     if dtype.kind == "complex":
         return scalar_handle(value, dtype)
     made = PYTYPE_TO_CTYPE.get(dtype.name, ctypes.c_float)(value)
     if not dtype.is_inexact and made.value != value:
         raise TroubleError("case", f"{value} does not fit {dtype}")
     return made
+
+
+def _with_own_dtype(number: Any) -> tuple[Any, DType]:
+    if isinstance(number, np.generic):
+        return number.item(), dtype_named(number.dtype.name)
+    return number, next(dtype for kind, dtype in _USUAL.items() if isinstance(number, kind))
 
 
 @register(BUILT_IN_CALLER)

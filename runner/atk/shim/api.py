@@ -75,16 +75,20 @@ class CaseConfig(_Record):
 
 
 def case_config(case: AtkCase) -> CaseConfig:
-    def configs(inputs: tuple[Input, ...]) -> list[Any]:
-        groups = ((one.is_group, [_record(_Record, member.written) for member in one.members]) for one in inputs)
-        return [members if is_group else members[0] for is_group, members in groups]
-
     config = _record(CaseConfig, case.written)
-    config.id, config.inputs, config.method_inputs = case.id, configs(case.inputs), configs(case.method_inputs) or None
-    config.outputs = config.outputs if case.outputs else None
-    if len(case.outputs) == 1:
+    config.id = case.id
+    config.inputs = [_input_config(one) for one in case.inputs]
+    config.method_inputs = [_input_config(one) for one in case.method_inputs] or None
+    if not case.outputs:
+        config.outputs = None
+    elif len(case.outputs) == 1:
         config.outputs = case.outputs[0]
     return config
+
+
+def _input_config(argument: Input) -> Any:
+    members = [_record(_Record, member.written) for member in argument.members]
+    return members if argument.is_group else members[0]
 
 
 def _record(kind: Any, fields: dict[str, Any]) -> Any:

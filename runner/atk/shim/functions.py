@@ -33,7 +33,8 @@ def find_function(name: str) -> Callable[..., Any]:
     root, *parts = namespace.split(".")
     owner = functools.reduce(getattr, parts, importlib.import_module(root))
     found = getattr(owner, member, None)
-    found = found if overload is None else getattr(found, overload, None)
+    if overload is not None:
+        found = getattr(found, overload, None)
     if found is None:
         hint = suggest(member, dir(owner))
         raise TroubleError("case", f'there is no "{name}" in torch {torch.__version__}.{hint}')

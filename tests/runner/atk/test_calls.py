@@ -1,6 +1,7 @@
 """Suites against a CANN whose operators are a few lines of C each."""
 
 import struct
+import textwrap
 from dataclasses import replace
 
 import pytest
@@ -255,6 +256,91 @@ def test_int8_random_and_custom_standards(run):
     )
     assert [result.verdict for result in (one_off, exact, lenient, strict, fair, biased)] == ["pass", "fail"] * 3
     assert not one_off.standard.passed and "max_diff 7" in strict.findings[0].message
+
+
+def answering(answer):
+    return NEG + COMPARATOR[: COMPARATOR.index("return")] + f"return {answer}\n"
+
+
+@pytest.mark.parametrize(
+    ("answer", "verdict"),
+    [
+        ("True", "pass"),
+        ("False", "fail"),
+        ("AccuracyConfig(result=(local_output == remote_output).all())", "pass"),
+        ("AccuracyConfig(result=(local_output != remote_output).numpy().any())", "fail"),
+        *(
+            (odd, "error")
+            for odd in ("None", "'failed'", "[False]", "local_output", "float('nan')", "object()", "1", "1 / 0")
+        ),
+        *(
+            (f"AccuracyConfig({odd})", "error")
+            for odd in ("", "result='False'", "result=0.5", "result=[False]", "result=local_output < 0")
+        ),
+        ("exit(0)", "error"),
+    ],
+)
+def test_only_a_clear_answer_of_a_comparator_counts(run, answer, verdict):
+    assert run(neg("Good", acc="signs"), executor=answering(answer)).verdict == verdict
+
+
+def caller(**hooks):
+    parameters = {"__call__": "self", "after_call": "self, packages", "init_by_input_data": "self, data"}
+    methods = [
+        f"    def {hook}({parameters[hook]}):\n" + textwrap.indent(body, " " * 8) for hook, body in hooks.items()
+    ]
+    return '\n@register("aclnn_function")\nclass Caller(AclnnBaseApi):\n' + "\n".join(methods) + "\n"
+
+
+def test_a_comparator_must_be_asked_about_every_result(run):
+    result = run(neg("Good", acc="signs"), executor=answering("True") + caller(after_call="return " + READ + " * 2"))
+    assert outcome(result) == ("error", "golden") and "2 results and 1 golden" in result.findings[0].message
+
+
+READ = "super().after_call(packages)"
+BY_ITSELF = "-self.backend.input_data.kwargs['input']"
+SWALLOWED = "try:\n    super().__call__()\nexcept BaseException:\n    pass\n"
+OTHER_OUTPUT = """arguments, packages = super().init_by_input_data(data)
+return arguments, self.backend.convert_output_data(self.task_result.output_info_list[0])"""
+
+
+@pytest.mark.parametrize(
+    ("hooks", "words"),
+    [
+        ({"__call__": "pass"}, "never launches"),
+        ({"__call__": SWALLOWED * 2}, "more than once"),
+        ({"__call__": "self.backend.input_args.append(object())\n" + SWALLOWED}, "cannot be passed"),
+        ({"__call__": f"super().__call__()\nself.backend.input_args[1].pytensor.copy_({BY_ITSELF})"}, "overwrites"),
+        ({"after_call": f"return [{BY_ITSELF}]"}, "the same whatever the operator writes"),
+        ({"after_call": f"return [{READ}[0].copy_({BY_ITSELF})]"}, "the same whatever the operator writes"),
+        ({"init_by_input_data": OTHER_OUTPUT}, "an output that the call never had"),
+    ],
+)
+def test_results_that_are_not_the_operators_are_not_judged(run, hooks, words):
+    result = run(
+        neg("Off", attr("by", "double", 1)) if "after_call" in hooks else neg("Good"), executor=NEG + caller(**hooks)
+    )
+    assert result.verdict in ("skip", "error") and words in result.findings[0].message
+
+
+@pytest.mark.parametrize(
+    "hooks",
+    [
+        {"after_call": "return [packages[0].pytensor * 1]"},
+        {
+            "__call__": "super().__call__()\nself.kept = super().after_call(self.backend.output_packages)",
+            "after_call": "return self.kept",
+        },
+    ],
+)
+def test_results_may_be_read_in_other_ways(run, hooks):
+    results = run(*(neg("Off", attr("by", "double", by)) for by in (0, 1)), executor=NEG + caller(**hooks))
+    assert [result.verdict for result in results] == ["pass", "fail"]
+
+
+def test_a_refusal_that_the_executor_swallows_does_not_reach_the_next_case(run):
+    results = run(neg("Refuses"), neg("Good"), executor=NEG + caller(__call__=SWALLOWED))
+    assert list(map(outcome, results)) == [("fail", "status"), ("pass",)]
 
 
 def test_memory_faults_are_found_without_a_contract(run):

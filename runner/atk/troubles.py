@@ -1,0 +1,55 @@
+"""Words an exception from a suite's executor, and says what kind of trouble it is."""
+
+import ast
+import importlib.util
+import sys
+import traceback
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from ...common.text import encodable
+from .messages import Trouble, TroubleError
+from .shim.npu import needs_npu
+
+_MESSAGE_KEPT = 1000
+
+
+def trouble_of(error: BaseException, who: str, modules: Sequence[Path]) -> Trouble:
+    """`who` was at work, and `modules` are the suite's files."""
+    if isinstance(error, TroubleError):
+        return error.trouble
+    text = str(error).strip()[:_MESSAGE_KEPT]
+    if package := _missing_package(error, modules):
+        return Trouble("missing_package", f"the executor needs the package {package}, which is not installed")
+    if isinstance(error, MemoryError) or "DefaultCPUAllocator" in text or "std::bad_alloc" in text:
+        return Trouble("out_of_memory", "the host has too little free memory for the executor")
+    if "device type at start of device string: npu" in text:
+        return needs_npu("tensors on the npu device").trouble
+    return Trouble("golden", encodable(f"{who} raised {type(error).__name__}: {text}{_last_line(error, modules)}"))
+
+
+def _last_line(error: BaseException, modules: Sequence[Path]) -> str:
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if Path(frame.filename) in modules]
+    return f"\nin {frames[-1].filename}, line {frames[-1].lineno}: {frames[-1].line}" if frames else ""
+
+
+def _missing_package(error: BaseException, modules: Sequence[Path]) -> str | None:
+    if isinstance(error, ModuleNotFoundError) and error.name:
+        package = error.name.partition(".")[0]
+        return error.name if package in sys.modules else package
+    if isinstance(error, NameError):
+        # Some executors catch the failure of an import, and then use the name all the same.
+        for name, package in _imports(modules):
+            if name == error.name and package not in sys.modules and importlib.util.find_spec(package) is None:
+                return package
+    return None
+
+
+def _imports(modules: Sequence[Path]) -> Iterator[tuple[str, str]]:
+    """Each name that an import binds, with its package."""
+    for path in modules:
+        for node in ast.walk(ast.parse(path.read_bytes())):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                for alias in node.names:
+                    module = getattr(node, "module", None) or alias.name
+                    yield alias.asname or alias.name.partition(".")[0], module.partition(".")[0]
