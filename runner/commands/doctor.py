@@ -2,21 +2,24 @@
 
 import argparse
 import contextlib
-import itertools
 import os
 import re
 import shutil
+import struct
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from importlib import metadata
 from pathlib import Path
 from typing import NamedTuple
 
+from ...common.backends import TORCH_NPU
 from ...common.text import plural
 from ...golden.targets import identify, release_text
+from ...reports.text_table import text_table
+from ...simulator.link_stubs import symbols
 from ..device.install import META_LIBRARY, RUNTIME_LIBRARIES, Install, driver_root, driver_version, is_stub
-from ..device.protocol import Hello, NodeError, Setup
-from ..node.card import Cards, cards_for
+from ..device.protocol import Hello, NodeError
+from ..node.card import Cards, plain_cards, setup_for
 from ..node.choose import Node, choose_node
 from ..node.health import TIMEOUT, Checkup, check_card
 from ..node.host import available_memory
@@ -24,6 +27,7 @@ from ..options import Settings, add_options, duration
 
 OK, WARNING, PROBLEM = "ok", "warning", "PROBLEM"
 _BROKEN = 4
+_PHASE_ONE = re.compile(r"(\w+)GetWorkspaceSize")
 _LITTLE_DISK, _LITTLE_MEMORY = 1 << 30, 2 << 30
 _FLAGS = ("--backend", "--device", "--simulate", "--no-simulate", "--sim-soc", "--sim-cann", "--sim-fault")
 _CARD_ADVICE = "Look at it with `npu-smi info`. Until it is reset or replaced, take it off ASCEND_RT_VISIBLE_DEVICES."
@@ -42,30 +46,37 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    settings, problems = Settings.from_options(args, Path.cwd()), 0
+    settings = Settings.from_options(args, Path.cwd())
     node: Node | None = None
     try:
         node = choose_node(settings)
-        first = _node_lines(node, settings)
     except NodeError as error:
-        first = iter([Line(PROBLEM, "CANN", str(error))])
-    for line in itertools.chain(first, _torch_lines(settings, node), _host_lines()):
-        problems += line.level == PROBLEM
-        text = "\n".join(filter(None, (line.text, line.advice))).replace("\n", "\n" + " " * 29)
-        print(f"{line.level:9}{line.subject:19} {text}", flush=True)
-    healthy = "The simulator works. No NPU was checked." if node and node.simulated else "The node is healthy."
-    print(f"\nThe node is broken: {plural(problems, 'problem')}." if problems else f"\n{healthy}")
-    return _BROKEN if problems else 0
+        lines = [Line(PROBLEM, "CANN", str(error))]
+    else:
+        lines = list(_node_lines(node, settings))
+    lines += [*_torch_lines(settings, node), *_host_lines()]
+    rows = [row for line in dict.fromkeys(lines) for row in _rows(line)]
+    print(*text_table(rows, text_columns=3), sep="\n", end="\n\n")
+    if problems := sum(line.level == PROBLEM for line in lines):
+        print(f"The node is broken: {plural(problems, 'problem')}.")
+        return _BROKEN
+    print("The simulator works. No NPU was checked." if node and node.simulated else "The node is healthy.")
+    return 0
+
+
+def _rows(line: Line) -> list[tuple[str, str, str]]:
+    first, *more = f"{line.text}\n{line.advice}".strip().split("\n")
+    return [(line.level, line.subject, first), *(("", "", text) for text in more)]
 
 
 def _node_lines(node: Node, settings: Settings) -> Iterator[Line]:
     if (install := node.install) is None:
         return
-    version = install.version() or "with no version file"
-    yield Line(OK, "CANN", f"{version} in {install.root}" + ", SIMULATED on the CPU" * node.simulated)
+    where = f"{install.version() or 'with no version file'} in {install.root}"
+    yield Line(OK, "CANN", f"{where}, SIMULATED on the CPU" if node.simulated else where)
     yield from _install_lines(install)
     timeout = settings.timeout or TIMEOUT
-    with contextlib.closing(Cards(Setup("aclnn", 0), node.environment)) as cards:
+    with contextlib.closing(plain_cards(node.environment)) as cards:
         try:
             cards.hello()
         except NodeError as error:
@@ -83,15 +94,36 @@ def _node_lines(node: Node, settings: Settings) -> Iterator[Line]:
         names = ", ".join(path.name for path in install.operator_libraries()) or "custom packages only"
         yield Line(OK, "libraries", f"all from this install, and no link-only stub; operators from {names}")
         yield from (Line(WARNING, "libraries", note) for note in hello.notes)
+        yield from _overlap_lines(install)
         yield from _contract_lines(hello)
     yield from _visibility_lines(cards.count)
     for card, (_, checkup) in enumerate(found):
         yield _card_line(cards.name(card), checkup)
 
 
+def _overlap_lines(install: Install) -> Iterator[Line]:
+    """The operators that two built-in libraries define."""
+    first_library: dict[str, str] = {}
+    overlaps: dict[tuple[str, str], list[str]] = {}
+    for library in install.repository_libraries():
+        for op in _operators_in(library):
+            if first_library.setdefault(op, library.name) != library.name:
+                overlaps.setdefault((first_library[op], library.name), []).append(op)
+    for (used, hidden), ops in overlaps.items():
+        advice = f"Runs test {used}, as CANN would choose. torch_npu takes whichever its folder lists first."
+        yield Line(WARNING, "libraries", f"{used} and {hidden} both define {', '.join(ops)}", advice)
+
+
+def _operators_in(library: Path) -> list[str]:
+    # One that cannot be read cannot be loaded either, and has been named for that.
+    with contextlib.suppress(OSError, struct.error):
+        return sorted(found[1] for name in symbols(library, defined=True) if (found := _PHASE_ONE.fullmatch(name)))
+    return []
+
+
 def _examine(card: int, node: Node, timeout: float) -> tuple[Hello | None, Checkup]:
     hello = None
-    with contextlib.closing(Cards(Setup("aclnn", card), node.environment)) as cards:
+    with contextlib.closing(plain_cards(node.environment, card)) as cards:
         try:
             hello = cards.start().hello()
             return hello, check_card(cards.start, cards.arena, timeout=timeout)
@@ -191,15 +223,23 @@ def _torch_lines(settings: Settings, node: Node | None) -> Iterator[Line]:
         yield Line(PROBLEM, "torch", f"it cannot be imported: {error}", "Goldens need it. Install it afresh.")
         return
     yield Line(OK, "torch", torch.__version__)
-    pairing = pairing_line(torch.__version__, _installed("torch_npu"), settings.backend == "torch_npu")
+    backend = settings.backend_info
+    pairing = pairing_line(torch.__version__, _installed("torch_npu"), needed=backend.package == TORCH_NPU.package)
     yield pairing
-    if node is not None and settings.backend in ("torch", "torch_npu") and pairing.level != PROBLEM:
-        try:
-            with contextlib.closing(cards_for(settings, node)) as cards:
-                cards.hello()
-            yield Line(OK, "back end", f"{settings.backend} starts")
-        except NodeError as error:
-            yield Line(PROBLEM, "back end", str(error))
+    if node is not None and backend.through_torch and pairing.level != PROBLEM:
+        yield from _backend_lines(settings, node)
+
+
+def _backend_lines(settings: Settings, node: Node) -> Iterator[Line]:
+    try:
+        with contextlib.closing(Cards(setup_for(settings), node.environment)) as cards:
+            hello = cards.hello()
+    except NodeError as error:
+        yield Line(PROBLEM, "back end", str(error))
+        return
+    yield Line(OK, "back end", f"{settings.backend} starts")
+    if node.install is not None:
+        yield from (Line(WARNING, "libraries", note) for note in hello.notes)
 
 
 def _host_lines() -> Iterator[Line]:

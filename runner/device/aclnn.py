@@ -8,12 +8,15 @@ from collections.abc import Callable, Sequence
 from ctypes import byref, c_int32, c_uint32, c_uint64, c_void_p
 from pathlib import Path
 
+from ...common.backends import BACKENDS
 from . import statuses
 from .backend import Place
 from .descriptors import Descriptors, argument_types
 from .install import Install, driver_version
-from .libraries import Libraries, Phases, check_one_install
+from .libraries import Libraries, check_one_install
+from .operator_libraries import OperatorLibraries, Phases
 from .protocol import CardError, Hello, NodeError, Reply, Request, Setup, Stop
+from .stopwatch import Stopwatch
 
 _HOST_TO_DEVICE, _DEVICE_TO_HOST = 1, 2
 _HUGE_PAGES_FIRST = 0
@@ -22,28 +25,34 @@ _ALREADY_INITIALISED = 100002
 _SATURATION, _INF_NAN, _UNDEFINED = 0, 1, 2
 _CANN_PACKAGE = 0
 _FILL_CHUNK = 1 << 20
+# What torch_npu asks for. Left alone, a 910 or a 310P gives up on some kernels after 28 s.
+_KERNEL_SECONDS = 547
 
 
 class Aclnn:
     def __init__(self, setup: Setup) -> None:
         install = Install(Path(os.environ["ASCEND_HOME_PATH"]))
         self._cann = cann = Libraries(install)
-        self._card = setup.card
+        self._operators = OperatorLibraries(install, like_torch_npu=BACKENDS[setup.backend].through_torch)
         self._stream = c_void_p()
+        self._stopwatch = Stopwatch(cann, self._stream)
         self._fills: dict[int, ctypes.Array[ctypes.c_char]] = {}
 
         status = cann.aclInit(None)
         if status not in (0, _ALREADY_INITIALISED):
             raise NodeError(f"{self._failure('aclInit', status)}. Check the driver with `npu-smi info`.")
+        self.hello = Hello(cards=self._count_cards(install), install=str(install.root), notes=self._operators.notes)
+        self._card = setup.card % self.hello.cards
+
+    def _count_cards(self, install: Install) -> int:
         cards = c_uint32(0)
-        status = cann.aclrtGetDeviceCount(byref(cards))
+        status = self._cann.aclrtGetDeviceCount(byref(cards))
         if status or not cards.value:
             cause = self._failure("aclrtGetDeviceCount", status) if status else "it counts 0 devices"
             visible = os.environ.get("ASCEND_RT_VISIBLE_DEVICES")
             limit = "" if visible is None else f", and ASCEND_RT_VISIBLE_DEVICES={visible}"
             raise NodeError(f"the CANN in {install.root} finds no NPU: {cause}. Check `npu-smi info`{limit}.")
-        self.hello = Hello(cards=cards.value, install=str(install.root), notes=cann.notes)
-        self._card %= cards.value
+        return cards.value
 
     def open_card(self) -> None:
         cann = self._cann
@@ -52,6 +61,8 @@ class Aclnn:
         # Releases differ in which of the two they read.
         for setter in filter(cann.has, ("aclrtSetSysParamOpt", "aclrtCtxSetSysParamOpt")):
             getattr(cann, setter)(_DETERMINISTIC, 1)
+        if cann.has("aclrtSetOpExecuteTimeOut"):
+            cann.aclrtSetOpExecuteTimeOut(_KERNEL_SECONDS)
         if status := cann.aclrtCreateStream(byref(self._stream)):
             raise CardError(self._failure("aclrtCreateStream", status))
         # Starting a device loads more libraries.
@@ -102,7 +113,7 @@ class Aclnn:
             self.write(block, offset + start, ctypes.addressof(self._fills[byte]), min(_FILL_CHUNK, nbytes - start))
 
     def call(self, request: Request, places: Sequence[Place], workspace: Callable[[int], Place], reply: Reply) -> None:
-        phases = self._cann.phases(request.op)
+        phases = self._operators.phases(request.op)
         if phases is None:
             raise Stop("missing", f"no library of this install has {request.op}")
         reply.library = phases.library
@@ -112,12 +123,8 @@ class Aclnn:
         try:
             size, executor = self._plan(request, phases, descriptors)
             reply.status, reply.workspace = 0, size
-            try:
-                scratch = sum(workspace(size)) if size and request.launches else None
-            except Stop:
-                self._discard(executor)
-                raise
             if request.launches:
+                scratch = self._scratch(size, workspace, executor)
                 self._launch(request.op, phases, scratch, size, executor, reply)
             else:
                 self._discard(executor)
@@ -146,6 +153,17 @@ class Aclnn:
         self._synchronise()
         raise stop
 
+    def _scratch(self, size: int, workspace: Callable[[int], Place], executor: int | None) -> int | None:
+        """The address of the workspace."""
+        if not size:
+            return None
+        try:
+            block, offset = workspace(size)
+        except Stop:
+            self._discard(executor)
+            raise
+        return block + offset
+
     def _discard(self, executor: int | None) -> None:
         if executor and self._cann.has("aclDestroyAclOpExecutor"):
             self._cann.aclDestroyAclOpExecutor(executor)
@@ -153,6 +171,9 @@ class Aclnn:
     def _launch(
         self, op: str, phases: Phases, workspace: int | None, size: int, executor: int | None, reply: Reply
     ) -> None:
+        self._stopwatch.mark()
+        # Neither the stopwatch's trouble nor an earlier call's is to be quoted as this launch's.
+        self._cann.recent_error()
         started = time.perf_counter()
         # This consumes the executor, whatever it returns.
         status = phases.launch(workspace, size, executor, self._stream)
@@ -162,8 +183,12 @@ class Aclnn:
             raise stop
         if status:
             raise self._stop(op, status, blames_operator=True)
+        self._stopwatch.mark()
         self._synchronise()
         reply.launch_seconds = time.perf_counter() - started
+        if (seconds := self._stopwatch.read()) is not None:
+            # Whatever else delays a launch, such as loading its kernel, only adds to the time.
+            reply.kernel_seconds = seconds if reply.kernel_seconds is None else min(seconds, reply.kernel_seconds)
 
     def _synchronise(self) -> None:
         if status := self._cann.aclrtSynchronizeStream(self._stream):

@@ -40,8 +40,12 @@ class Descriptors:
     def marshal(self, c_type: str, value: Any) -> Any:
         if value is None:
             return None
+        if isinstance(value, str):
+            return value.encode()
+        if isinstance(value, DTypeValue):
+            return value.code
         if c_type in _BY_VALUE:
-            return value.encode() if isinstance(value, str) else value.code if isinstance(value, DTypeValue) else value
+            return value
         kind = c_type[len("acl") : -len("*")]
         if kind == "Tensor":
             return self._tensor(value)
@@ -49,8 +53,11 @@ class Descriptors:
             return self._scalar(value)
         if kind in _ARRAYS:
             return self._create(kind, _array(_ARRAYS[kind], value), len(value))
+        return self._list(kind, value)
+
+    def _list(self, kind: str, values: Sequence[Any]) -> int:
         before = len(self._owned)
-        members = [self.marshal(c_type.replace("List", ""), member) for member in value]
+        members = [self.marshal(f"acl{kind.removesuffix('List')}*", member) for member in values]
         handle = self._create(kind, _array(c_void_p, members), len(members))
         # Destroying a list destroys its members.
         del self._owned[before:-1]

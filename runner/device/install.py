@@ -10,6 +10,9 @@ from .protocol import NodeError
 
 RUNTIME_LIBRARIES = ("libascendcl.so", "libacl_rt.so")
 META_LIBRARY = "libnnopbase.so"
+# In the order in which CANN searches them.
+_REPOSITORY_LIBRARIES = tuple(f"libopapi_{name}.so" for name in ("math", "nn", "cv", "transformer", "oam"))
+_LEGACY_LIBRARY = "libopapi_legacy.so"
 _FEATURE_LIBRARIES = ("ops_infer", "ops_train", "math", "sparse", "fft", "rand")
 _ARCH = platform.machine()
 _STUB_FOLDER = re.compile(r"/(devlib|stub)(/linux)?(/aarch64|/x86_64)?$")
@@ -74,11 +77,21 @@ class Install:
     def custom_libraries(self) -> list[Path]:
         return list(filter(os.path.isfile, (vendor / "op_api/lib/libcust_opapi.so" for vendor in self.vendors())))
 
+    def repository_libraries(self) -> list[Path]:
+        """Those of 8.5 and later. The legacy one holds what the others replace, so it comes after unknown ones too."""
+        present = sorted(path.name for folder in self.library_folders for path in folder.glob("libopapi_*.so"))
+        unknown = [name for name in present if name not in (*_REPOSITORY_LIBRARIES, _LEGACY_LIBRARY)]
+        return self._find_each([*_REPOSITORY_LIBRARIES, *unknown, _LEGACY_LIBRARY])
+
+    def older_libraries(self) -> list[Path]:
+        return self._find_each(["libopapi.so", *(f"libaclnn_{feature}.so" for feature in _FEATURE_LIBRARIES)])
+
     def operator_libraries(self) -> list[Path]:
-        """CANN does not support libopapi.so together with the libraries that replace it."""
-        names = sorted({path.name for folder in self.library_folders for path in folder.glob("libopapi_*.so")})
-        names = names or ["libopapi.so", *(f"libaclnn_{feature}.so" for feature in _FEATURE_LIBRARIES)]
-        return [path for name in names if (path := self.find(name))]
+        """Beside the repositories' libraries, the older ones are only a last resort."""
+        return self.repository_libraries() or self.older_libraries()
+
+    def _find_each(self, names: Iterable[str]) -> list[Path]:
+        return [path for name in dict.fromkeys(names) if (path := self.find(name))]
 
     def version(self) -> str | None:
         # In 8.x, Version in runtime/version.info is an internal number, and not the release.

@@ -1,11 +1,11 @@
-"""CANN's libraries, loaded in the order that they need, with the exact signature of each function."""
+"""CANN's runtime libraries, loaded in the order that they need, with the exact signature of each function."""
 
 import ctypes
 import os
 from collections.abc import Callable
 from ctypes import POINTER, c_bool, c_char_p, c_float, c_int32, c_int64, c_size_t, c_uint32, c_uint64, c_void_p
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from .install import META_LIBRARY, RUNTIME_LIBRARIES, Install, installs_of, is_stub
 from .protocol import NodeError, Stop
@@ -39,6 +39,11 @@ _OPTIONAL: dict[str, tuple[Any, ...]] = {
     "aclrtSetSysParamOpt": (_STATUS, _ENUM, c_int64),
     "aclrtCtxSetSysParamOpt": (_STATUS, _ENUM, c_int64),
     "aclrtGetDeviceSatMode": (_STATUS, POINTER(_ENUM)),
+    "aclrtSetOpExecuteTimeOut": (_STATUS, c_uint32),
+    "aclrtCreateEvent": (_STATUS, POINTER(_HANDLE)),
+    "aclrtRecordEvent": (_STATUS, _HANDLE, _HANDLE),
+    "aclrtEventElapsedTime": (_STATUS, POINTER(c_float), _HANDLE, _HANDLE),
+    "aclrtDestroyEvent": (_STATUS, _HANDLE),
     "aclCreateScalar": (_HANDLE, c_void_p, _ENUM),
     "aclCreateIntArray": (_HANDLE, _DIMS, c_uint64),
     "aclCreateFloatArray": (_HANDLE, POINTER(c_float), c_uint64),
@@ -51,31 +56,17 @@ _OPTIONAL: dict[str, tuple[Any, ...]] = {
 }
 
 
-class Phases(NamedTuple):
-    plan: Any
-    launch: Function
-    library: str
-
-
-class _SymbolInfo(ctypes.Structure):
-    _fields_ = (("file", c_char_p), ("base", c_void_p), ("name", c_char_p), ("address", c_void_p))
+class LoadError(NodeError):
+    pass
 
 
 class Libraries:
     """Each function of the tables above is an attribute. Libraries are never unloaded."""
 
     def __init__(self, install: Install) -> None:
-        self.notes: list[str] = []
         # The first is enough on a real install, where it links the second.
         runtimes = dict.fromkeys([install.require(*RUNTIME_LIBRARIES), install.find(RUNTIME_LIBRARIES[-1])])
-        core = [_open(path, os.RTLD_GLOBAL) for path in (*runtimes, install.require(META_LIBRARY)) if path]
-        built_in = install.operator_libraries()
-        custom = [path for path in install.custom_libraries() if self._is_trusted(path)]
-        if not built_in and not custom:
-            raise NodeError(f"{install.root} has no operator library (libopapi*.so). Install CANN's operator package.")
-        # Local, so that vendors cannot shadow each other.
-        self._operator_libraries = [_open(path, os.RTLD_LOCAL) for path in (*custom, *built_in)]
-        self._phases: dict[str, Phases | None] = {}
+        core = [open_library(path, os.RTLD_GLOBAL) for path in (*runtimes, install.require(META_LIBRARY)) if path]
         check_one_install()
 
         for name, (result, *parameters) in (_REQUIRED | _OPTIONAL).items():
@@ -92,25 +83,13 @@ class Libraries:
     def has(self, name: str) -> bool:
         return name in self.__dict__
 
-    def _is_trusted(self, path: Path) -> bool:
-        trusted = os.geteuid() == 0 or path.stat().st_uid in (0, os.geteuid())
-        if not trusted:
-            self.notes.append(f"{path} belongs to another user, and was passed over as torch_npu would.")
-        return trusted
-
-    def phases(self, op: str) -> Phases | None:
-        """From the first library that has both."""
-        if op not in self._phases:
-            self._phases[op] = next(filter(None, (_phases_in(lib, op) for lib in self._operator_libraries)), None)
-        return self._phases[op]
-
     def recent_error(self) -> str:
         """Reading the text clears it."""
         text = self.aclGetRecentErrMsg() if self.has("aclGetRecentErrMsg") else None
         return (text or b"").decode(errors="replace").strip()
 
 
-def _open(path: Path, scope: int) -> ctypes.CDLL:
+def open_library(path: Path, scope: int) -> ctypes.CDLL:
     try:
         # Without RTLD_LAZY, one unresolved function that is never called would stop the library from loading.
         return ctypes.CDLL(str(path), mode=scope | os.RTLD_LAZY)
@@ -119,28 +98,7 @@ def _open(path: Path, scope: int) -> ctypes.CDLL:
         advice = "Is the driver installed, and has this CANN's set_env.sh been sourced?"
         if path.name == "libcust_opapi.so":
             advice = "Build that package for this CANN, or take it off ASCEND_CUSTOM_OPP_PATH and vendors/config.ini."
-        raise NodeError(f"{path} cannot be loaded: {error}. {advice}") from None
-
-
-def _phases_in(library: ctypes.CDLL, op: str) -> Phases | None:
-    try:
-        plan, launch = library[f"{op}GetWorkspaceSize"], library[op]
-    except AttributeError:
-        return None
-    # A lookup also searches the library's dependencies, so ask where each symbol really is.
-    if _file_of(plan) != _file_of(launch):
-        return None
-    plan.restype = launch.restype = _STATUS
-    launch.argtypes = [c_void_p, c_uint64, _HANDLE, _HANDLE]
-    return Phases(plan, launch, _file_of(plan))
-
-
-def _file_of(function: Any) -> str:
-    info = _SymbolInfo()
-    dladdr = ctypes.CDLL("libdl.so.2").dladdr
-    dladdr.argtypes = [c_void_p, POINTER(_SymbolInfo)]
-    dladdr(ctypes.cast(function, c_void_p), ctypes.byref(info))
-    return os.fsdecode(info.file or b"")
+        raise LoadError(f"{path} cannot be loaded: {error}. {advice}") from None
 
 
 def flush_log() -> None:

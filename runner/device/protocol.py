@@ -11,7 +11,7 @@ POISON = (0xFF, 0x5A)
 
 Stage = Literal[
     "done",  # every launch that was asked for ran
-    "refused",  # by phase 1 or phase 2
+    "refused",  # by phase 1 or phase 2, or by a torch kernel that raises
     "missing",  # the install has no such operator
     "not_exercised",  # something other than the operator ran, or nothing did
     "out_of_memory",
@@ -21,7 +21,7 @@ Stage = Literal[
     "killed",
     "timeout",
 ]
-# After these the process cannot be trusted, and leaves without cleaning up, which could hang.
+# After these the process is as a rule not to be trusted, and leaves without cleaning up, which could hang.
 FATAL: tuple[Stage, ...] = ("device_fault", "harness", "died", "killed", "timeout")
 # A process prints this as it hands a call to torch_npu. If it then dies, the operator has already done its part.
 REFUSED_DIRECTLY = "CANN refuses this call in good order, and torch_npu is now making it."
@@ -38,9 +38,10 @@ class CardError(NodeError):
 class Stop(Exception):
     """Ends a request early."""
 
-    def __init__(self, stage: Stage, message: str, status: int | None = None, fatal: bool = False) -> None:
+    def __init__(self, stage: Stage, message: str, status: int | None = None, fatal: bool | None = None) -> None:
         super().__init__(message)
-        self.stage, self.message, self.status, self.fatal = stage, message, status, fatal or stage in FATAL
+        self.stage, self.message, self.status = stage, message, status
+        self.fatal = stage in FATAL if fatal is None else fatal
 
 
 class Setup(NamedTuple):
@@ -50,6 +51,7 @@ class Setup(NamedTuple):
     # Where the user's executors lie, for the back ends that need their torch calls.
     root: str = "."
     plugins: tuple[str, ...] = ()
+    stock: bool = False  # load only `plugins`, and nothing from `root`
 
 
 @dataclass

@@ -16,7 +16,8 @@ from .backend import Place
 from .libraries import check_one_install
 from .protocol import REFUSED_DIRECTLY, Buffer, CardError, NodeError, Reply, Request, Setup, Stop
 from .torch_arguments import format_tag, item_size
-from .torch_backend import TORCH_ERRORS, Torch, first_line, is_out_of_memory
+from .torch_backend import Torch
+from .torch_errors import TORCH_ERRORS, first_line, is_out_of_memory
 
 # torch_npu names a profiler event after each operator that it launches: aclnnAdds, or PadV3 on the older interface.
 _OPERATOR_EVENT = re.compile(r"aclnn\w+|[A-Z][A-Za-z0-9]*")
@@ -32,7 +33,7 @@ class _Direct(Aclnn):
     """CANN without torch_npu in between, for copying bytes and for asking an operator's first phase."""
 
     def library_of(self, op: str) -> str | None:
-        phases = self._cann.phases(op)
+        phases = self._operators.phases(op)
         return phases.library if phases else None
 
     def forget_errors(self) -> None:
@@ -148,8 +149,7 @@ class TorchNpu(Torch):
     ) -> NoReturn:
         """After anything but a first phase's refusal, or torch's own objection, the process is not trusted again."""
         text, launched = _text(error), request.op in ran
-        named, numbered = _FAILED_OPERATOR.search(text), _STATUS.search(text)
-        culprit, status = named and named[1], int(numbered[1]) if numbered else None
+        culprit, status = _culprit_and_status(text)
         if culprit == request.op and status is None and not launched:
             # Older releases of torch_npu leave the number out.
             refusal = self._refusal(request, places, Reply(library=reply.library))
@@ -161,8 +161,9 @@ class TorchNpu(Torch):
         # A status that names no operator comes from the stream, or from the runtime.
         if status in statuses.SICK_DEVICE or (launched and status is not None and culprit is None):
             raise Stop("device_fault", text, status)
-        clean_refusal = culprit is not None and (culprit not in ran or statuses.is_refusal(status or 0))
-        fatal = not clean_refusal and (status is not None or culprit is not None)
+        came_from_cann = status is not None or culprit is not None
+        is_clean_refusal = culprit is not None and (culprit not in ran or statuses.is_refusal(status or 0))
+        fatal = came_from_cann and not is_clean_refusal
         if launched:
             raise Stop("not_exercised", f"torch_npu raised after it had launched {request.op}: {text}", fatal=fatal)
         other = next((name for words, name in _SWITCHED_OFF.items() if words in text), culprit or _listed(ran))
@@ -210,6 +211,12 @@ def _as_described(buffer: Buffer) -> Buffer:
 
 def _no_workspace(nbytes: int) -> NoReturn:
     raise Stop("harness", "a call that is not launched asked for its workspace")
+
+
+def _culprit_and_status(text: str) -> tuple[str | None, int | None]:
+    """The operator that torch_npu's message says has failed, and what CANN returned."""
+    named, numbered = _FAILED_OPERATOR.search(text), _STATUS.search(text)
+    return named[1] if named else None, int(numbered[1]) if numbered else None
 
 
 def _not_launched(request: Request, reply: Reply, why: str) -> str:

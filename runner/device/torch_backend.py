@@ -13,15 +13,17 @@ from typing import Any
 import torch
 import torch.utils.deterministic
 
+from ...common.errors import UsageError
 from ...executors.contract.operator import Operator
-from ...executors.contract.registry import find_operator
+from ...executors.contract.registry import entries, find_operator
+from ..options import Settings
+from ..project import executor_files, load_executors
 from .backend import Place
 from .protocol import POISON, Buffer, Hello, NodeError, Reply, Request, Setup, Stop
 from .torch_arguments import item_size, tensor_at, torch_arguments
+from .torch_errors import TORCH_ERRORS, explain, first_line, is_out_of_memory
 from .torch_results import own_results, place_result
 
-# What torch raises for arguments that it does not take, and for functions that an older release lacks.
-TORCH_ERRORS = (RuntimeError, TypeError, ValueError, IndexError, OverflowError, AttributeError, AssertionError)
 _FILL_CHUNK = 1 << 20
 
 
@@ -31,8 +33,10 @@ class Torch:
     def __init__(self, setup: Setup) -> None:
         # They would crowd out the last words of a process that dies.
         warnings.simplefilter("ignore")
-        _load_executors(setup)
+        executors = _load_executors(setup)
         self._device_name = setup.device or "cpu"
+        # Any file of the user's may have replaced a kernel.
+        self._is_stock = setup.stock or (self._device_name == "cpu" and not executors)
         self.device = torch.device("cpu")
         self.hello = Hello()
         self._fills = {byte: torch.full((_FILL_CHUNK,), byte, dtype=torch.uint8) for byte in POISON}
@@ -121,10 +125,12 @@ class Torch:
         """Make the call and wait for it."""
         try:
             return call()
-        except TORCH_ERRORS as error:
-            if is_out_of_memory(error):
-                raise Stop("out_of_memory", first_line(error)) from None
-            raise Stop("missing", f"torch does not take this call on {self.device}: {first_line(error)}") from None
+        except Exception as error:
+            stop = explain(error, self.device, entries()[request.op].source, self._is_stock)
+            if stop.stage == "missing" and reply.launched:
+                # It has just made this very call.
+                stop = Stop("refused", stop.message)
+            raise stop from None
         finally:
             self.synchronise()
 
@@ -148,15 +154,16 @@ class Torch:
         """torch cleans up as the process ends."""
 
 
-def _load_executors(setup: Setup) -> None:
-    from ...cases.document import CaseFileError
-    from ..options import Settings
-    from ..project import executor_files, load_executors
-
+def _load_executors(setup: Setup) -> tuple[Path, ...]:
     try:
-        load_executors(executor_files(Settings(Path(setup.root), plugin=setup.plugins)))
-    except CaseFileError as error:
+        if setup.stock:
+            files = tuple(map(Path, setup.plugins))
+        else:
+            files = executor_files(Settings(Path(setup.root), plugin=setup.plugins))
+        load_executors(files)
+    except UsageError as error:
         raise NodeError(str(error)) from None
+    return files
 
 
 def _bound(op: Operator, arguments: list[Any]) -> Callable[[], Any]:
@@ -198,11 +205,3 @@ def _bytes_of(block: torch.UntypedStorage, offset: int, nbytes: int) -> torch.Te
 
 def _host_bytes(address: int, nbytes: int) -> torch.Tensor:
     return torch.frombuffer((ctypes.c_char * nbytes).from_address(address), dtype=torch.uint8)
-
-
-def is_out_of_memory(error: Exception) -> bool:
-    return isinstance(error, torch.OutOfMemoryError) or "DefaultCPUAllocator" in str(error)
-
-
-def first_line(error: BaseException) -> str:
-    return str(error).strip().partition("\n")[0][:400] or type(error).__name__

@@ -55,11 +55,14 @@ class _Allocation:
             count = min(_CHUNK, nbytes - at)
             self.backend.read(self.block, self.front + start + at, _SCRATCH_AT, count)
             if _memcmp(_SCRATCH_AT, host + at, count):
-                found, wanted = (int.from_bytes(ctypes.string_at(a, count), "little") for a in (_SCRATCH_AT, host + at))
-                changes = (found ^ wanted).to_bytes(count, "little")
+                changes = _xor(ctypes.string_at(_SCRATCH_AT, count), ctypes.string_at(host + at, count))
                 first, last = count - len(changes.lstrip(b"\0")), len(changes.rstrip(b"\0")) - 1
                 yield Damage(self.name, self.nbytes, start + at + first, start + at + last, count - changes.count(0))
                 return
+
+
+def _xor(one: bytes, other: bytes) -> bytes:
+    return (int.from_bytes(one, "little") ^ int.from_bytes(other, "little")).to_bytes(len(one), "little")
 
 
 class Trial:
@@ -93,32 +96,38 @@ class Trial:
         reply.stage, reply.message, reply.status, reply.fatal = stop.stage, stop.message, stop.status, stop.fatal
 
     def _launch(self, launch: int) -> None:
-        request, fresh = self._request, launch == 0 or self._moves
-        if fresh:
+        self._prepare_tensors(launch)
+        places = [Place(allocation.block, allocation.front) for allocation in self._tensors]
+        self._backend.call(self._request, places, lambda nbytes: self._new_workspace(nbytes, launch), self._reply)
+        if self._request.launches:
+            self._reply.launched += 1
+            self._read_back(launch)
+
+    def _prepare_tensors(self, launch: int) -> None:
+        buffers, is_second = self._request.buffers, launch > 0
+        is_newly_placed = not is_second or self._moves
+        if is_newly_placed:
             self._free(self._tensors)
-            for number, buffer in enumerate(request.buffers):
+            for number, buffer in enumerate(buffers):
                 # The second time an input ends where its allocation does, so that reading past it faults.
-                tight = launch > 0 and buffer.role == "input"
+                tight = is_second and buffer.role == "input"
                 self._tensors.append(_Allocation(self._backend, buffer.name, buffer.nbytes, number, launch, tight))
-        for buffer, allocation in zip(request.buffers, self._tensors, strict=True):
+        for buffer, allocation in zip(buffers, self._tensors, strict=True):
             allocation.arm(launch)
-            if buffer.role == "output" or (buffer.role == "overwritten" and launch):
+            if buffer.role == "output" or (buffer.role == "overwritten" and is_second):
                 self._backend.fill(allocation.block, allocation.front, POISON[launch], buffer.nbytes)
-            elif fresh or buffer.role != "input":
+            elif is_newly_placed or buffer.role != "input":
                 self._backend.write(allocation.block, allocation.front, self._host + buffer.source, buffer.nbytes)
 
-        places = [Place(allocation.block, allocation.front) for allocation in self._tensors]
-        self._backend.call(request, places, lambda nbytes: self._new_workspace(nbytes, launch), self._reply)
-        if not request.launches:
-            return
-        self._reply.launched += 1
+    def _read_back(self, launch: int) -> None:
         for allocation in (*self._tensors, *self._workspace):
             self._reply.damage += allocation.guard_damage()
         self._free(self._workspace)
-        for index, (buffer, allocation) in enumerate(zip(request.buffers, self._tensors, strict=True)):
+        is_last_use = self._moves or launch == self._request.launches - 1
+        for index, (buffer, allocation) in enumerate(zip(self._request.buffers, self._tensors, strict=True)):
             if buffer.role != "input":
                 self._download(index, buffer, allocation, launch)
-            elif self._moves or launch == request.launches - 1:
+            elif is_last_use:
                 self._reply.damage += allocation.damage(0, self._host + buffer.source, buffer.nbytes)
 
     def _new_workspace(self, nbytes: int, launch: int) -> Place:

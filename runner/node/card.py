@@ -4,7 +4,7 @@ import contextlib
 import time
 from collections.abc import Mapping
 
-from ...common.backends import ACLNN
+from ...common.backends import ACLNN, BACKENDS
 from ..device.arena import Arena
 from ..device.protocol import CardError, Hello, NodeError, Setup
 from ..options import Settings
@@ -12,6 +12,7 @@ from .cann_logs import CannLogs
 from .choose import Node
 from .device_process import DeviceProcess
 from .health import TIMEOUT, Checkup, check_card
+from .stock_torch import StockTorch, TorchProcess
 
 # A card may be busy for a moment with what a killed process left behind.
 _SETTLE_SECONDS = 1.0
@@ -29,14 +30,21 @@ class Cards:
         self._setup = setup
         self._environment = self.logs.redirect(environment) if takes_logs else environment
         self._process: DeviceProcess | None = None
+        self._stock = StockTorch(setup.backend, environment)
         self._ready: DeviceProcess | None = None
         self._first: Hello | None = None
 
     def start(self) -> DeviceProcess:
         """Without waiting, so that CANN loads while the caller does something else."""
         if self._process is None or not self._process.alive:
-            self._process = DeviceProcess(self._setup._replace(card=self.card), self._environment, self.arena)
+            self._process = self._new_process(self.card)
         return self._process
+
+    def _new_process(self, card: int) -> DeviceProcess:
+        setup = self._setup._replace(card=card)
+        if BACKENDS[setup.backend].takes_device:
+            return TorchProcess(setup, self._environment, self.arena, self._stock)
+        return DeviceProcess(setup, self._environment, self.arena)
 
     def process(self) -> DeviceProcess:
         """One that is ready. Raises NodeError."""
@@ -69,7 +77,7 @@ class Cards:
 
     def _count_on_neighbour(self) -> int:
         """A card that takes its process down at the start never says how many others there are."""
-        process = DeviceProcess(self._setup._replace(card=self.card + 1), self._environment, self.arena)
+        process = self._new_process(self.card + 1)
         with contextlib.suppress(NodeError):
             process.hello()
         process.stop()
@@ -128,13 +136,17 @@ class Cards:
 
     def close(self) -> None:
         self.stop()
+        self._stock.stop()
         self.arena.close()
         self.logs.close()
 
 
+def setup_for(settings: Settings, card: int = 0) -> Setup:
+    return Setup(settings.backend, card, settings.device, str(settings.root), settings.plugin)
+
+
 def cards_for(settings: Settings, node: Node, worker: int = 0) -> Cards:
-    setup = Setup(settings.backend, worker, settings.device, str(settings.root), settings.plugin)
-    return Cards(setup, node.environment, takes_logs=settings.backend_info.needs_cann)
+    return Cards(setup_for(settings, worker), node.environment, takes_logs=settings.backend_info.needs_cann)
 
 
 def plain_cards(environment: Mapping[str, str], card: int = 0) -> Cards:

@@ -42,18 +42,24 @@ def installed_prototype(install: Install, op: str) -> Prototype | None:
 
 @cache
 def _find(op: str, folders: tuple[Path, ...]) -> Prototype | None:
-    symbol, letters = f"{op}{PHASE_ONE}".encode(), op.lower().replace("inplace", "")
+    letters = op.lower().replace("inplace", "")
     for folder in dict.fromkeys(Path(os.path.realpath(folder)) for folder in folders):
         # Most headers are named after their operator, so few others have to be read.
         likely = [path for key, path in _headers(folder) if letters.startswith(key)]
         for path in dict.fromkeys([*likely, *(path for _, path in _headers(folder))]):
-            declaration = symbol in _content(path) and _declarations(_content(path).decode(errors="replace")).get(op)
-            if declaration:
+            if declaration := _declaration_in(path, op):
                 try:
                     return parse_prototype(declaration)
                 except ValueError as error:
                     raise HeaderError(f"{path}: {error}") from None
     return None
+
+
+def _declaration_in(header: Path, op: str) -> str | None:
+    if f"{op}{PHASE_ONE}".encode() not in _content(header):
+        return None
+    # Whatever the comments are written in, the code is ASCII.
+    return _declarations(_content(header).decode("latin-1")).get(op)
 
 
 @cache

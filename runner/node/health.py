@@ -84,14 +84,12 @@ def _request(probe: _Probe, arena: Arena) -> Request:
 def _judge(probe: _Probe, output: Buffer, reply: Reply, arena: Arena) -> Checkup:
     call = f"a trivial {probe.op}"
     if reply.stage == "done":
-        right = arena.memory[output.first : output.first + output.nbytes] == _packed(probe.answer)
-        return (
-            Checkup("well", f"{call} gives the right values")
-            if right
-            else Checkup("wrong", f"{call} gives wrong values")
-        )
-    unfit = reply.stage in ("missing", "refused", "killed")
-    return Checkup("untried" if unfit else "broken", f"in {call}, {reply.message}")
+        if arena.memory[output.first : output.first + output.nbytes] == _packed(probe.answer):
+            return Checkup("well", f"{call} gives the right values")
+        return Checkup("wrong", f"{call} gives wrong values")
+    # A process that lives on has met a fault of the install, such as a library that does not load.
+    spares_card = reply.stage in ("missing", "refused", "killed") or (reply.stage == "harness" and not reply.fatal)
+    return Checkup("untried" if spares_card else "broken", f"in {call}, {reply.message}")
 
 
 def _packed(values: list[float]) -> bytes:

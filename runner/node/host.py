@@ -33,25 +33,33 @@ def tune() -> None:
         mallopt(_M_TRIM_THRESHOLD, 128 << 20)
 
 
-def _figures(path: Path) -> dict[str, int]:
+def _words(path: Path) -> list[list[str]]:
+    """Of each line, and none if there is no such file."""
     with contextlib.suppress(OSError):
-        rows = (line.replace(":", " ").split() for line in path.read_text().splitlines())
-        return {
-            row[0] if len(row) > 1 else "": int(row[min(1, len(row) - 1)]) for row in rows if row and row != ["max"]
-        }
-    return {}
+        return [line.replace(":", " ").split() for line in path.read_text().splitlines() if line]
+    return []
+
+
+def _figures(path: Path) -> dict[str, int]:
+    return {name: int(figure) for name, figure, *_ in _words(path)}
+
+
+def _only_figure(path: Path) -> int | None:
+    """None also for "max"."""
+    return next((int(word) for line in _words(path) for word in line if word.isdecimal()), None)
 
 
 def available_memory() -> int:
     """What this process could still take, within its container's limit too."""
-    machine = _figures(Path("/proc/meminfo")).get("MemAvailable")
-    found = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if machine is None else machine << 10]
+    kibibytes = _figures(Path("/proc/meminfo")).get("MemAvailable")
+    free = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if kibibytes is None else kibibytes << 10
     for folder, limit_file, usage_file in _control_groups():
-        limit, usage = (_figures(folder / name).get("") for name in (limit_file, usage_file))
+        limit, usage = _only_figure(folder / limit_file), _only_figure(folder / usage_file)
         if limit is not None and usage is not None:
             statistics = _figures(folder / "memory.stat")
-            found.append(limit - usage + statistics.get("inactive_file", 0) + statistics.get("active_file", 0))
-    return min(found)
+            file_cache = statistics.get("inactive_file", 0) + statistics.get("active_file", 0)
+            free = min(free, limit - usage + file_cache)
+    return free
 
 
 def _control_groups() -> Iterator[tuple[Path, str, str]]:

@@ -27,11 +27,14 @@ def libraries(tmp_path_factory):
     build("impl", "libacl_rt_impl.so")
     build("runtime", "libacl_rt.so", "-DRUNTIME", folder / "impl")
     build("old_runtime", "libascendcl.so", "-DRUNTIME")
+    build("timed_runtime", "libacl_rt.so", "-DRUNTIME", "-DTIMED")
     build("meta", "libnnopbase.so", "-DMETA")
     build("operator", "libopapi_math.so", "-DOPERATOR")
     build("second_operator", "libopapi_nn.so", "-DSECOND_OPERATOR")
     build("custom", "libcust_opapi.so", "-DOPERATOR")
     build("wrong_custom", "libcust_opapi.so", "-DOPERATOR", "-DBIAS=1")
+    build("wrong_legacy", "libopapi_legacy.so", "-DOPERATOR", "-DBIAS=1")
+    build("needs_legacy", "libopapi_math.so", "-DSECOND_OPERATOR", folder / "wrong_legacy")
     build("stub", "libacl_rt.so", "-DSTUB")
     return folder
 
@@ -81,6 +84,24 @@ class StandIns:
 @pytest.fixture
 def stand_ins(libraries, tmp_path):
     return StandIns(libraries, tmp_path / "Ascend")
+
+
+@pytest.fixture
+def cann(stand_ins, monkeypatch):
+    root = stand_ins.modern(version="9.0.0")
+    monkeypatch.setenv("ASCEND_HOME_PATH", str(root))
+    monkeypatch.delenv("LD_LIBRARY_PATH", raising=False)
+    return root
+
+
+@pytest.fixture
+def doctor(capsys):
+    from opconform.runner.cli import main
+
+    def call(*words):
+        return main(["doctor", *words]), capsys.readouterr().out
+
+    return call
 
 
 @pytest.fixture

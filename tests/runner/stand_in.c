@@ -1,5 +1,5 @@
 /* A CANN stand-in that owes nothing to the simulator: the required functions, and float32 operators of rank 2.
-   RUNTIME, META, OPERATOR, SECOND_OPERATOR and STUB each build one library. */
+   RUNTIME, META, OPERATOR, SECOND_OPERATOR and STUB each build one library, and TIMED adds to RUNTIME. */
 #include <signal.h>
 #include <stdint.h>
 #include <stdlib.h>
@@ -37,6 +37,21 @@ int aclrtMemcpy(void *to, size_t room, const void *from, size_t count, int kind)
     memcpy(to, from, count);
     return 0;
 }
+#endif
+
+#ifdef TIMED
+static int status_of(const char *function) {
+    return getenv("FAILING") && !strcmp(getenv("FAILING"), function) ? 207000 : 0;
+}
+int aclrtCreateEvent(void **event) { *event = malloc(1); return status_of(__func__); }
+int aclrtRecordEvent(void *event, void *stream) { return stream == &card ? status_of(__func__) : 107003; }
+int aclrtDestroyEvent(void *event) { free(event); return status_of(__func__); }
+int aclrtEventElapsedTime(float *milliseconds, void *start, void *end) {
+    static int launches;
+    *milliseconds = atof(getenv("MILLISECONDS")) * (launches++ % 2 ? 3 : 1);
+    return start != end ? status_of(__func__) : 107000;
+}
+int aclrtSetOpExecuteTimeOut(uint32_t seconds) { return status_of(__func__) ?: setenv("PATIENT", seconds > 68 ? "0" : "", 1); }
 #endif
 
 #ifdef META
@@ -98,6 +113,7 @@ int aclnnReplicationPad1dGetWorkspaceSize(const Tensor *self, const Ints *paddin
 
 int aclnnReplicationPad1d(void *workspace, uint64_t size, Plan *plan, void *stream) {
     if (!workspace || size != 96) return 161001;
+    if (getenv("SLOW") && !stand_in_says("PATIENT")) return 507017;
     if (getenv("CRASH")) raise(SIGSEGV);
     memset(workspace, 1, size);
     for (int64_t row = 0; row < plan->out.dims[0]; row++)

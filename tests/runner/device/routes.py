@@ -111,6 +111,16 @@ def too_many_results(self, max, out):
 
 
 @route
+def kernel_raises(self, max, out):
+    raise RuntimeError("the launch failed")
+
+
+@route
+def slip(self, max, out):
+    return ROUTES["no such route"]
+
+
+@route
 def torch_dies(self, max, out):
     os.abort()
 

@@ -3,6 +3,7 @@
 import importlib.util
 
 import pytest
+import torch
 
 from opconform.cases.discovery import SHIPPED
 from opconform.runner.device.protocol import NodeError
@@ -46,6 +47,43 @@ def test_an_executors_mistake_is_an_error(cpu):
     result = cpu.route("too_many_results")
     assert result.verdict == "error"
     assert "must return None, or a result for out" in result.findings[0].message
+
+
+BROKEN_KERNELS = """
+import torch
+import opconform
+
+stock = torch.Tensor.fill_
+WAYS = {1: "1 // 0", 2: "self.view(-1, 7)", 3: "fail(RuntimeError('no cores'))", 4: "fail(NotImplementedError())"}
+WAYS |= {5: "fail(ValueError('five elements are not supported'))", 6: "fail(KeyError()) if next(TURNS) else 0"}
+TURNS = iter([False, True])
+
+def fail(error):
+    raise error
+
+def fill_(self, value):
+    eval(WAYS.get(self.numel(), "0"))
+    return stock(self, value)
+
+torch.Tensor.fill_ = fill_
+"""
+
+
+def test_a_kernel_that_raises_fails_unless_torch_does_not_support_the_call(run_cases, case_file, tmp_path, monkeypatch):
+    (tmp_path / "kernels.py").write_text(BROKEN_KERNELS)
+    # The worker loads the file too, and this puts the method back afterwards.
+    monkeypatch.setattr(torch.Tensor, "fill_", torch.Tensor.fill_)
+    calls = {f"n{n}": {"selfRef": {"dtype": "float32", "shape": [n]}, "value": 3} for n in range(1, 8)}
+    calls["overflow"] = {"selfRef": {"dtype": "int8", "shape": [9]}, "value": 300}
+    file = case_file("aclnnInplaceFillScalar", [{"id": name, "args": args} for name, args in calls.items()])
+    results = run_cases(file, backend="torch", plugin=(str(tmp_path / "kernels.py"),))
+    verdicts = [result.verdict for result in results.values()]
+    assert verdicts == ["fail", "fail", "fail", "skip", "skip", "fail", "pass", "skip"]
+    assert "ZeroDivisionError" in results["n1"].findings[0].message
+
+
+def test_an_executors_own_kernel_may_raise_and_its_slip_is_an_error(cpu):
+    assert [cpu.route(name).verdict for name in ("kernel_raises", "slip")] == ["fail", "error"]
 
 
 def test_a_device_that_torch_lacks_is_a_node_error(open_bench):

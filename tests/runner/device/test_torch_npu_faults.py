@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -49,6 +50,18 @@ def test_a_vendors_operator_is_judged_and_named(npu, vendor):
     result = npu.run("aclnnConstantPadNd", {"self": {"dtype": "float32", "shape": [9]}, "pad": [0, 0], "value": 0})
     assert (result.verdict, result.findings[0].kind) == ("fail", "never_written")
     assert npu.worker.info.libraries["aclnnConstantPadNd"] == str(vendor)
+
+
+@pytest.mark.skipif(os.getuid() != 0, reason="only root can give a file away")
+def test_as_root_another_users_package_is_passed_over_and_not_named(open_bench, vendor, tmp_path):
+    theirs = shutil.copytree(vendor.parents[2], tmp_path / "theirs")
+    os.chown(theirs / "op_api/lib/libcust_opapi.so", 1234, 1234)
+    with open_bench("torch_npu", {"ASCEND_CUSTOM_OPP_PATH": theirs}) as npu:
+        result = npu.run("aclnnConstantPadNd", {"self": {"dtype": "float32", "shape": [9]}, "pad": [0, 0], "value": 0})
+        info = npu.worker.info
+    # The package writes nothing, so a pass shows that torch_npu did not use it.
+    assert (result.verdict, Path(info.libraries["aclnnConstantPadNd"]).name) == ("pass", "libopapi_math.so")
+    assert any(f"{theirs}/op_api/lib/libcust_opapi.so belongs to another user" in note for note in info.notes)
 
 
 def test_strides_and_offsets_reach_the_operator(npu):

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import pytest
 
-from opconform.runner.cli import main
 from opconform.runner.commands.doctor import pairing_line
 from opconform.runner.device.install import is_stub
 from opconform.runner.device.protocol import NodeError
@@ -21,22 +20,6 @@ PAD = "aclnnReplicationPad1d"
 
 def verdicts(results):
     return {result.verdict for result in results.values()}
-
-
-@pytest.fixture
-def cann(stand_ins, monkeypatch):
-    root = stand_ins.modern(version="9.0.0")
-    monkeypatch.setenv("ASCEND_HOME_PATH", str(root))
-    monkeypatch.delenv("LD_LIBRARY_PATH", raising=False)
-    return root
-
-
-@pytest.fixture
-def doctor(capsys):
-    def call(*words):
-        return main(["doctor", *words]), capsys.readouterr().out
-
-    return call
 
 
 def test_an_install_with_only_the_required_functions_is_tested_and_not_marked_simulated(
