@@ -21,8 +21,8 @@ from ..device.install import META_LIBRARY, RUNTIME_LIBRARIES, Install, driver_ro
 from ..device.protocol import Hello, NodeError
 from ..node.card import Cards, plain_cards, setup_for
 from ..node.choose import Node, choose_node
+from ..node.free_memory import available_memory
 from ..node.health import TIMEOUT, Checkup, check_card
-from ..node.host import available_memory
 from ..options import Settings, add_options, duration
 
 OK, WARNING, PROBLEM = "ok", "warning", "PROBLEM"

@@ -110,7 +110,7 @@ def flush_log() -> None:
 
 def check_one_install(*also: Path) -> None:
     """Raises if what is really loaded is a stub, or comes from two installs, as in the middle of an upgrade."""
-    lines = Path("/proc/self/maps").read_text(errors="replace").splitlines()
+    lines = os.fsdecode(Path("/proc/self/maps").read_bytes()).splitlines()
     mapped = dict.fromkeys(line[line.index("/") :] for line in lines if "/" in line and ".so" in line)
     loaded = [*map(Path, mapped), *also]
     for library in filter(is_stub, loaded):

@@ -56,8 +56,3 @@ def _answer(backend: Backend, arena: Arena, request: Request) -> Reply:
     except Exception as error:
         traceback.print_exc()
         return Reply("harness", message=f"the device process raised {error!r}", fatal=True)
-
-
-def die_with_parent(parent: int) -> None:
-    """The plugin still imports it from here."""
-    importlib.import_module("opconform.runner.node.child").die_with_parent(parent)

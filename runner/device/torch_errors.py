@@ -27,10 +27,11 @@ def explain(error: Exception, device: torch.device, executor: Path, is_stock: bo
     origin, what = _origin(error), f"{type(error).__name__}: {first_line(error)}"
     code, package = origin.tb_frame.f_code, str(origin.tb_frame.f_globals.get("__name__")).partition(".")[0]
     in_executor = package == "opconform" or Path(code.co_filename) == executor
+    # By a `raise` statement, and not by a function of torch's or by Python itself.
     was_meant = code.co_code[origin.tb_lasti] == _RAISE
     place = f"{code.co_filename}, line {origin.tb_lineno}"
     if isinstance(error, TORCH_ERRORS):
-        is_torchs_check = (package == "torch" or not was_meant) and "INTERNAL ASSERT FAILED" not in str(error)
+        is_torchs_check = package == "torch" or not was_meant
         if is_stock and is_torchs_check:
             return declined
     elif in_executor and not was_meant:

@@ -27,7 +27,7 @@ class Cards:
         self.count = 0
         self.card = setup.card
         self.left_out: dict[int, str] = {}
-        self._setup = setup
+        self._setup, self._backend = setup, BACKENDS[setup.backend]
         self._environment = self.logs.redirect(environment) if takes_logs else environment
         self._process: DeviceProcess | None = None
         self._stock = StockTorch(setup.backend, environment)
@@ -42,26 +42,31 @@ class Cards:
 
     def _new_process(self, card: int) -> DeviceProcess:
         setup = self._setup._replace(card=card)
-        if BACKENDS[setup.backend].takes_device:
+        if self._backend.takes_device:
             return TorchProcess(setup, self._environment, self.arena, self._stock)
         return DeviceProcess(setup, self._environment, self.arena)
 
     def process(self) -> DeviceProcess:
         """One that is ready. Raises NodeError."""
-        tried_again = False
-        while (process := self.start()) is not self._ready:
-            try:
-                self._accept(process.hello())
-                self._ready = process
-            except CardError as error:
-                self._count(process.cards or self.count)
-                if tried_again:
-                    self._count(self.count or self._count_on_neighbour())
-                    self.leave_out(str(error))
-                else:
-                    time.sleep(_SETTLE_SECONDS)
-                tried_again = not tried_again
-        return process
+        while self.start() is not self._ready:
+            if self._try_to_start() is None:
+                break
+            time.sleep(_SETTLE_SECONDS)
+            if (trouble := self._try_to_start()) is not None:
+                self._count(self.count or self._count_on_neighbour())
+                self.leave_out(trouble)
+        return self.start()
+
+    def _try_to_start(self) -> str | None:
+        """What is wrong with the card, if anything is."""
+        process = self.start()
+        try:
+            self._accept(process.hello())
+        except CardError as error:
+            self._count(process.cards or self.count)
+            return str(error)
+        self._ready = process
+        return None
 
     def _accept(self, hello: Hello) -> None:
         self._count(hello.cards)
@@ -100,7 +105,7 @@ class Cards:
         """In a fresh process, and through aclnn whatever the back end. Raises NodeError."""
         # After a crash the process that the next case needs will do.
         is_vacant = self._process is None or not self._process.alive
-        if is_vacant and card == self.card and self._setup.backend == ACLNN.name:
+        if is_vacant and card == self.card and self._backend is ACLNN:
             return self._check_own_card(suspect, timeout)
         with contextlib.closing(plain_cards(self._environment, card)) as cards:
             return cards._check_own_card(suspect, timeout)

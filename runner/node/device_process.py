@@ -5,6 +5,7 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
+from ...common.text import encodable
 from ..device import main
 from ..device.arena import Arena
 from ..device.protocol import CardError, Hello, NodeError, Reply, Request, Setup
@@ -49,7 +50,9 @@ class DeviceProcess:
             self.cards = hello.cards
         if error is not None:
             self.kill()
-            raise error
+            raise type(error)(encodable(error))
+        hello.notes = [encodable(note) for note in hello.notes]
+        hello.install = hello.install and encodable(hello.install)
         return hello
 
     def send(self, request: Request) -> None:
@@ -63,6 +66,8 @@ class DeviceProcess:
     def receive(self, timeout: float) -> Reply:
         """`timeout` counts from `send`."""
         reply = self._receive(timeout)
+        reply.message = encodable(reply.message)
+        reply.library = reply.library and encodable(reply.library)
         if reply.fatal and self.alive:
             reply.message += self._child.last_words()
             self.kill()

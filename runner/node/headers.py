@@ -65,13 +65,11 @@ def _declaration_in(header: Path, op: str) -> str | None:
 @cache
 def _headers(folder: Path) -> list[tuple[str, Path]]:
     """Each with the letters of its name. CANN's own include/ holds thousands of other headers."""
-    anything = folder.name == "aclnnop" or folder.parent.name == "op_api"
-    found = [
-        Path(parent, name)
-        for parent, _, names in os.walk(folder)
-        for name in names
-        if name.endswith((".h", ".hpp")) and (anything or "aclnn" in f"{parent[len(str(folder)) :]}/{name}")
-    ]
+    is_for_operators = folder.name == "aclnnop" or folder.parent.name == "op_api"
+    found = [Path(parent, name) for parent, _, names in os.walk(folder) for name in names]
+    found = [path for path in found if path.suffix in (".h", ".hpp")]
+    if not is_for_operators:
+        found = [path for path in found if "aclnn" in str(path.relative_to(folder))]
     found.sort(key=lambda path: (len(path.parts), path))
     return [(path.stem.replace("_", "").lower(), path) for path in found]
 

@@ -9,6 +9,8 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from .free_memory import available_memory
+
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 # Below this, a case is not worth a look at the free memory.
 _SMALL = 64 << 20
@@ -31,45 +33,6 @@ def tune() -> None:
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_M_MMAP_THRESHOLD, 32 << 20)
         mallopt(_M_TRIM_THRESHOLD, 128 << 20)
-
-
-def _words(path: Path) -> list[list[str]]:
-    """Of each line, and none if there is no such file."""
-    with contextlib.suppress(OSError):
-        return [line.replace(":", " ").split() for line in path.read_text().splitlines() if line]
-    return []
-
-
-def _figures(path: Path) -> dict[str, int]:
-    return {name: int(figure) for name, figure, *_ in _words(path)}
-
-
-def _only_figure(path: Path) -> int | None:
-    """None also for "max"."""
-    return next((int(word) for line in _words(path) for word in line if word.isdecimal()), None)
-
-
-def available_memory() -> int:
-    """What this process could still take, within its container's limit too."""
-    kibibytes = _figures(Path("/proc/meminfo")).get("MemAvailable")
-    free = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if kibibytes is None else kibibytes << 10
-    for folder, limit_file, usage_file in _control_groups():
-        limit, usage = _only_figure(folder / limit_file), _only_figure(folder / usage_file)
-        if limit is not None and usage is not None:
-            statistics = _figures(folder / "memory.stat")
-            file_cache = statistics.get("inactive_file", 0) + statistics.get("active_file", 0)
-            free = min(free, limit - usage + file_cache)
-    return free
-
-
-def _control_groups() -> Iterator[tuple[Path, str, str]]:
-    root = Path("/sys/fs/cgroup")
-    yield root / "memory", "memory.limit_in_bytes", "memory.usage_in_bytes"
-    own = "/"
-    with contextlib.suppress(OSError):
-        own = Path("/proc/self/cgroup").read_text().splitlines()[-1].split(":", 2)[-1]
-    for group in (Path(own), *Path(own).parents):
-        yield root / group.relative_to("/"), "memory.max", "memory.current"
 
 
 @contextlib.contextmanager
