@@ -14,8 +14,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from ...common.text import encodable
+from ...reports.merge import LOGS_FOLDER
 
-LOGS_FOLDER = "cann-logs"
 # What was logged after a worker's last failure.
 _REST_FOLDER = "other"
 _FILE_BYTES, _CASE_BYTES, _RUN_BYTES = 256 << 10, 1 << 20, 64 << 20

@@ -7,13 +7,13 @@ from pathlib import Path
 
 import pytest
 
+from opconform.reports.identity import differences
 from opconform.runner.commands.doctor import pairing_line
 from opconform.runner.device.install import is_stub
 from opconform.runner.device.protocol import NodeError
 from opconform.runner.node.card import cards_for
 from opconform.runner.node.choose import choose_node
 from opconform.runner.options import Settings
-from opconform.runner.plugin.run_directory import difference
 
 PAD = "aclnnReplicationPad1d"
 
@@ -60,7 +60,7 @@ def test_installs_without_a_version_are_told_apart(stand_ins, monkeypatch, descr
     for name in ("one", "other"):
         monkeypatch.setenv("ASCEND_HOME_PATH", str(stand_ins.modern(name)))
         infos.append(describe_run())
-    assert "the CANN install" in difference(*infos)
+    assert "the CANN install" in str(differences(*infos, same_shard=True))
 
 
 @pytest.mark.parametrize(
