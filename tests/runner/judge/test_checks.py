@@ -2,6 +2,8 @@
 
 import pytest
 
+from opconform.reports.counts import basis_of
+
 
 def t(*shape, dtype="float32", **more):
     return {"dtype": dtype, "shape": list(shape), **more}
@@ -219,3 +221,28 @@ def test_overrides_in_pyproject_are_recorded(tmp_path, case_file, opconform):
 def test_a_bad_override_is_refused(run_one, override, complaint):
     with pytest.raises(ValueError, match=complaint):
         run_one(*UNALIGNED, file={"overrides": [override]})
+
+
+@pytest.mark.parametrize(
+    ("fault", "call", "override", "basis"),
+    [
+        ("exp-high", ("Exp", {"self": t(64, dtype="float16")}), {"rtol": 0.5}, "excused"),
+        ("drift", ("Exp", {"self": t(64, dtype="float16")}), {"rtol": 0.5}, "values"),
+        ("replication-double-through-float", pad(t(4, 64, dtype="float64")), {"rtol": 0.01}, "excused"),
+        ("exp-high", ("Exp", {"self": t(64, dtype="float16")}), {"ignore": "values"}, "excused"),
+        ("dropped-dtype", DROPPED, {"ignore": "status"}, None),
+    ],
+)
+def test_a_pass_that_only_an_override_gives_says_so(run_one, tmp_path, fault, call, override, basis):
+    options = {"file": {"overrides": [{**override, "reason": "why"}]}, "sim_fault": (fault,)}
+    options |= {"no_cache": False, "cache_dir": str(tmp_path / "cache")}
+    cold, warm = run_one(*call, **options), run_one(*call, **options)
+    assert basis_of(cold) == basis_of(warm) == basis
+
+
+def test_launches_that_may_differ_must_both_be_right(run_one):
+    call = ("ForeachAddScalarList", {"x": [t(69)], "scalars": [1.5]})
+    file = {"overrides": [{"ignore": "not_deterministic", "reason": "why"}]}
+    result = run_one(*call, file=file, sim_fault=("foreach-stepped-back-block",))
+    assert (result.verdict, kinds(result.findings)) == ("fail", ["values"])
+    assert "second launch" in result.findings[0].message
