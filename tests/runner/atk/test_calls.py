@@ -8,6 +8,8 @@ import pytest
 from atk_suites import attr, case, golden, outcome, run_suite, tensor, write_suite
 from recording_cann import RecordingCann
 
+from opconform.cases.loader import load_cases
+from opconform.executors.contract.overrides import Override
 from opconform.runner.options import Settings
 from opconform.runner.pipeline.worker import open_worker
 
@@ -47,6 +49,7 @@ OPERATORS = {
         [X, ("const aclTensor*", "max"), OUT],
         "EACH(out) if (i) F(out, i) = F(x, i) < F(max, i) ? F(x, i) : F(max, i);",
     ),
+    "aclnnSqrt": ([X, OUT], "static int n; n++; EACH(out) F(out, i) = n % 2;"),
     "aclnnInplaceFillScalar": ([("aclTensor*", "selfRef"), ("double", "value")], ""),
 }
 
@@ -395,3 +398,25 @@ def test_expected_errors(run):
     assert list(map(outcome, results)) == [("pass",)] * 2 + [("fail", "status")] * 3
     patterns = [result.findings[0].pattern for result in results[2:]]
     assert patterns == ["other_message", "wrongly_accepted", "wrongly_refused"]
+
+
+def test_launches_that_an_override_lets_differ_must_both_be_right(node, tmp_path):
+    path = write_suite(tmp_path, [case("Sqrt", [tensor(values=1)], "torch.sqrt")])
+    (stated,) = load_cases(path, node[1].settings.selection())
+    lenient = replace(stated, overrides=(Override("why", ignore="not_deterministic"),))
+    results = [node[1].run(one, "id", "file") for one in (stated, lenient)]
+    assert list(map(outcome, results)) == [("fail", "not_deterministic"), ("fail", "values")]
+    assert "second launch" in results[1].findings[0].message
+
+
+TWO_RESULTS = """
+@register("aclnn_function")
+class Caller(AclnnBaseApi):
+    def after_call(self, packages):
+        return [self.acl_tensor_to_torch(packages[0])] * 2
+"""
+
+
+def test_results_without_a_golden_are_no_pass(run):
+    result = run(neg("Good"), executor=NEG + TWO_RESULTS)
+    assert result.verdict != "pass" and "only 1 could be compared" in result.findings[0].message

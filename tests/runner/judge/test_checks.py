@@ -238,12 +238,3 @@ def test_a_pass_that_only_an_override_gives_says_so(run_one, tmp_path, fault, ca
     options |= {"no_cache": False, "cache_dir": str(tmp_path / "cache")}
     cold, warm = run_one(*call, **options), run_one(*call, **options)
     assert basis_of(cold) == basis_of(warm) == basis
-
-
-def test_launches_that_may_differ_must_both_be_right(run_one):
-    call = ("ForeachAddScalarList", {"x": [t(69)], "scalars": [1.5]})
-    # The fault is one ULP, and a correctly rounded sum is within this tolerance.
-    file = {"overrides": [{"ignore": "not_deterministic", "rtol": 6e-8, "reason": "why"}]}
-    result = run_one(*call, file=file, sim_fault=("foreach-stepped-back-block",))
-    assert (result.verdict, kinds(result.findings)) == ("fail", ["values"])
-    assert "second launch" in result.findings[0].message
