@@ -10,23 +10,22 @@ import argparse
 from collections import Counter
 from pathlib import Path
 
-import numpy as np
-
-from opconform.cases.discovery import json_files
+from opconform.cases.discovery import find_case_files
 from opconform.cases.loader import load_cases
 from opconform.cases.model import Settled
 from opconform.common.names import operator_key
 from opconform.executors.contract.expectation import expect
 from opconform.executors.contract.reference import GoldenError, Reference
 from opconform.executors.contract.registry import operators
-from opconform.golden.errors import Totals
-from opconform.golden.standards import atk as standards
+from opconform.golden.standards.policy import Policy
 from opconform.golden.targets import Target
 from opconform.runner.atk.binding import bind
-from opconform.runner.atk.comparing import Criteria, compare
+from opconform.runner.atk.golden import ExecutorCall, ExecutorGolden
 from opconform.runner.atk.messages import Compute, Launched, Plan
 from opconform.runner.atk.process import ExecutorProcess
 from opconform.runner.device.arena import Arena
+from opconform.runner.device.protocol import Reply
+from opconform.runner.judge.values import Criteria, Judge
 from opconform.runner.node import host
 from opconform.runner.options import Settings
 from opconform.runner.staging import Staged
@@ -40,26 +39,37 @@ def difference(process, arena, case, op):
     process.load(case.file, case.modules, SECONDS)
     goldens = process.ask(Compute(case, 0, False, True, 1 << 24, host.available_memory()), SECONDS, "the golden")
     bound = bind(op.prototype, process.ask(Plan(op.prototype), SECONDS, "the hooks").arguments, op)
-    call = op.call(bound.call.args)
-    expected = expect(op, call, TARGET)
+    view = bound.view_for(op)
+    expected = expect(op, view.call, TARGET)
     if not expected.launches:
-        return f"the contract has no values, as {expected.reason}", str(call)
-    reference = Reference(op, call, Staged(arena, op, call, "").inputs, TARGET, frozenset())
-    pieces = {slot: [np.empty(0, tensor.dtype.storage)] for slot, tensor in call.slots(op.written)}
-    for slot, piece in reference.pieces():
-        pieces[slot].append(piece.golden)
-    contents = {number: np.concatenate(pieces[slot]) for number, slot in bound.slots.items() if slot in pieces}
-    outcome = process.ask(Launched([contents], False), SECONDS, "after_call")[0]
-    criteria = Criteria(case.accuracy, standards.factory(case.accuracy), op, None)
-    for ours, theirs, wider in zip(outcome.results, goldens.results, goldens.wider or goldens.results, strict=True):
-        compared = compare(ours, theirs, None, criteria, Totals())
-        if compared.objection is not None and standards.is_tolerance(case.accuracy):
-            compared = compare(ours, wider, None, criteria, Totals())
-        example = [f"ours is {m.actual} and theirs {m.expected}" for m in compared.ours.worst[:1]]
-        if compared.objection is not None or example:
-            rule = "our tolerance" if example else f"{case.accuracy} alone"
-            return f"{ours.dtype} differs by {rule}", f"{call}: {(example or [compared.objection])[0]}"
+        return f"the contract has no values, as {expected.reason}", str(view.call)
+    staged = Staged(arena, bound.op, bound.call, "")
+    write_our_golden(op, view.call, staged)
+
+    call = ExecutorCall(
+        goldens=goldens,
+        slots=bound.slots,
+        contract=op,
+        view=None,  # with the contract's leeway, our golden would be held against itself
+        reaches_limits=False,
+        after_call=lambda contents: process.ask(Launched(contents, False), SECONDS, "after_call"),
+        wider_goldens=lambda: goldens.wider,
+    )
+    policy = Policy(accuracy=case.accuracy)
+    judge = Judge(staged, Reply(), ExecutorGolden(call, staged, TARGET, policy), Criteria(TARGET, policy, op, False))
+    ours = judge.judgement().standard
+    if not ours.passed:
+        return "it differs by our tolerance", f"{view.call}: {ours.detail}"
+    for finding in judge.value_findings():
+        return f"it differs by {case.accuracy} alone", f"{view.call}: {finding.message}"
     return None
+
+
+def write_our_golden(op, call, staged):
+    for slot, piece in Reference(op, call, staged.inputs, TARGET, frozenset()).pieces():
+        tensor = staged.tensors[slot]
+        output = tensor.placement.view(staged.storage(slot, "first"), tensor.shape)
+        output.flat[piece.start : piece.start + len(piece.golden)] = piece.golden
 
 
 def main():
@@ -74,7 +84,7 @@ def main():
     shipped, process, arena = operators(), ExecutorProcess(), Arena()
     keys = set(map(operator_key, shipped))
     selection, totals = Settings(op=tuple(shipped), smallest=args.smallest).selection(), Counter()
-    for file in json_files(args.checkouts):
+    for file in find_case_files(args.checkouts).prefixes:
         if "atk_" not in file.name or operator_key(file.stem.partition("atk_")[2]) not in keys:
             continue
         counts, examples = Counter(), {}
