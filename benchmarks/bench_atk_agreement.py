@@ -102,7 +102,7 @@ def main():
         print(f"{file.name}: {counts['agree']} of {counts.total()} agree", flush=True)
         for kind in counts.keys() - {"agree"}:
             print(f"    {counts[kind]}: {kind}; {examples[kind][:400]}")
-        totals.update(files=bool(counts), cases=counts.total(), agree=counts["agree"])
+        totals.update(files=1 if counts else 0, cases=counts.total(), agree=counts["agree"])
     process.close()
     print(f"{totals['agree']:,} of {totals['cases']:,} cases in {totals['files']} files agree")
 
