@@ -9,7 +9,8 @@ from ...golden.data import CLASSES
 from ...golden.dtypes import ORDINARY
 from ...golden.layout import LAYOUTS
 from . import shapes
-from .recipe import Recipe, base_recipe, cheap_forms, first_valid, read_tensors
+from .building import Recipe
+from .recipe import base_recipe, cheap_forms, first_valid, read_tensors
 from .values import VALUES
 
 Axes = dict[str, list[str]]

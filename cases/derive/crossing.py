@@ -8,7 +8,8 @@ from collections.abc import Iterable, Iterator
 
 from ...executors.contract.operator import Operator
 from .axes import BOUNDARY_AXES, BOUNDARY_OF, MAIN_AXES, Axes, Choice, axes_of, completions, medium_axes
-from .recipe import Derived, Recipe, costly_forms, derive, first_valid, first_valid_case, thinned
+from .building import Recipe
+from .recipe import Derived, costly_forms, derive, first_valid, first_valid_case, thinned
 
 
 def crossed(op: Operator, share: float, focus: Choice | None = None, seed: str = "") -> Iterator[Derived]:

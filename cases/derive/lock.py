@@ -12,7 +12,7 @@ from ...common.text import read_text
 from ...executors.contract.operator import Operator
 from ...executors.contract.registry import entries
 from .baseline import Baseline, Frame
-from .recipe import base_recipe, find_base_recipe
+from .recipe import find_base_recipe, no_cases
 
 LOCK_NAME = "opconform.lock"
 SHIPPED_LOCK = Path(__file__).with_name(LOCK_NAME)
@@ -25,13 +25,17 @@ _HEADING = """\
 
 def baselines_of(op: Operator) -> list[Baseline]:
     """Oldest first. A user's operator that has no baseline yet gets one here."""
-    base_recipe(op)  # raises for a contract that gives no cases, which is not worth recording
     baselines = _in_force(op, _shipped()[op.name])
     entry = entries().get(op.name)
     if entry and entry.op is op and not entry.shipped and entry.source.is_file():
         # Even where it replaces a shipped operator, since its ids may be older than its lock file.
-        return [*baselines, *(own for own in record(op, entry.source.with_name(LOCK_NAME)) if own not in baselines)]
-    return _completed(op, baselines)
+        own = record(op, entry.source.with_name(LOCK_NAME))
+        baselines += [baseline for baseline in own if baseline not in baselines]
+    else:
+        baselines = _completed(op, baselines)
+    if not baselines:
+        raise no_cases(op)
+    return baselines
 
 
 def record(op: Operator, path: Path) -> list[Baseline]:
@@ -59,7 +63,8 @@ def _in_force(op: Operator, recorded: list[Baseline]) -> list[Baseline]:
 
 
 def _completed(op: Operator, baselines: list[Baseline]) -> list[Baseline]:
-    if any(baseline.frame == Frame.of(op) for baseline in baselines):
+    """With today's, if none has today's frame and it gives any cases."""
+    if any(baseline.frame == Frame.of(op) for baseline in baselines) or find_base_recipe(op) is None:
         return baselines
     return [*baselines, Baseline.of(op)]
 

@@ -23,9 +23,9 @@ from ...golden.dtypes import (
     UINT32,
     DType,
 )
-from .recipe import Derived, base_recipe, build, derive, first_valid, fixed
+from .building import Args, build
+from .recipe import Derived, base_recipe, derive, first_valid, fixed, inputs_of
 
-Args = dict[str, Any]
 _OTHER_DTYPES = (FLOAT32, FLOAT16, FLOAT64, INT32, INT8, BOOL, COMPLEX64, UINT32)
 
 
@@ -76,16 +76,12 @@ def _spoilt_calls(op: Operator) -> list[tuple[str, Call, list[Rule]]]:
 
 
 def _with_lists_of_three(op: Operator, call: Call) -> Call:
-    args = _inputs(op, call)
+    args = inputs_of(op, call)
     for name in op.names("tensors", "scalars"):
         if args.get(name):
             args[name] = list(itertools.islice(itertools.cycle(args[name]), 3))
     longer = op.call(args)
     return call if broken_rules(op, longer) else longer
-
-
-def _inputs(op: Operator, call: Call) -> Args:
-    return {name: call.args[name] for name in op.inputs}
 
 
 def _spoilings(op: Operator, call: Call) -> Iterator[tuple[str, Args]]:
@@ -110,8 +106,11 @@ def _spoilings(op: Operator, call: Call) -> Iterator[tuple[str, Args]]:
 
 
 def _reranked(value: Any, rank: int, first: int) -> Any:
-    if not isinstance(value, Tensor):
-        return value and [_reranked(member, rank, first) for member in value]
+    """`first` is the extent of the outermost dimension that it gains."""
+    if value is None:
+        return None
+    if isinstance(value, list):
+        return [_reranked(member, rank, first) for member in value]
     if rank <= value.rank:
         return replace(value, shape=value.shape[value.rank - rank :])
     return replace(value, shape=(first, *(1,) * (rank - value.rank - 1), *value.shape))

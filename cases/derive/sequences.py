@@ -2,7 +2,8 @@
 
 import itertools
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,26 +14,27 @@ from ...executors.contract.operator import Operator
 from ...golden.dtypes import ORDINARY, DType
 from ...golden.targets import REFERENCE_CHIP
 from . import sweeps
-from .recipe import Derived, base_recipe, build, fixed, is_valid
+from .building import Args, build
+from .recipe import Derived, base_recipe, fixed, inputs_of, is_valid
 
 _LONG_RUN_STEPS = 400
-Args = dict[str, Any]
+_FEWEST_ROWS = 50
 
 
 def twins(op: Operator, share: float) -> Iterator[Derived]:
     """Two calls that differ in one thing, in both orders, and then the first again."""
-    base = base_recipe(op)
-    for dtype in [dtype for dtype in op.all_dtypes if dtype in ORDINARY][: 2 if share > 0.5 else 1]:
-        model = build(op, {**base, "dtype": dtype.name})
+    dtype_count = 2 if share > 0.5 else 1
+    for dtype in [dtype for dtype in op.all_dtypes if dtype in ORDINARY][:dtype_count]:
+        model = build(op, {**base_recipe(op), "dtype": dtype.name})
         if model is None:
             continue
         labels = [label for label, _ in _changes(op, model)]
-        for turn, (label, order) in enumerate(itertools.product(labels, ("second", "first"))):
-            # A shape of its own, which no other case has left in CANN's cache.
-            first = _with_rows(op, model, 50 + turn)
-            twin = op.call({**_inputs(op, first), **dict(_changes(op, first)).get(label, {})})
-            if is_valid(op, first) and is_valid(op, twin):
-                calls = [first, twin, first] if order == "second" else [twin, first, twin]
+        # Each case has a shape of its own, which no other has left in CANN's cache.
+        for rows, (label, order) in enumerate(itertools.product(labels, ("second", "first")), _FEWEST_ROWS):
+            plain = _with_rows(op, model, rows)
+            twin = op.call({**inputs_of(op, plain), **dict(_changes(op, plain)).get(label, {})})
+            if is_valid(op, plain) and is_valid(op, twin):
+                calls = [plain, twin, plain] if order == "second" else [twin, plain, twin]
                 yield fixed(f"twin/{dtype}/{label}/{order}", [(op, call) for call in calls])
 
 
@@ -42,23 +44,31 @@ def _lasting_dtypes(op: Operator) -> list[DType]:
     return [dtype for dtype in op.all_dtypes if dtype in lasting]
 
 
-def _inputs(op: Operator, call: Call) -> Args:
-    return {name: call.args[name] for name in op.inputs}
-
-
-def _each(value: Any, change: Any) -> Any:
-    return [change(member) for member in value] if isinstance(value, list) else value and change(value)
+def _each(value: Any, change: Callable[[Any], Any]) -> Any:
+    """`value` is a tensor or a scalar, a list of them, or null."""
+    if isinstance(value, list):
+        return [change(member) for member in value]
+    return None if value is None else change(value)
 
 
 def _with_rows(op: Operator, call: Call, rows: int) -> Call:
     def grown(tensor: Tensor) -> Tensor:
         return replace(tensor, shape=(rows, *tensor.shape[1:])) if tensor.shape == call.lead.shape else tensor
 
-    larger = op.call({**_inputs(op, call), **{name: _each(call.args[name], grown) for name in op.input_tensors}})
+    larger = op.call({**inputs_of(op, call), **{name: _each(call.args[name], grown) for name in op.input_tensors}})
     return larger if is_valid(op, larger) else call
 
 
 def _changes(op: Operator, call: Call) -> Iterator[tuple[str, Args]]:
+    """Each way in which a twin may differ: its label, and the arguments that it replaces."""
+    yield from _changes_to_all_inputs(op, call)
+    for name, value in call.args.items():
+        if value is not None:
+            for label, changed in _changes_to_argument(op, call, name):
+                yield f"{name}-{label}", {name: changed}
+
+
+def _changes_to_all_inputs(op: Operator, call: Call) -> Iterator[tuple[str, Args]]:
     lead = call.lead
 
     def all_inputs(**fields: Any) -> Args:
@@ -67,32 +77,37 @@ def _changes(op: Operator, call: Call) -> Iterator[tuple[str, Args]]:
 
         return {name: _each(call.args[name], change) for name in op.input_tensors}
 
-    for other in _lasting_dtypes(op):
-        if other.bits == lead.dtype.bits and other is not lead.dtype and other in ORDINARY:
+    for other in _as_wide_as(lead.dtype, _lasting_dtypes(op)):
+        if other in ORDINARY:
             yield other.name, all_inputs(dtype=other)
     yield "reshaped", all_inputs(shape=lead.shape[::-1])
     yield "format", all_inputs(format="NCL" if lead.rank == 3 else "NCHW")
-    for name, value in call.args.items():
-        if value is None:
-            continue
-        if name in op.tensors:
-            for layout in ("transposed", "offset", "gaps"):
-                changed = _each(value, lambda tensor, layout=layout: replace(tensor, layout=layout))
-                yield f"{name}-{layout}", {name: changed}
-            if name != op.tensors[0] and name in op.inputs:
-                yield f"{name}-row", {name: _each(value, lambda tensor: replace(tensor, shape=tensor.shape[-1:]))}
-            for other in op.mixes.get(name, ()):
-                if other.bits == lead.dtype.bits and other is not lead.dtype:
-                    yield f"{name}-{other}", {name: _each(value, lambda t, other=other: replace(t, dtype=other))}
-        elif name in op.scalars:
-            yield f"{name}-value", {name: _each(value, lambda s: Scalar(s.dtype, s.dtype.round(s.value + 1)))}
-            yield f"{name}-same-bits", {name: _each(value, _same_bits)}
-        elif isinstance(value, list) and value != value[::-1]:
-            yield f"{name}-reversed", {name: value[::-1]}
-        elif isinstance(value, bool):
-            yield f"{name}-flipped", {name: not value}
-        elif isinstance(value, int | float):
-            yield f"{name}-other", {name: value - 1 if isinstance(value, int) else value * 64}
+
+
+def _changes_to_argument(op: Operator, call: Call, name: str) -> Iterator[tuple[str, Any]]:
+    value = call.args[name]
+    if name in op.tensors:
+        for layout in ("transposed", "offset", "gaps"):
+            yield layout, _each(value, partial(replace, layout=layout))
+        if name != op.tensors[0] and name in op.inputs:
+            yield "row", _each(value, lambda tensor: replace(tensor, shape=tensor.shape[-1:]))
+        for other in _as_wide_as(call.lead.dtype, op.mixes.get(name, ())):
+            yield other.name, _each(value, partial(replace, dtype=other))
+    elif name in op.scalars:
+        yield "value", _each(value, lambda scalar: Scalar(scalar.dtype, scalar.dtype.round(scalar.value + 1)))
+        yield "same-bits", _each(value, _same_bits)
+    elif isinstance(value, list) and value != value[::-1]:
+        yield "reversed", value[::-1]
+    elif isinstance(value, bool):
+        yield "flipped", not value
+    elif isinstance(value, int):
+        yield "other", value - 1
+    elif isinstance(value, float):
+        yield "other", value * 64
+
+
+def _as_wide_as(dtype: DType, others: Sequence[DType]) -> list[DType]:
+    return [other for other in others if other.bits == dtype.bits and other is not dtype]
 
 
 def _same_bits(scalar: Scalar) -> Scalar:

@@ -8,11 +8,10 @@ from ...executors.contract.operator import Operator
 from ...golden.dtypes import FLOAT64, INT64, ORDINARY, DType
 from ...golden.layout import LAYOUTS
 from .axes import Choice
+from .building import Recipe, build
 from .recipe import (
     Derived,
-    Recipe,
     base_recipe,
-    build,
     cheap_forms,
     derive,
     first_valid_case,

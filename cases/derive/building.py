@@ -1,0 +1,184 @@
+"""From a recipe, which is a few labels, to the call that they name."""
+
+import math
+from functools import cache
+from typing import Any
+
+from ...executors.contract.call import Call, Scalar, Tensor
+from ...executors.contract.operator import Operator
+from ...golden.conversion import fits
+from ...golden.data import ORDINARY_DATA, Choice, Data, Named
+from ...golden.dtypes import BOOL, DType, dtype_named
+from ...golden.layout import Shape
+from ...golden.targets import REFERENCE_CHIP, Chip
+from .shapes import SIZERS
+from .values import VALUES, value_for
+
+# An axis -> the label chosen on it. The axes are "dtype", "shape", "form", "rows", "sized" and "format", and
+# "layout:NAME", "data:NAME" and "dtype:NAME" for an argument. What is left out is plain.
+Recipe = dict[str, str]
+Args = dict[str, Any]
+
+# A form may make a call this much larger than its shape.
+_GROWTH, _GROWTH_ALLOWANCE = 2.5, 250_000
+_ROWS = {"3-rows": (3,), "2x2-rows": (2, 2)}
+
+_dtype = cache(dtype_named)
+
+
+def build(op: Operator, recipe: Recipe, chip: Chip = REFERENCE_CHIP) -> Call | None:
+    """None where the choices do not go together."""
+    shape = _shape(op, recipe, chip)
+    call = _call(op, recipe, shape)
+    if call is not None and "sized" in recipe:
+        call = _with_output_as_wide(op, recipe, shape, call)
+    if call is None or _outgrows(op, call, shape) or not _layouts_show(recipe, call):
+        return None
+    return call
+
+
+def _shape(op: Operator, recipe: Recipe, chip: Chip) -> Shape:
+    rows = _ROWS[recipe["rows"]] if "rows" in recipe else ()
+    shape = (*rows, *SIZERS[recipe["shape"]](chip, _dtype(recipe["dtype"]).itemsize))
+    if recipe["shape"] == "rank0":
+        return shape
+    missing_dims = op.ranks[0] - len(shape)
+    return (1,) * missing_dims + shape
+
+
+def _outgrows(op: Operator, call: Call, shape: Shape) -> bool:
+    limit = _GROWTH * math.prod(shape) + _GROWTH_ALLOWANCE
+    return any(tensor.size > limit for tensor in call.members(*op.tensors))
+
+
+def _layouts_show(recipe: Recipe, call: Call) -> bool:
+    """Some layouts change nothing on some shapes, and elements of 4 bits have no strides."""
+    for axis, label in recipe.items():
+        if axis.startswith("layout:") and label != "flat":
+            tensors = call.members(axis.removeprefix("layout:"))
+            if all(t.placement.is_dense(t.shape) for t in tensors) or any(t.dtype.bits == 4 for t in tensors):
+                return False
+    return True
+
+
+def _with_output_as_wide(op: Operator, recipe: Recipe, shape: Shape, call: Call) -> Call | None:
+    """Change the input so that it is the output whose rows end on the boundary."""
+    outputs = call.members(op.written[0])
+    if not shape or not outputs or not outputs[0].rank or op.shape is None:
+        return None
+    growth = outputs[0].shape[-1] - shape[-1]
+    width = shape[-1] - growth
+    if growth == 0 or width <= 0:
+        return None
+    resized = _call(op, recipe, (*shape[:-1], width))
+    if resized is None or resized.members(op.written[0])[0].shape[-1:] != shape[-1:]:
+        return None
+    return resized
+
+
+def _call(op: Operator, recipe: Recipe, shape: Shape) -> Call | None:
+    try:
+        form = op.forms[recipe["form"]](shape)
+    except IndexError:
+        return None  # the form needs more dimensions
+    if form is None:
+        return None
+    lead = _dtype(recipe["dtype"])
+    member_shapes = form.get(op.tensors[0], [shape])
+    nulls = {name for name, value in form.items() if value is None}
+    args = dict(form)
+    for name in op.names("dtype"):
+        args[name] = _dtype_argument(name, recipe, lead, form)
+    for name in op.tensors:
+        if name in nulls:
+            continue
+        fields = _tensor_fields(op, name, recipe, lead)
+        if fields is None:
+            return None
+        if name in op.pure_outputs:
+            args[name] = {**fields, "shape": form[name]} if name in form else fields
+        elif op.parameters[name].kind == "tensors":
+            args[name] = [Tensor(shape=tuple(member), **fields) for member in form.get(name, member_shapes)]
+        else:
+            args[name] = Tensor(shape=tuple(form.get(name, shape)), **fields)
+    for name in op.scalars:
+        if name in nulls:
+            continue
+        scalar = _scalar(op, name, recipe, lead, form.get(name))
+        if scalar is None:
+            return None
+        is_list = op.parameters[name].kind == "scalars"
+        args[name] = [_member_scalar(scalar, index) for index in range(len(member_shapes))] if is_list else scalar
+    return op.call(args)
+
+
+def _dtype_argument(name: str, recipe: Recipe, lead: DType, form: Args) -> Any:
+    """A form may give it as a function of the lead's dtype."""
+    if f"dtype:{name}" in recipe:
+        return _dtype(recipe[f"dtype:{name}"])
+    given = form.get(name, lead)
+    return given(lead) if callable(given) else given
+
+
+def _tensor_fields(op: Operator, name: str, recipe: Recipe, lead: DType) -> Args | None:
+    """All but the shape. An output's dtype is left to the contract, unless the recipe names it."""
+    fields: Args = {"layout": recipe.get(f"layout:{name}", "contiguous"), "format": recipe.get("format", "ND")}
+    if f"dtype:{name}" in recipe:
+        fields["dtype"] = _dtype(recipe[f"dtype:{name}"])
+    if name in op.pure_outputs:
+        return fields
+    fields.setdefault("dtype", _usual_dtype(op, name, lead))
+    fields["data"] = _data(op, name, recipe.get(f"data:{name}"), fields["dtype"])
+    return None if fields["data"] is None else fields
+
+
+def _usual_dtype(op: Operator, name: str, lead: DType) -> DType:
+    own = op.fixed.get(name)
+    if own and lead not in own and name not in op.mixes:
+        return own[0]
+    return lead
+
+
+def _data(op: Operator, name: str, label: str | None, dtype: DType) -> Data | None:
+    if label is None:
+        return op.data.get(name) or op.usual_data.get(name, ORDINARY_DATA)
+    if label.startswith("all-"):
+        value = value_for(label.removeprefix("all-"), dtype, dtype)
+        return None if value is None else Choice((value,))
+    if label in ("nonfinite", "tiny") and not dtype.is_inexact:
+        return None
+    return Named(label)
+
+
+def _scalar(op: Operator, name: str, recipe: Recipe, lead: DType, from_form: Any) -> Scalar | None:
+    """The recipe's value outranks the form's."""
+    if from_form is not None and f"data:{name}" not in recipe:
+        dtype = _scalar_dtype(op, name, recipe, lead, from_form)
+        number = from_form if dtype.is_inexact else int(from_form)
+        return Scalar(dtype, dtype.round(number)) if fits(number, dtype) else None
+    label = recipe.get(f"data:{name}", "ordinary")
+    meant = VALUES[label](lead)
+    if meant is None:
+        return None
+    dtype = _scalar_dtype(op, name, recipe, lead, meant)
+    value = value_for(label, lead, dtype)
+    return None if value is None else Scalar(dtype, value)
+
+
+def _scalar_dtype(op: Operator, name: str, recipe: Recipe, lead: DType, value: Any) -> DType:
+    if f"dtype:{name}" in recipe:
+        return _dtype(recipe[f"dtype:{name}"])
+    return op.fixed[name][0] if name in op.fixed else op.scalar_dtype(lead, value)
+
+
+def _member_scalar(scalar: Scalar, index: int) -> Scalar:
+    """Members of a list get different scalars, so that one taken for another shows. Every other one stays special."""
+    is_special = not 1 < abs(scalar.value) < 8
+    if index == 0 or scalar.dtype is BOOL or (is_special and index % 2 == 0):
+        return scalar
+    return _numbered_scalar(scalar.dtype, index * 37 % 101 + 1)
+
+
+@cache
+def _numbered_scalar(dtype: DType, number: int) -> Scalar:
+    return Scalar(dtype, dtype.round(number * 0.37 if dtype.is_inexact else number))
