@@ -84,7 +84,7 @@ def _call(op: Operator, recipe: Recipe, shape: Shape) -> Call | None:
     if form is None:
         return None
     lead = _dtype(recipe["dtype"])
-    member_shapes = form.get(op.tensors[0], [shape])
+    member_shapes: Any = form.get(op.tensors[0], [shape])
     nulls = {name for name, value in form.items() if value is None}
     args = dict(form)
     for name in op.names("dtype"):
