@@ -1,60 +1,134 @@
-"""Operators as data: each one's contract, golden and torch call. These names are what a user's executor may use."""
+"""Operators as data: each one's contract, golden and torch call. Every executor, shipped or not, uses these names."""
 
 # Executors say `import torch`, which must already have happened without CANN.
 from ..golden import tensors as tensors
+
+# isort: split
+from ..common.names import PRODUCTS
+from ..golden.conversion import can_cast, promote, promote_with_scalar
 from ..golden.data import Choice, Named, Uniform
 from ..golden.dtypes import (
     BASE,
     BFLOAT16,
     BOOL,
     COMPLEX,
+    COMPLEX64,
+    COMPLEX128,
     FLOAT16,
     FLOAT32,
     FLOAT64,
     FLOATS,
+    FP4,
+    FP6,
+    FP8,
     INT8,
     INT16,
     INT32,
     INT64,
     INTEGERS,
+    ORDINARY,
+    TENSOR_DTYPES,
     UINT8,
+    UINT16,
+    WIDE_UNSIGNED,
+    DType,
+    Number,
     dtype_named,
 )
-from .contract.forms import broadcast_forms, dim_forms, dims_forms, list_forms, padding_forms
-from .contract.operator import Alternative, Rule, Support, Unspecified, lead_dtype, promoted
-from .contract.products import by_generation
+from ..golden.layout import Shape
+from ..golden.targets import BLOCK_BYTES, Release
+from .contract.call import Call, Tensor
+from .contract.forms import broadcast_forms, crossed_forms, dim_forms, dims_forms, list_forms, padding_forms
+from .contract.leeway import CANCELLATION, accumulator, awkward_complex, norm, root_mean_square, sizes
+from .contract.operator import (
+    NULL_POINTER,
+    TILING_ERROR,
+    Alternative,
+    Form,
+    Outcome,
+    Rule,
+    Support,
+    Unspecified,
+    lead_dtype,
+    promoted,
+    usual_scalar_dtype,
+)
+from .contract.products import BFLOAT16_VALUE, CLASSIC, NEWER, OLDER, as_listed, by_generation, unchecked_output
 from .contract.registry import define
+from .contract.rules import any_status, valid_dim
+from .contract.statement import Contract
 
 __all__ = [
     "BASE",
     "BFLOAT16",
+    "BFLOAT16_VALUE",
+    "BLOCK_BYTES",
     "BOOL",
+    "CANCELLATION",
+    "CLASSIC",
     "COMPLEX",
+    "COMPLEX64",
+    "COMPLEX128",
     "FLOAT16",
     "FLOAT32",
     "FLOAT64",
     "FLOATS",
+    "FP4",
+    "FP6",
+    "FP8",
     "INT8",
     "INT16",
     "INT32",
     "INT64",
     "INTEGERS",
+    "NEWER",
+    "NULL_POINTER",
+    "OLDER",
+    "ORDINARY",
+    "PRODUCTS",
+    "TENSOR_DTYPES",
+    "TILING_ERROR",
     "UINT8",
+    "UINT16",
+    "WIDE_UNSIGNED",
     "Alternative",
+    "Call",
     "Choice",
+    "Contract",
+    "DType",
+    "Form",
     "Named",
+    "Number",
+    "Outcome",
+    "Release",
     "Rule",
+    "Shape",
     "Support",
+    "Tensor",
     "Uniform",
     "Unspecified",
+    "accumulator",
+    "any_status",
+    "as_listed",
+    "awkward_complex",
     "broadcast_forms",
     "by_generation",
+    "can_cast",
+    "crossed_forms",
     "define",
     "dim_forms",
     "dims_forms",
     "dtype_named",
     "lead_dtype",
     "list_forms",
+    "norm",
     "padding_forms",
+    "promote",
+    "promote_with_scalar",
     "promoted",
+    "root_mean_square",
+    "sizes",
+    "unchecked_output",
+    "usual_scalar_dtype",
+    "valid_dim",
 ]

@@ -5,16 +5,37 @@ from typing import Any
 
 import torch
 
-from ..golden.conversion import can_cast, promote_with_scalar
-from ..golden.dtypes import BASE, BOOL, COMPLEX, COMPLEX64, COMPLEX128, FLOAT32, FLOAT64, INT64, DType, Number
-from ..golden.targets import PRODUCTS
-from .contract.call import Call
-from .contract.forms import broadcast_forms, crossed_forms
-from .contract.leeway import awkward_complex
-from .contract.operator import Alternative, Rule, Unspecified, promoted, usual_scalar_dtype
-from .contract.products import CLASSIC, OLDER, as_listed, unchecked_output
-from .contract.registry import define
-from .contract.rules import any_status
+from . import (
+    BASE,
+    BOOL,
+    CLASSIC,
+    COMPLEX,
+    COMPLEX64,
+    COMPLEX128,
+    FLOAT32,
+    FLOAT64,
+    INT64,
+    OLDER,
+    PRODUCTS,
+    Alternative,
+    Call,
+    Contract,
+    DType,
+    Number,
+    Rule,
+    Unspecified,
+    any_status,
+    as_listed,
+    awkward_complex,
+    broadcast_forms,
+    can_cast,
+    crossed_forms,
+    define,
+    promote_with_scalar,
+    promoted,
+    unchecked_output,
+    usual_scalar_dtype,
+)
 
 NUMBERS = (*BASE, BOOL, *COMPLEX)
 Compute = Callable[[Call], Any]
@@ -69,7 +90,7 @@ def _working(compute: Compute) -> Compute:
     return lambda c: FLOAT32 if compute(c).kind == "float" and compute(c).bits < 32 else compute(c)
 
 
-def _sum(compute: Compute, *scalars: str) -> dict[str, Any]:
+def _sum(compute: Compute, *scalars: str) -> Contract:
     """What aclnnAdd and aclnnAdds share."""
 
     def foreign(c: Call) -> bool:
@@ -96,7 +117,7 @@ def _sum(compute: Compute, *scalars: str) -> dict[str, Any]:
 
 define(
     "aclnnAdd(const aclTensor* self, const aclTensor* other, const aclScalar* alpha, aclTensor* out)",
-    **_sum(_common, "alpha"),
+    _sum(_common, "alpha"),
     dtypes=as_listed(NUMBERS, ("910",)),
     mixes={"other": NUMBERS, "out": NUMBERS},
     alternatives=[Alternative(converts={"alpha": _working(_common)})],
@@ -112,7 +133,7 @@ def _with_scalar(c: Call) -> Any:
 
 define(
     "aclnnAdds(const aclTensor* self, const aclScalar* other, const aclScalar* alpha, aclTensor* out)",
-    **_sum(_with_scalar, "other", "alpha"),
+    _sum(_with_scalar, "other", "alpha"),
     dtypes=as_listed(NUMBERS),
     mixes={"out": NUMBERS},
     alternatives=[

@@ -4,9 +4,10 @@ from typing import Any
 
 import torch
 
-from ..golden.dtypes import (
+from . import (
     BFLOAT16,
     BOOL,
+    CLASSIC,
     COMPLEX,
     COMPLEX64,
     FLOAT16,
@@ -16,13 +17,16 @@ from ..golden.dtypes import (
     FP8,
     INT32,
     INT64,
+    OLDER,
     ORDINARY,
+    Call,
+    Rule,
+    Support,
+    Unspecified,
+    any_status,
+    as_listed,
+    define,
 )
-from .contract.call import Call
-from .contract.operator import Rule, Support, Unspecified
-from .contract.products import CLASSIC, OLDER, as_listed
-from .contract.registry import define
-from .contract.rules import any_status
 
 _HIFLOAT8 = FP8[0]
 _MINIFLOATS = (*FP8[:3], *FP4)
@@ -30,7 +34,7 @@ _MINIFLOATS = (*FP8[:3], *FP4)
 
 def _convertible(self: torch.Tensor, dtype: Any) -> torch.Tensor:
     """Every golden is converted to its output's dtype, so only what C leaves open is settled here."""
-    target = getattr(torch, dtype.name, torch.uint8) if not isinstance(dtype, torch.dtype) else dtype
+    target = dtype if isinstance(dtype, torch.dtype) else getattr(torch, dtype.name, torch.uint8)
     if self.is_complex() and not target.is_complex and target is not torch.bool:
         self = self.real
     to_integer = not (target.is_floating_point or target.is_complex or target is torch.bool)

@@ -2,11 +2,12 @@
 
 import torch
 
-from ..golden.conversion import can_cast, promote
-from ..golden.dtypes import (
+from . import (
     BASE,
     BFLOAT16,
+    BFLOAT16_VALUE,
     BOOL,
+    CLASSIC,
     COMPLEX,
     FLOAT32,
     FLOAT64,
@@ -17,18 +18,26 @@ from ..golden.dtypes import (
     INT32,
     INT64,
     INTEGERS,
+    NEWER,
+    OLDER,
     ORDINARY,
     UINT16,
     WIDE_UNSIGNED,
+    Call,
     DType,
     Number,
+    Rule,
+    Support,
+    any_status,
+    broadcast_forms,
+    by_generation,
+    can_cast,
+    define,
+    lead_dtype,
+    promote,
+    promoted,
+    usual_scalar_dtype,
 )
-from .contract.call import Call
-from .contract.forms import broadcast_forms
-from .contract.operator import Rule, Support, lead_dtype, promoted, usual_scalar_dtype
-from .contract.products import BFLOAT16_VALUE, CLASSIC, NEWER, OLDER, by_generation
-from .contract.registry import define
-from .contract.rules import any_status
 
 
 def _complex_with(c: Call) -> bool:

@@ -5,16 +5,25 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..golden.dtypes import BFLOAT16, FLOAT16, FLOAT32
-from ..golden.layout import Shape
-from ..golden.targets import PRODUCTS
-from .contract.call import Call
-from .contract.forms import crossed_forms
-from .contract.leeway import sizes
-from .contract.operator import Alternative, Rule, Unspecified, promoted
-from .contract.products import CLASSIC, OLDER, as_listed
-from .contract.registry import define
-from .contract.rules import any_status
+from . import (
+    BFLOAT16,
+    CLASSIC,
+    FLOAT16,
+    FLOAT32,
+    OLDER,
+    PRODUCTS,
+    Alternative,
+    Call,
+    Rule,
+    Shape,
+    Unspecified,
+    any_status,
+    as_listed,
+    crossed_forms,
+    define,
+    promoted,
+    sizes,
+)
 
 KEEP_DTYPE, ALLOW_LOWER, USE_FP16, USE_HF32, USE_FP32_ADD = range(5)
 _LOWERING = (ALLOW_LOWER, USE_FP16, USE_HF32)

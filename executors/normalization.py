@@ -5,16 +5,29 @@ from typing import Any
 
 import torch
 
-from ..golden.dtypes import FLOAT16, FLOAT32, FLOAT64, FLOATS
-from ..golden.layout import Shape
-from ..golden.targets import BLOCK_BYTES, PRODUCTS
-from .contract.call import Call
-from .contract.forms import crossed_forms, dim_forms
-from .contract.leeway import CANCELLATION, root_mean_square
-from .contract.operator import Rule, Unspecified, lead_dtype
-from .contract.products import CLASSIC, NEWER, as_listed
-from .contract.registry import define
-from .contract.rules import any_status, valid_dim
+from . import (
+    BLOCK_BYTES,
+    CANCELLATION,
+    CLASSIC,
+    FLOAT16,
+    FLOAT32,
+    FLOAT64,
+    FLOATS,
+    NEWER,
+    PRODUCTS,
+    Call,
+    Rule,
+    Shape,
+    Unspecified,
+    any_status,
+    as_listed,
+    crossed_forms,
+    define,
+    dim_forms,
+    lead_dtype,
+    root_mean_square,
+    valid_dim,
+)
 
 
 def _softmax_call(self: torch.Tensor, dim: int, out: torch.Tensor) -> torch.Tensor:

@@ -5,17 +5,30 @@ from typing import Any
 
 import torch
 
-from ..golden.conversion import can_cast
-from ..golden.dtypes import BASE, BOOL, COMPLEX, FLOAT32, INT64
-from ..golden.layout import Shape
-from ..golden.targets import PRODUCTS
-from .contract.call import Call
-from .contract.forms import crossed_forms, dims_forms
-from .contract.leeway import accumulator, norm, sizes
-from .contract.operator import Rule, Unspecified
-from .contract.products import CLASSIC, as_listed
-from .contract.registry import define
-from .contract.rules import any_status, valid_dim
+from . import (
+    BASE,
+    BOOL,
+    CLASSIC,
+    COMPLEX,
+    FLOAT32,
+    INT64,
+    PRODUCTS,
+    Call,
+    Contract,
+    Rule,
+    Shape,
+    Unspecified,
+    accumulator,
+    any_status,
+    as_listed,
+    can_cast,
+    crossed_forms,
+    define,
+    dims_forms,
+    norm,
+    sizes,
+    valid_dim,
+)
 
 
 def _axes(dims: list[int], rank: int) -> list[int]:
@@ -40,7 +53,7 @@ def _overflows(c: Call, self: torch.Tensor, dims: list[int], keep: bool, dtype: 
     return (sizes(self).sum(dims, keep) > limit * 0.99) | awkward
 
 
-def _reduction(dims: str, keep: str, *rules: Rule) -> dict[str, Any]:
+def _reduction(dims: str, keep: str) -> Contract:
     return {
         "precision": "accumulates",
         "products": CLASSIC,
@@ -55,7 +68,6 @@ def _reduction(dims: str, keep: str, *rules: Rule) -> dict[str, Any]:
             Rule("dims in range", lambda c: not all(valid_dim(dim, c.self.rank) for dim in c.args[dims])),
             Rule("distinct dims", lambda c: len({d % max(c.self.rank, 1) for d in c.args[dims]}) < len(c.args[dims])),
             Rule("no empty complex", lambda c: c.self.size == 0 and c.out.dtype in COMPLEX, status=None),
-            *rules,
         ],
     }
 
@@ -71,7 +83,8 @@ _AVERAGEABLE = (*BASE, *COMPLEX)
 
 define(
     "aclnnReduceSum(const aclTensor* self, const aclIntArray* dims, bool keepDims, aclDataType dtype, aclTensor* out)",
-    **_reduction("dims", "keepDims", Rule("lossless input", _lossy_input, "unsettled")),
+    _reduction("dims", "keepDims"),
+    rules=[Rule("lossless input", _lossy_input, "unsettled")],
     golden=lambda self, dims, keep, dtype: self.sum(dims, keep),
     torch_call=lambda self, dims, keep, dtype, out: torch.sum(self, dims, keep, dtype=dtype, out=out),
     dtypes=as_listed(_SUMMABLE),
@@ -96,13 +109,12 @@ def _mean_call(self: torch.Tensor, dim: list[int], keep: bool, dtype: torch.dtyp
 
 define(
     "aclnnMean(const aclTensor* self, const aclIntArray* dim, bool keepDim, aclDataType dtype, aclTensor* out)",
-    **_reduction(
-        "dim",
-        "keepDim",
+    _reduction("dim", "keepDim"),
+    rules=[
         Rule("input casts", lambda c: not can_cast(c.self.dtype, c.dtype)),
         # Nothing says how a mean is rounded to an integer.
         Rule("inexact dtype", lambda c: not c.dtype.is_inexact, "unsettled"),
-    ),
+    ],
     golden=lambda self, dim, keep, dtype: self.mean(dim, keep),
     torch_call=_mean_call,
     dtypes=as_listed(_AVERAGEABLE),

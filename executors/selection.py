@@ -6,16 +6,31 @@ from typing import Any
 
 import torch
 
-from ..golden.conversion import promote
-from ..golden.data import Choice
-from ..golden.dtypes import BASE, BOOL, COMPLEX64, COMPLEX128, FP4, FP8, INT64, ORDINARY, UINT8, WIDE_UNSIGNED
-from ..golden.layout import Shape
-from .contract.call import Call, Tensor
-from .contract.forms import broadcast_forms
-from .contract.operator import Rule, Support, promoted
-from .contract.products import CLASSIC, as_listed
-from .contract.registry import define
-from .contract.rules import any_status
+from . import (
+    BASE,
+    BOOL,
+    CLASSIC,
+    COMPLEX64,
+    COMPLEX128,
+    FP4,
+    FP8,
+    INT64,
+    ORDINARY,
+    UINT8,
+    WIDE_UNSIGNED,
+    Call,
+    Choice,
+    Rule,
+    Shape,
+    Support,
+    Tensor,
+    any_status,
+    as_listed,
+    broadcast_forms,
+    define,
+    promote,
+    promoted,
+)
 
 _JOINABLE = (*BASE, BOOL, COMPLEX64)
 

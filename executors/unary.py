@@ -6,14 +6,31 @@ from typing import Any
 
 import torch
 
-from ..golden.data import Uniform
-from ..golden.dtypes import BASE, BOOL, COMPLEX, FLOAT32, FLOAT64, FLOATS, INT64, INTEGERS, DType
-from ..golden.targets import PRODUCTS
-from .contract.call import Call
-from .contract.leeway import CANCELLATION, awkward_complex
-from .contract.operator import Rule, Support, Unspecified
-from .contract.products import CLASSIC, NEWER, as_listed, unchecked_output
-from .contract.registry import define
+from . import (
+    BASE,
+    BOOL,
+    CANCELLATION,
+    CLASSIC,
+    COMPLEX,
+    FLOAT32,
+    FLOAT64,
+    FLOATS,
+    INT64,
+    INTEGERS,
+    NEWER,
+    PRODUCTS,
+    Call,
+    Contract,
+    DType,
+    Rule,
+    Support,
+    Uniform,
+    Unspecified,
+    as_listed,
+    awkward_complex,
+    define,
+    unchecked_output,
+)
 
 _INEXACT = (*FLOATS, FLOAT64, *COMPLEX)
 _NUMBERS = (*BASE, BOOL, *COMPLEX)
@@ -25,7 +42,7 @@ def _floating(c: Call) -> DType:
     return c.self.dtype if c.self.dtype.is_inexact else FLOAT32
 
 
-def _function(function: Callable[..., Any], outputs: Sequence[DType], awkward: Callable[..., Any]) -> dict[str, Any]:
+def _function(function: Callable[..., Any], outputs: Sequence[DType], awkward: Callable[..., Any]) -> Contract:
     """`awkward` marks the complex operands on which libraries differ, beyond the very large and small."""
     return {
         "golden": function,
@@ -49,14 +66,14 @@ def _on_the_cut(z: torch.Tensor) -> torch.Tensor:
 
 define(
     "aclnnExp(const aclTensor* self, aclTensor* out)",
-    **_function(torch.exp, _INEXACT, _far_out),
+    _function(torch.exp, _INEXACT, _far_out),
     dtypes=as_listed((*_INEXACT, BOOL, INT64), ()),
     lenient=lambda c: unchecked_output(c, _NUMBERS),
 )
 
 define(
     "aclnnLog(const aclTensor* self, aclTensor* out)",
-    **_function(torch.log, _INEXACT, _on_the_cut),
+    _function(torch.log, _INEXACT, _on_the_cut),
     dtypes=as_listed(_NUMBERS, ()),
     scale=lambda self: CANCELLATION,
     usual_data=_POSITIVE,
@@ -72,7 +89,7 @@ define(
 
 define(
     "aclnnSqrt(const aclTensor* self, aclTensor* out)",
-    **_function(torch.sqrt, _INEXACT, _on_the_cut),
+    _function(torch.sqrt, _INEXACT, _on_the_cut),
     dtypes=as_listed(_NUMBERS, ("910",)),
     usual_data=_POSITIVE,
     lenient=lambda c: unchecked_output(c, _NUMBERS),
@@ -80,14 +97,14 @@ define(
 
 define(
     "aclnnTanh(const aclTensor* self, aclTensor* out)",
-    **_function(torch.tanh, FLOATS, _far_out),
+    _function(torch.tanh, FLOATS, _far_out),
     dtypes=as_listed((*FLOATS, *INTEGERS, BOOL), ("910",)),
     scale=lambda self: CANCELLATION,
 )
 
 define(
     "aclnnSigmoid(const aclTensor* self, aclTensor* out)",
-    **_function(torch.sigmoid, _INEXACT, lambda z: _far_out(z) | (z.sigmoid().abs() > 16)),
+    _function(torch.sigmoid, _INEXACT, lambda z: _far_out(z) | (z.sigmoid().abs() > 16)),
     # From 9.0 the page lists only the three float types. The source still takes them all.
     dtypes=[
         *as_listed(FLOATS),

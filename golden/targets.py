@@ -1,6 +1,7 @@
 """What is being tested: the product, its chip's constants, and the CANN release."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -65,13 +66,23 @@ class Target:
         return tuple(dict.fromkeys((product, release) for product in products for release in releases))
 
 
+def as_products(products: Sequence[str]) -> Sequence[str]:
+    """A tuple, which can be hashed. ("A2") lacks its comma, and still means that product."""
+    if isinstance(products, str):
+        return (products,)
+    return tuple(products) if isinstance(products, list | set | frozenset) else products
+
+
 @dataclass(frozen=True, kw_only=True)
 class Scope:
     """Where a statement holds: on these products, and from one release to another, both included."""
 
-    on: tuple[str, ...] = PRODUCTS
+    on: Sequence[str] = PRODUCTS
     since: Release = (0, 0)
     until: Release = (999, 0)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "on", as_products(self.on))
 
     def covers(self, product: str, release: Release) -> bool:
         return product in self.on and self.since <= release <= self.until
@@ -86,7 +97,8 @@ def identify(soc: str | None, cann: str | None, saturates: bool | None, platform
     product, chip = next(((p, c) for pattern, p, c in _SOCS if re.fullmatch(pattern, soc or "")), (None, None))
     product = _SHORT_NAMES.get(platform.get("Short_SoC_version", ""), product)
     chip = chip or REFERENCE_CHIP
-    cores = _positive(platform, "vector_core_cnt") or _positive(platform, "ai_core_cnt") or chip.cores
+    # From A2 on each AI Core has two vector cores. The 310P's are extra ones, fewer than the AI Cores that kernels use.
+    cores = max(_positive(platform, "vector_core_cnt"), _positive(platform, "ai_core_cnt")) or chip.cores
     chip = Chip(cores, _positive(platform, "ub_size") or chip.buffer_bytes)
 
     found = re.match(r"\D*(\d+)\.(\d+)", cann or "")

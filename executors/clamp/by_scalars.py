@@ -10,12 +10,23 @@ from typing import Any
 
 import torch
 
-from ...golden.conversion import can_cast
-from ...golden.dtypes import BASE, BFLOAT16, FLOAT32, DType
-from ..contract.call import Call
-from ..contract.operator import Alternative, Rule, lead_dtype
-from ..contract.products import CLASSIC, OLDER, by_generation
-from ..contract.registry import define
+from .. import (
+    BASE,
+    BFLOAT16,
+    CLASSIC,
+    FLOAT32,
+    OLDER,
+    Alternative,
+    Call,
+    Contract,
+    DType,
+    Rule,
+    any_status,
+    by_generation,
+    can_cast,
+    define,
+    lead_dtype,
+)
 from .by_tensors import A_BOUND, HIGH, LOW, right_results
 
 
@@ -33,7 +44,7 @@ def _as_tensors(clamp: Callable[..., torch.Tensor], self: torch.Tensor, *bounds:
     return clamp(self, *(None if bound is None else torch.tensor(bound, dtype=self.dtype) for bound in bounds))
 
 
-def _by_scalars(clamp: Callable[..., torch.Tensor], *bounds: str, rules: tuple[Rule, ...] = ()) -> dict[str, Any]:
+def _by_scalars(clamp: Callable[..., torch.Tensor], *bounds: str) -> Contract:
     goldens = [partial(_as_tensors, golden) for golden in right_results(clamp)]
     return {
         "golden": goldens[0],
@@ -54,18 +65,16 @@ def _by_scalars(clamp: Callable[..., torch.Tensor], *bounds: str, rules: tuple[R
             Rule("promotion", lambda c: not can_cast(_promoted_dtype(c), _output_dtype(c)), "disputed"),
             Rule("bound dtype", lambda c: any(bound.dtype not in BASE for bound in c.members(*bounds)), "disputed"),
             Rule("bfloat16 bound", lambda c: BFLOAT16 in (s.dtype for s in c.members(*bounds)), "disputed", on=OLDER),
-            *rules,
         ],
         # The source returns success for an empty tensor before it has checked the conversions.
         "lenient": lambda c: c.lead.size == 0,
     }
 
 
-_ANY_SHAPE_STATUS = Rule("output shape", status=None)
-
 define(
     "aclnnClamp(const aclTensor* self, const aclScalar* clipValueMin, const aclScalar* clipValueMax, aclTensor* out)",
-    **_by_scalars(torch.clamp, LOW, HIGH, rules=(A_BOUND, _ANY_SHAPE_STATUS)),
+    _by_scalars(torch.clamp, LOW, HIGH),
+    rules=[A_BOUND, *any_status("output shape")],
     torch_call=lambda self, low, high, out: torch.clamp(self, low, high, out=out),
     optional=(LOW, HIGH),
     mixes={"out": BASE},
@@ -80,20 +89,21 @@ define(
 
 define(
     "aclnnClampMin(const aclTensor* self, const aclScalar* clipValueMin, aclTensor* out)",
-    **_by_scalars(torch.clamp_min, LOW, rules=(_ANY_SHAPE_STATUS,)),
+    _by_scalars(torch.clamp_min, LOW),
+    rules=any_status("output shape"),
     torch_call=lambda self, low, out: torch.clamp_min(self, low, out=out),
     mixes={"out": BASE},
 )
 
 define(
     "aclnnClampMax(const aclTensor* self, const aclScalar* clipValueMax, aclTensor* out)",
-    **_by_scalars(torch.clamp_max, HIGH),
+    _by_scalars(torch.clamp_max, HIGH),
     torch_call=lambda self, high, out: torch.clamp_max(self, high, out=out),
     mixes={"out": BASE},
 )
 
 define(
     "aclnnInplaceClampMax(const aclTensor* selfRef, const aclScalar* clipValueMax)",
-    **_by_scalars(torch.clamp_max, HIGH),
+    _by_scalars(torch.clamp_max, HIGH),
     torch_call=torch.Tensor.clamp_max_,
 )

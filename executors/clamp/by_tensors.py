@@ -1,19 +1,29 @@
 """Clamps by tensors. The operands are broadcast and promoted, whatever their rank, and cast to the output."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
 
 import torch
 
-from ...golden.conversion import promote_with_scalar
-from ...golden.dtypes import BASE, BFLOAT16, BOOL
-from ..contract.call import Call
-from ..contract.forms import broadcast_forms
-from ..contract.operator import NULL_POINTER, Alternative, Rule, promoted
-from ..contract.products import CLASSIC, NEWER, by_generation
-from ..contract.registry import define
-from ..contract.rules import any_status
+from .. import (
+    BASE,
+    BFLOAT16,
+    BOOL,
+    CLASSIC,
+    NEWER,
+    NULL_POINTER,
+    Alternative,
+    Call,
+    Contract,
+    DType,
+    Rule,
+    any_status,
+    broadcast_forms,
+    by_generation,
+    define,
+    promote_with_scalar,
+    promoted,
+)
 
 LOW, HIGH = "clipValueMin", "clipValueMax"
 A_BOUND = Rule("a bound", lambda c: not c.members(LOW, HIGH), status=NULL_POINTER)
@@ -41,9 +51,12 @@ def right_results(clamp: Callable[..., torch.Tensor]) -> list[Callable[..., torc
     return [*orders, *(partial(_other_zero, order) for order in orders)]
 
 
-def _by_tensors(clamp: Callable[..., torch.Tensor], first: str, *bounds: str) -> dict[str, Any]:
+def _by_tensors(clamp: Callable[..., torch.Tensor], first: str, *bounds: str) -> Contract:
     alternatives = [Alternative(golden) for golden in right_results(clamp)[1:]]
-    if first == "selfRef":
+    mixes: dict[str, Sequence[DType]] = dict.fromkeys(bounds, _BOUND_DTYPES)
+    if first == "self":
+        mixes["out"] = BASE
+    else:
         # For these products the page cites the promotion of a tensor with a scalar.
         alternatives += [
             Alternative(golden, lambda c: promote_with_scalar(c.lead.dtype, c.args[bounds[0]].dtype), on=NEWER)
@@ -54,7 +67,7 @@ def _by_tensors(clamp: Callable[..., torch.Tensor], first: str, *bounds: str) ->
         "precision": "exact",
         "products": CLASSIC,
         "dtypes": by_generation(BASE),
-        "mixes": dict.fromkeys(bounds, _BOUND_DTYPES) | ({} if first == "selfRef" else {"out": BASE}),
+        "mixes": mixes,
         "compute": lambda c: promoted(c, *bounds),
         "rules": [Rule("rank 1 or more", lambda c: any(t.rank == 0 for t in c.members(first, *bounds)), "disputed")],
         # The source returns success for an empty operand before it has checked everything.
@@ -66,52 +79,52 @@ def _by_tensors(clamp: Callable[..., torch.Tensor], first: str, *bounds: str) ->
 
 define(
     "aclnnClampMaxTensor(const aclTensor* self, const aclTensor* max, aclTensor* out)",
-    **_by_tensors(torch.clamp_max, "self", "max"),
+    _by_tensors(torch.clamp_max, "self", "max"),
     torch_call=lambda self, max, out: torch.clamp_max(self, max, out=out),
 )
 
 define(
     "aclnnInplaceClampMaxTensor(aclTensor* selfRef, const aclTensor* max)",
-    **_by_tensors(torch.clamp_max, "selfRef", "max"),
+    _by_tensors(torch.clamp_max, "selfRef", "max"),
     torch_call=torch.Tensor.clamp_max_,
 )
 
 
-def _amended(contract: dict[str, Any], *rules: Rule, **fields: Any) -> dict[str, Any]:
-    def lenient(c: Call) -> bool:
-        """The source checks the promoted dtype only, so an older chip may take a bfloat16 bound."""
-        bounds = {bound.dtype for bound in c.members(LOW, HIGH)} - {c.lead.dtype}
-        return contract["lenient"](c) or BFLOAT16 in bounds
-
-    forms = contract["forms"] | fields.pop("forms", {})
-    return contract | {"rules": [*contract["rules"], *rules], "lenient": lenient, "forms": forms} | fields
+def _skips_checks(c: Call) -> bool:
+    """The source checks the promoted dtype only, so an older chip may take a bfloat16 bound."""
+    bounds = c.members(LOW, HIGH)
+    other_dtypes = {bound.dtype for bound in bounds} - {c.lead.dtype}
+    return any(tensor.size == 0 for tensor in (c.lead, *bounds)) or BFLOAT16 in other_dtypes
 
 
 define(
     "aclnnClampMinTensor(const aclTensor* self, const aclTensor* clipValueMin, aclTensor* out)",
-    **_amended(
-        _by_tensors(torch.clamp_min, "self", LOW),
-        *any_status("rank", "output shape"),
-        products=(*NEWER, "910"),
-    ),
+    _by_tensors(torch.clamp_min, "self", LOW),
     torch_call=lambda self, low, out: torch.clamp_min(self, low, out=out),
+    products=(*NEWER, "910"),
+    rules=any_status("rank", "output shape"),
+    lenient=_skips_checks,
 )
 
 define(
     "aclnnInplaceClampMinTensor(aclTensor* selfRef, const aclTensor* clipValueMin)",
-    **_amended(_by_tensors(torch.clamp_min, "selfRef", LOW), products=(*NEWER, "910")),
+    _by_tensors(torch.clamp_min, "selfRef", LOW),
     torch_call=torch.Tensor.clamp_min_,
+    products=(*NEWER, "910"),
+    lenient=_skips_checks,
 )
 
 define(
     "aclnnClampTensor(const aclTensor* self, const aclTensor* clipValueMin, const aclTensor* clipValueMax,"
     " aclTensor* out)",
-    **_amended(
-        _by_tensors(torch.clamp, "self", LOW, HIGH),
-        A_BOUND,
-        Rule("rank", status=None),
-        forms={"no-min": lambda shape: {LOW: None}, "no-max": lambda shape: {HIGH: None}},
-    ),
+    _by_tensors(torch.clamp, "self", LOW, HIGH),
     torch_call=lambda self, low, high, out: torch.clamp(self, low, high, out=out),
     optional=(LOW, HIGH),
+    rules=[A_BOUND, Rule("rank", status=None)],
+    lenient=_skips_checks,
+    forms={
+        **broadcast_forms("self", LOW, HIGH),
+        "no-min": lambda shape: {LOW: None},
+        "no-max": lambda shape: {HIGH: None},
+    },
 )

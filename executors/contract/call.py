@@ -6,6 +6,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from ...common.text import suggest
 from ...golden.data import ORDINARY_DATA, Data
 from ...golden.dtypes import DType, Number
 from ...golden.layout import Layout, Shape, layout_named
@@ -56,6 +57,10 @@ class Scalar(Struct, frozen=True):
         return f"{self.dtype}({self.value})"
 
 
+class UnknownArgument(AttributeError):
+    """A function of the call has misspelt a name."""
+
+
 class Call:
     """Each argument is an attribute, named as in the prototype: a `Tensor`, a `Scalar`, a list, a value or None."""
 
@@ -65,7 +70,7 @@ class Call:
         self._lead = lead
 
     def __getattr__(self, name: str) -> Any:
-        raise AttributeError(f"the call has no argument {name}")
+        raise UnknownArgument(f'the call has no argument "{name}".{suggest(name, vars(self).get("args", ()))}')
 
     @property
     def lead(self) -> Tensor:
@@ -106,5 +111,7 @@ def _describe(value: Any) -> str:
     if not isinstance(value, list):
         return "null" if value is None else str(value)
     limit = 3 if value and isinstance(value[0], Tensor | Scalar) else 16
-    shown = [*map(_describe, value[:limit]), *([f"... {len(value)} in all"] if len(value) > limit else [])]
+    shown = [_describe(member) for member in value[:limit]]
+    if len(value) > limit:
+        shown.append(f"... {len(value)} in all")
     return f"[{', '.join(shown)}]"

@@ -11,7 +11,7 @@ from ...golden.conversion import promote
 from ...golden.data import Data
 from ...golden.dtypes import BOOL, COMPLEX128, FLOAT64, INT64, WIDE_UNSIGNED, DType, Number
 from ...golden.layout import Shape
-from ...golden.targets import PRODUCTS, Release, Scope
+from ...golden.targets import PRODUCTS, Release, Scope, as_products
 from .call import Call, Tensor
 from .prototype import Parameter, Prototype, parse_prototype
 
@@ -19,6 +19,8 @@ NULL_POINTER = 161001
 INVALID_PARAMETER = 161002
 TILING_ERROR = 561002
 
+Precision = Literal["moves", "exact", "elementwise", "accumulates"]
+Outcome = Literal["refused", "disputed", "unsettled", "outside"]
 # Given the shape under test, the arguments that vary: a shape for a tensor, shapes for a list, else the value.
 Form = Callable[[Shape], dict[str, Any] | None]
 
@@ -47,19 +49,25 @@ class Rule(Scope):
 
     name: str
     broken: Callable[[Call], Any] | None = None
-    outcome: Literal["refused", "disputed", "unsettled", "outside"] = "refused"
+    outcome: Outcome = "refused"
     status: int | None = INVALID_PARAMETER
     # A release began to refuse this. Only the nightly tier tries it, so that it blocks no upgrade check of the ci tier.
     tightened: bool = False
+    tiling: bool = False  # only tiling enforces it, though it does not demand tiling's own status
+
+    @property
+    def needs_tiling(self) -> bool:
+        return self.tiling or self.status == TILING_ERROR
 
 
 @dataclass(frozen=True)
 class Alternative(Scope):
-    """Another result that is as right, element by element. Each field replaces the operator's."""
+    """Another result that is as right, element by element. Each field but `when` replaces the operator's."""
 
     golden: Callable[..., Any] | None = None
     compute: Callable[[Call], DType | None] | None = None
     converts: Mapping[str, Callable[[Call], DType]] | None = None
+    when: Callable[[Call], Any] | None = None  # the calls for which it is right, if not all
 
 
 @dataclass(frozen=True)
@@ -74,9 +82,12 @@ class Unspecified(Scope):
 
 def promoted(call: Call, *names: str) -> DType | None:
     """The common dtype of the first tensor and these arguments."""
+    for name in names:
+        getattr(call, name)  # `members` would pass over a misspelt name
     common: DType | None = call.lead.dtype
     for member in call.members(*names):
-        common = common and promote(common, member.dtype)
+        if common is not None:
+            common = promote(common, member.dtype)
     return common
 
 
@@ -104,8 +115,8 @@ class Operator:
     golden: Callable[..., Any]
     dtypes: Sequence[Support]
     torch_call: Callable[..., Any] | None = None
-    precision: Literal["moves", "exact", "elementwise", "accumulates"] = "elementwise"
-    products: tuple[str, ...] = PRODUCTS
+    precision: Precision = "elementwise"
+    products: Sequence[str] = PRODUCTS
     ranks: tuple[int, int] = (0, 8)
 
     lead: str | None = None  # the tensor that `dtypes` and `ranks` speak of, if not the first
@@ -130,7 +141,7 @@ class Operator:
     lenient: Callable[[Call], Any] | None = None
     alternatives: Sequence[Alternative] = ()
     unspecified: Sequence[Unspecified] = ()
-    flushes: tuple[str, ...] = ()  # the products that may take subnormal operands and results for zero
+    flushes: Sequence[str] = ()  # the products that may take subnormal operands and results for zero
     may_saturate: bool = False  # an integer result that does not fit may stop at the limit instead of wrapping
     through: Callable[[Call], DType | None] | None = None  # a coarser dtype than `compute` that sets the tolerance
     scale: Callable[..., Any] | None = None
@@ -140,6 +151,10 @@ class Operator:
     forms: Mapping[str, Form] = field(default_factory=lambda: {"plain": lambda shape: {}})
     data: Mapping[str, Data] = field(default_factory=dict)
     usual_data: Mapping[str, Data] = field(default_factory=dict)  # unlike `data`, the classes of values still apply
+
+    def __post_init__(self) -> None:
+        for name in ("products", "flushes"):
+            object.__setattr__(self, name, as_products(getattr(self, name)))
 
     @cached_property
     def prototype(self) -> Prototype:
@@ -211,21 +226,33 @@ class Operator:
     @cache  # noqa: B019
     def supported(self, product: str, release: Release) -> dict[DType, bool]:
         """The dtypes of this product and release, each with whether it is disputed. Empty if it is not offered."""
-        supports = [s for s in self.dtypes if s.covers(product, release)] if product in self.products else []
-        return {dtype: s.disputed for s in sorted(supports, key=lambda s: not s.disputed) for dtype in s.dtypes}
+        if product not in self.products:
+            return {}
+        supports = [support for support in self.dtypes if support.covers(product, release)]
+        disputed = {dtype: True for support in supports if support.disputed for dtype in support.dtypes}
+        settled = {dtype: False for support in supports if not support.disputed for dtype in support.dtypes}
+        return disputed | settled
 
     def is_exact(self, output: DType) -> bool:
         return self.precision in ("moves", "exact") or not output.is_inexact
 
     def rounded_in(self, call: Call, output: DType) -> list[DType]:
         """The dtypes that a result passes through. The coarsest sets its tolerance."""
-        return [output, *(dtype for find in (self.compute, self.through) if (dtype := find and find(call)))]
+        on_the_way = [find(call) for find in (self.compute, self.through) if find is not None]
+        return [output, *(dtype for dtype in on_the_way if dtype is not None)]
+
+    def working_dtype(self, call: Call) -> DType:
+        """The dtype that the operands are computed in."""
+        common = self.compute(call) if self.compute else None
+        return common or call.lead.dtype
 
     def call(self, args: Mapping[str, Any]) -> Call:
         """Complete a call. An output may be left out, or given as a dict of some of its fields."""
         lead = args.get(self.tensors[0])
-        lead = next(iter(lead), None) if isinstance(lead, list) else lead
-        lead = lead if isinstance(lead, Tensor) else None
+        if isinstance(lead, list):
+            lead = next(iter(lead), None)
+        if not isinstance(lead, Tensor):
+            lead = None
         complete = {name: args.get(name, {} if name in self.pure_outputs else None) for name in self.parameters}
         partial = Call(complete, lead)
         try:
@@ -233,7 +260,7 @@ class Operator:
         except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
             shapes = {}  # the call is invalid, and must still be passed with some output
         for name in self.pure_outputs:
-            complete[name] = self._output(name, partial, shapes.get(name))
+            complete[name] = self._completed_output(name, partial, shapes.get(name))
         call = Call(complete, lead)
         call.__dict__.update({output: complete[source] for output, source in self.aliases.items()})
         return call
@@ -244,9 +271,11 @@ class Operator:
             return {name: [member.shape for member in call.members(self.tensors[0])] for name in self.written}
         if self.shape is None:
             shapes = {tensor.shape for tensor in call.members(*self.input_tensors)}
-            return dict.fromkeys(self.written, shapes.pop() if len(shapes) == 1 else np.broadcast_shapes(*shapes))
+            broadcast = shapes.pop() if len(shapes) == 1 else np.broadcast_shapes(*shapes)
+            return dict.fromkeys(self.written, broadcast)
         found = self.shape(call)
-        return dict(zip(self.written, map(tuple, [found] if len(self.written) == 1 else found), strict=True))
+        one_each = [found] if len(self.written) == 1 else found
+        return {name: tuple(shape) for name, shape in zip(self.written, one_each, strict=True)}
 
     def output_dtype(self, name: str, call: Call) -> DType:
         if self.dtype is not None:
@@ -254,9 +283,9 @@ class Operator:
             return found if isinstance(found, DType) else found[self.written.index(name)]
         if name in self.fixed:
             return self.fixed[name][0]
-        return (self.compute and self.compute(call)) or call.lead.dtype
+        return self.working_dtype(call)
 
-    def _output(self, name: str, call: Call, shape: Any) -> Any:
+    def _completed_output(self, name: str, call: Call, shape: Any) -> Any:
         given = call.args[name]
         if given is None or isinstance(given, Tensor):
             return given
@@ -265,17 +294,17 @@ class Operator:
             models = [Tensor(member.dtype, member.shape, format=member.format) for member in first]
             models = models or [Tensor(self.all_dtypes[0], (1,))]
             fields = given if isinstance(given, list) else [given] * len(models)
-            return [_with(models[min(index, len(models) - 1)], member) for index, member in enumerate(fields)]
+            return [_with_fields(models[min(index, len(models) - 1)], member) for index, member in enumerate(fields)]
         lead = first[0] if first else Tensor(self.all_dtypes[0], (1,))
         try:
             dtype = self.output_dtype(name, call)
         except (AttributeError, TypeError, ValueError):
             dtype = lead.dtype
         shape = lead.shape if shape is None else tuple(max(extent, 0) for extent in shape)
-        return _with(Tensor(dtype, shape, format=lead.format if len(shape) == lead.rank else "ND"), given)
+        return _with_fields(Tensor(dtype, shape, format=lead.format if len(shape) == lead.rank else "ND"), given)
 
 
-def _with(model: Tensor, fields: Any) -> Any:
+def _with_fields(model: Tensor, fields: Any) -> Any:
     if not isinstance(fields, dict):
         return fields
     return Tensor(**{"dtype": model.dtype, "shape": model.shape, "format": model.format, **fields})

@@ -1,5 +1,6 @@
 """An operator's C prototype, without the workspace size and the executor that end every one."""
 
+import itertools
 import re
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -60,8 +61,10 @@ class Prototype:
 
     def is_called_like(self, other: "Prototype") -> bool:
         """Whether the types agree by position. Names and `const` do not count."""
-        mine, others = (["int32_t" if p.c_type == "int" else p.c_type for p in x.parameters] for x in (self, other))
-        return mine == others
+        return self._c_types() == other._c_types()
+
+    def _c_types(self) -> list[str]:
+        return ["int32_t" if parameter.c_type == "int" else parameter.c_type for parameter in self.parameters]
 
 
 def parse_prototype(text: str) -> Prototype:
@@ -85,4 +88,5 @@ def _parameter(declaration: str, op: str, position: int) -> Parameter:
     c_type = _SYNONYMS.get("".join(type_words), "".join(type_words))
     if c_type not in KINDS or not name.isidentifier():
         raise ValueError(f'{op} has a parameter that cannot be passed: "{" ".join(declaration.split())}"')
-    return Parameter(name, c_type, "const" in words[: words.index("*") if "*" in words else None])
+    before_the_star = itertools.takewhile(lambda word: word != "*", words)
+    return Parameter(name, c_type, "const" in before_the_star)

@@ -1,17 +1,26 @@
 """The operators that are known: every module beside this package, then the user's own."""
 
+from __future__ import annotations
+
 import importlib
+import inspect
 import pkgutil
-import sys
+import traceback
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
+from ...common.errors import UsageError
 from ...common.names import operator_key
 from ...common.text import suggest
+from . import mistakes
 from .operator import Operator
-from .rules import rules_of
+from .prototype import parse_prototype
+from .statement import Contract, joined
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack  # in `typing` only from Python 3.11
 
 _SHIPPED = Path(__file__).parents[1]
 
@@ -24,44 +33,55 @@ class Entry:
 
 
 _entries: dict[str, Entry] = {}
-_loading_shipped = False
 
 
-def define(declaration: str, **contract: Any) -> Operator:
-    """State an operator. A later statement of the same name replaces an earlier one."""
-    if not _loading_shipped:
+def define(declaration: str, *shared: Contract, **own: Unpack[Contract]) -> Operator:
+    """State an operator: its C prototype, any parts that it shares with others, and its own fields.
+
+    A user's statement replaces an earlier one of the same name. A mistake raises a ValueError that names the field.
+    """
+    contract = joined(*shared, own)
+    with mistakes.inside(parse_prototype(declaration).name):
+        mistakes.check_field_names(contract)
+        op = Operator(declaration, **contract)
+        mistakes.check(op)
+    source = _module_being_loaded()
+    shipped = _SHIPPED in source.parents
+    if shipped:
+        _refuse_second_statement(op)
+    else:
         _load_shipped()
-    op = Operator(declaration, **contract)
-    _validate(op)
-    frame = sys._getframe(1)
-    while frame.f_code.co_name != "<module>" and frame.f_back:
-        frame = frame.f_back
-    source = Path(frame.f_code.co_filename)
-    _entries[op.name] = Entry(op, source, _SHIPPED in source.parents)
+    _entries[op.name] = Entry(op, source, shipped)
     return op
 
 
-def _validate(op: Operator) -> None:
-    if not op.tensors:
-        raise ValueError(f"{op.name} has no tensor parameter")
-    if not op.all_dtypes:
-        raise ValueError(f"{op.name} has no dtypes")
-    data, lead = (*op.data, *op.usual_data), [op.lead] if op.lead else []
-    for name in (*op.outputs, *op.optional, *op.mixes, *op.fixed, *op.converts, *op.lengths, *data, *lead):
-        if name not in op.parameters:
-            raise ValueError(f'{op.name} has no parameter "{name}".{suggest(name, op.parameters)}')
-    rules_of(op)
+def _module_being_loaded() -> Path:
+    """Not the caller's own file, which may be that of a helper that several executors use."""
+    frames = [frame for frame, _ in traceback.walk_stack(inspect.currentframe())]
+    module = next((frame for frame in frames if frame.f_code.co_name == "<module>"), frames[-1])
+    return Path(module.f_code.co_filename)
+
+
+def _refuse_second_statement(op: Operator) -> None:
+    for name, entry in _entries.items():
+        if operator_key(name) == operator_key(op.name):
+            raise mistakes.ContractError(f"{name} is stated already, in {entry.source}. Remove or rename one of them.")
 
 
 @cache
 def _load_shipped() -> None:
-    global _loading_shipped
-    _loading_shipped = True
-    try:
-        for module in pkgutil.walk_packages([str(_SHIPPED)], "opconform.executors."):
+    for module in pkgutil.walk_packages([str(_SHIPPED)], "opconform.executors."):
+        before = set(_entries)
+        try:
             importlib.import_module(module.name)
-    finally:
-        _loading_shipped = False
+        except mistakes.ContractError as error:
+            # Python runs a module that failed again, and it must then fail in the same way.
+            frames = traceback.extract_tb(error.__traceback__)
+            failed = [frame for frame in frames if frame.name == "<module>"][-1]
+            for name in _entries.keys() - before:
+                if _entries[name].source == Path(failed.filename):
+                    del _entries[name]
+            raise UsageError(f"{failed.filename}: line {failed.lineno}: {error}") from None
 
 
 def entries() -> dict[str, Entry]:
@@ -71,6 +91,11 @@ def entries() -> dict[str, Entry]:
 
 def operators() -> dict[str, Operator]:
     return {name: entry.op for name, entry in entries().items()}
+
+
+def is_shipped(op: Operator) -> bool:
+    entry = _entries.get(op.name)
+    return entry is not None and entry.shipped and op in (entry.op, entry.op.aliased)
 
 
 def find_operator(name: str) -> Operator:

@@ -4,19 +4,37 @@ import math
 from dataclasses import replace
 from functools import cache, partial
 
+from ...common.text import suggest
 from ...golden.conversion import can_cast, fits
+from ...golden.dtypes import DType
 from .call import Call, Tensor
 from .operator import NULL_POINTER, Operator, Rule
 
 # Which dtypes a target lacks is not a property of the call alone, so this rule is applied apart from the others.
 DTYPE_RULE = "dtype"
+NULL_RULE = "null"
 
 
 @cache
 def rules_of(op: Operator) -> tuple[Rule, ...]:
+    """The standard rules that the operator leaves as they are, and then its own."""
+    standard = {rule.name: rule for rule in _standard_rules(op)}
+    own = [rule if rule.broken else _with_standard_test(rule, standard) for rule in op.rules]
+    changed = {rule.name for rule in own}
+    return (*(rule for rule in standard.values() if rule.name not in changed), *own)
+
+
+def _with_standard_test(rule: Rule, standard: dict[str, Rule]) -> Rule:
+    if rule.name not in standard:
+        advice = suggest(rule.name, standard) or f" Those are: {', '.join(standard)}."
+        raise ValueError(f'"{rule.name}" has no test, and is none of the operator\'s standard rules.{advice}')
+    return replace(rule, broken=standard[rule.name].broken)
+
+
+def _standard_rules(op: Operator) -> list[Rule]:
     standard = [
-        Rule("null", partial(_null, op), status=NULL_POINTER),
-        Rule(DTYPE_RULE, partial(_foreign_dtype, op)),
+        Rule(NULL_RULE, partial(_null, op), status=NULL_POINTER),
+        Rule(DTYPE_RULE, partial(foreign_dtypes, op)),
         Rule("rank", partial(_rank, op)),
         Rule("format", partial(_format, op), "disputed"),
         Rule("overlapping output", partial(_overlap, op, True), "disputed"),
@@ -39,16 +57,7 @@ def rules_of(op: Operator) -> tuple[Rule, ...]:
         standard.append(Rule("promotion", partial(_promotion, op)))
     if op.converts:
         standard.append(Rule("value fits", partial(_unfit_value, op), "disputed"))
-
-    rules = {rule.name: rule for rule in standard}
-    own = []
-    for rule in op.rules:
-        inherited = rules.get(rule.name)
-        if rule.broken is None and inherited is None:
-            raise ValueError(f'the rule "{rule.name}" has no test, and is not one of {op.name}\'s standard rules')
-        own.append(replace(rule, broken=inherited.broken) if inherited and rule.broken is None else rule)
-    changed = {rule.name for rule in own}
-    return (*(rule for rule in standard if rule.name not in changed), *own)
+    return standard
 
 
 def valid_dim(dim: int, rank: int) -> bool:
@@ -68,9 +77,10 @@ def _null(op: Operator, call: Call) -> bool:
     return False
 
 
-def _foreign_dtype(op: Operator, call: Call) -> bool:
+def foreign_dtypes(op: Operator, call: Call) -> set[DType]:
+    """Those that an argument has, and may have on no product or release."""
     allowed = {op.tensors[0]: op.all_dtypes, **op.mixes, **op.fixed}
-    return any(dtype not in dtypes for name, dtypes in allowed.items() for dtype in call.dtypes(name))
+    return {dtype for name, dtypes in allowed.items() for dtype in call.dtypes(name) if dtype not in dtypes}
 
 
 @cache
@@ -83,8 +93,10 @@ def _differing_dtypes(op: Operator, call: Call) -> bool:
     for (name, index), tensor in call.slots(_same_dtype_names(op)):
         if index is not None:
             expected = first[min(index, len(first) - 1)].dtype
+        elif name in op.pure_outputs:
+            expected = op.output_dtype(name, call)
         else:
-            expected = op.output_dtype(name, call) if name in op.pure_outputs else call.lead.dtype
+            expected = call.lead.dtype
         if tensor.dtype is not expected:
             return True
     return False
@@ -122,13 +134,14 @@ def _output_shape(op: Operator, call: Call) -> bool:
         if index is not None and index >= len(shapes[name]):
             continue
         shape = shapes[name] if index is None else shapes[name][index]
-        if tensor.size < math.prod(shape) if op.roomy else tensor.shape != shape:
+        suits = tensor.size >= math.prod(shape) if op.roomy else tensor.shape == shape
+        if not suits:
             return True
     return False
 
 
 def _promotion(op: Operator, call: Call) -> bool:
-    common = op.compute and op.compute(call)
+    common = op.compute(call) if op.compute else None
     return common is None or any(not can_cast(common, tensor.dtype) for tensor in call.members(*op.written))
 
 

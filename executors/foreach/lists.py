@@ -5,14 +5,30 @@ from typing import Any
 
 import torch
 
-from ...golden.data import Named
-from ...golden.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOATS, INT8, INT16, INT32, INT64, UINT8, DType
-from ...golden.targets import PRODUCTS, Release
-from ..contract.call import Call
-from ..contract.forms import list_forms
-from ..contract.operator import TILING_ERROR, Alternative, Rule, Support
-from ..contract.registry import define
-from ..contract.rules import any_status
+from .. import (
+    BFLOAT16,
+    FLOAT16,
+    FLOAT32,
+    FLOATS,
+    INT8,
+    INT16,
+    INT32,
+    INT64,
+    PRODUCTS,
+    TILING_ERROR,
+    UINT8,
+    Alternative,
+    Call,
+    Contract,
+    DType,
+    Named,
+    Release,
+    Rule,
+    Support,
+    any_status,
+    define,
+    list_forms,
+)
 
 WITH_INT32 = (*FLOATS, INT32)
 # torch_npu splits lists at 24, and kernels stop at 50.
@@ -35,7 +51,7 @@ def has_narrow_integers(c: Call) -> bool:
     return any(member.dtype in (INT8, UINT8, INT16) for member in c.members("x", "x1"))
 
 
-def converting(name: str, *goldens: Callable[..., Any]) -> dict[str, Any]:
+def converting(name: str, *goldens: Callable[..., Any]) -> Contract:
     """Kernels work in float32 or int32. They may round a scalar to float16 first, or keep all of a double."""
 
     def working(c: Call) -> DType:
@@ -76,7 +92,7 @@ def _higher_kind(c: Call) -> bool:
     return any(s.dtype.kind == "complex" or (s.dtype.is_inexact and c.lead.dtype is INT32) for s in c.scalars)
 
 
-_LISTS: dict[str, Any] = {"roomy": True, "may_alias": {"out": "x"}}
+_LISTS: Contract = {"roomy": True, "may_alias": {"out": "x"}}
 _SCALAR_LIST = "(const aclTensorList* x, const aclScalarList* scalars, const aclTensorList* out)"
 _SCALAR_LIST_RULES = [
     *_TILING_RULES,
@@ -93,6 +109,8 @@ _OUTPUT_RULES = [
 
 define(
     f"aclnnForeachAddScalarList{_SCALAR_LIST}",
+    _LISTS,
+    converting("scalars"),
     golden=torch.add,
     torch_call=either(torch._foreach_add, torch._foreach_add_),
     dtypes=[
@@ -100,14 +118,12 @@ define(
         Support(WITH_INT32, on=("950",), since=(9, 1)),
         Support([dtype for dtype in WITH_INT32 if dtype is not BFLOAT16], on=("Kirin",)),
     ],
-    **_LISTS,
-    **converting("scalars"),
     scalar_dtype=_scalar_dtype,
     rules=_SCALAR_LIST_RULES,
     forms=list_forms("x"),
 )
 
-_BY_SCALAR_LIST: dict[str, Any] = {
+_BY_SCALAR_LIST: Contract = {
     **_LISTS,
     "scalar_dtype": _scalar_dtype,
     "may_saturate": True,
@@ -117,20 +133,20 @@ _BY_SCALAR_LIST: dict[str, Any] = {
 
 define(
     f"aclnnForeachSubScalarList{_SCALAR_LIST}",
+    _BY_SCALAR_LIST,
+    converting("scalars"),
     golden=torch.sub,
     torch_call=either(torch._foreach_sub, torch._foreach_sub_),
     dtypes=_offered(WITH_INT32, on_950=(9, 1)),
-    **_BY_SCALAR_LIST,
-    **converting("scalars"),
 )
 
 define(
     f"aclnnForeachMulScalarList{_SCALAR_LIST}",
+    _BY_SCALAR_LIST,
+    converting("scalars"),
     golden=torch.mul,
     torch_call=either(torch._foreach_mul, torch._foreach_mul_),
     dtypes=_offered(WITH_INT32, on_a3=(9, 0)),
-    **_BY_SCALAR_LIST,
-    **converting("scalars"),
 )
 
 
@@ -140,16 +156,16 @@ def _by_flushed_scalar(x: torch.Tensor, scalar: float) -> torch.Tensor:
 
 define(
     f"aclnnForeachDivScalarList{_SCALAR_LIST}",
+    _BY_SCALAR_LIST,
+    converting("scalars", _by_flushed_scalar),
     golden=torch.div,
     torch_call=either(torch._foreach_div, torch._foreach_div_),
     dtypes=_offered(FLOATS),
-    **_BY_SCALAR_LIST,
-    **converting("scalars", _by_flushed_scalar),
     flushes=PRODUCTS,
 )
 
 
-def _unary(golden: Callable[..., torch.Tensor], *rules: Rule) -> dict[str, Any]:
+def _unary(golden: Callable[..., torch.Tensor], *rules: Rule) -> Contract:
     return {
         **_LISTS,
         "golden": golden,
@@ -161,12 +177,12 @@ def _unary(golden: Callable[..., torch.Tensor], *rules: Rule) -> dict[str, Any]:
 
 define(
     "aclnnForeachSqrt(const aclTensorList* x, const aclTensorList* out)",
-    # CANN's main branch checks the lists before tiling, with another status, and allows no larger output.
-    **_unary(
+    _unary(
         torch.sqrt,
         *any_status(*(rule.name for rule in _TILING_RULES)),
         Rule("no larger output", other_shapes("x"), "disputed", since=(9, 2)),
     ),
+    # CANN's main branch checks the lists before tiling, with another status, and allows no larger output.
     torch_call=either(torch._foreach_sqrt, torch._foreach_sqrt_),
     dtypes=_offered(FLOATS, on_a3=(9, 0)),
     usual_data={"x": Named("positive")},
@@ -174,7 +190,7 @@ define(
 
 define(
     "aclnnForeachExp(const aclTensorList* x, const aclTensorList* out)",
-    **_unary(torch.exp, *_TILING_RULES),
+    _unary(torch.exp, *_TILING_RULES),
     torch_call=either(torch._foreach_exp, torch._foreach_exp_),
     dtypes=_offered(FLOATS, on_950=(9, 1)),
     lenient=has_narrow_integers,

@@ -1,16 +1,23 @@
 """The foreach operators that take one scalar. They check their arguments themselves, before tiling does."""
 
 from collections.abc import Callable
-from typing import Any
 
 import torch
 
-from ...golden.dtypes import FLOAT16, FLOAT32, FLOAT64, INT32, INT64
-from ..contract.call import Call
-from ..contract.forms import list_forms
-from ..contract.operator import Rule, Support
-from ..contract.products import NEWER
-from ..contract.registry import define
+from .. import (
+    FLOAT16,
+    FLOAT32,
+    FLOAT64,
+    INT32,
+    INT64,
+    NEWER,
+    Call,
+    Contract,
+    Rule,
+    Support,
+    define,
+    list_forms,
+)
 from .lists import (
     CONTIGUOUS_OUTPUT,
     SPLITS,
@@ -25,7 +32,7 @@ from .lists import (
 _SCALAR_DTYPES = {FLOAT16: (FLOAT16, FLOAT32, FLOAT64), INT32: (INT32, INT64)}
 
 
-def _with_scalar(lists: tuple[str, ...], scalar: str, *rules: Rule) -> dict[str, Any]:
+def _with_scalar(lists: tuple[str, ...], scalar: str, *rules: Rule) -> Contract:
     def foreign_scalar(c: Call) -> bool:
         return c.args[scalar].dtype not in _SCALAR_DTYPES.get(c.lead.dtype, (FLOAT32, FLOAT64))
 
@@ -54,13 +61,13 @@ def _single_with_half(scalar: str) -> Callable[[Call], bool]:
 
 define(
     "aclnnForeachAddScalarV2(const aclTensorList* x, const aclScalar* scalar, aclTensorList* out)",
+    converting("scalar"),
+    _with_scalar(
+        ("x",), "scalar", Rule("float32 scalar for float16", _single_with_half("scalar"), "disputed", on=("A2", "A3"))
+    ),
     golden=torch.add,
     torch_call=either(torch._foreach_add, torch._foreach_add_),
     dtypes=[Support(WITH_INT32, on=NEWER)],
-    **converting("scalar"),
-    **_with_scalar(
-        ("x",), "scalar", Rule("float32 scalar for float16", _single_with_half("scalar"), "disputed", on=("A2", "A3"))
-    ),
 )
 
 
@@ -79,6 +86,15 @@ def _overflowing(x1: torch.Tensor, x2: torch.Tensor, alpha: float) -> torch.Tens
 define(
     "aclnnForeachAddListV2(const aclTensorList* x1, const aclTensorList* x2, const aclScalar* alpha,"
     " aclTensorList* out)",
+    converting("alpha", _fused, _overflowing),
+    _with_scalar(
+        ("x1", "x2"),
+        "alpha",
+        Rule("float32 scalar for float16", _single_with_half("alpha"), "disputed"),
+        Rule("inputs of the same shapes", lambda c: [t.shape for t in c.x1] != [t.shape for t in c.x2]),
+        Rule("list lengths", outcome="unsettled"),
+        Rule("no empty member", lambda c: any(member.size == 0 for member in c.x1), "disputed"),
+    ),
     golden=lambda x1, x2, alpha: x1 + alpha * x2,
     torch_call=either(
         lambda x1, x2, alpha: torch._foreach_add(x1, x2, alpha=alpha),
@@ -87,13 +103,4 @@ define(
     dtypes=[Support(WITH_INT32, on=("A2", "A3")), Support(WITH_INT32, on=("950",), since=(9, 1))],
     # The product is rounded before the sum cancels it.
     scale=lambda x1, x2, alpha: alpha * x2,
-    **converting("alpha", _fused, _overflowing),
-    **_with_scalar(
-        ("x1", "x2"),
-        "alpha",
-        Rule("float32 scalar for float16", _single_with_half("alpha"), "disputed"),
-        Rule("inputs of the same shapes", lambda c: [t.shape for t in c.x1] != [t.shape for t in c.x2]),
-        Rule("list lengths", outcome="unsettled"),
-        Rule("no empty member", lambda c: any(member.size == 0 for member in c.x1), "disputed"),
-    ),
 )

@@ -5,31 +5,44 @@ from typing import Any
 
 import torch
 
-from ...golden.data import ORDINARY_DATA
-from ...golden.dtypes import BFLOAT16, COMPLEX, FLOAT16, FLOAT64, FLOATS
-from ...golden.layout import Shape
-from ..contract.call import Call
-from ..contract.forms import padding_forms
-from ..contract.operator import Form, Rule, Support
-from ..contract.products import CLASSIC, OLDER, by_generation
-from ..contract.registry import define
-from .constant import padded
+from .. import (
+    BFLOAT16,
+    CLASSIC,
+    COMPLEX,
+    FLOAT16,
+    FLOAT64,
+    FLOATS,
+    OLDER,
+    Call,
+    Contract,
+    Form,
+    Named,
+    Rule,
+    Shape,
+    Support,
+    by_generation,
+    define,
+    padding_forms,
+)
 from .edges import REFLECTABLE, REPLICABLE
+from .shapes import padded
 
 _PARAMETERS = "(const aclTensor* gradOutput, const aclTensor* self, const aclIntArray* padding, aclTensor* gradInput)"
 
 
 def _with_gradient(form: Form, shape: Shape) -> dict[str, Any] | None:
     args = form(shape)
-    grown = padded(shape, args["padding"]) if args else ()
-    return {**args, "gradOutput": grown} if args and min(grown) >= 0 else None
+    if args is None:
+        return None
+    grown = padded(shape, args["padding"])
+    return {**args, "gradOutput": grown} if min(grown) >= 0 else None
 
 
 def _gradient_differs(c: Call, dims: int) -> bool:
     return c.gradOutput.rank != c.self.rank or c.gradOutput.shape[-dims:] != padded(c.self.shape, c.padding)[-dims:]
 
 
-def _backward(name: str, dims: int, *rules: Rule) -> dict[str, Any]:
+def _backward(name: str, dims: int, *rules: Rule) -> Contract:
     backward = getattr(torch.ops.aten, f"{name}_pad{dims}d_backward")
     return {
         "golden": backward,
@@ -55,7 +68,7 @@ def _backward(name: str, dims: int, *rules: Rule) -> dict[str, Any]:
         ],
         "forms": {label: partial(_with_gradient, form) for label, form in padding_forms("padding", dims).items()},
         # `self` gives only its shape. Whether a sum of the largest values overflows depends on its order.
-        "data": {"gradOutput": ORDINARY_DATA, "self": ORDINARY_DATA},
+        "data": dict.fromkeys(("gradOutput", "self"), Named("ordinary")),
     }
 
 
@@ -66,7 +79,7 @@ def _on_ai_cpu(c: Call) -> bool:
 
 define(
     f"aclnnReplicationPad1dBackward{_PARAMETERS}",
-    **_backward(
+    _backward(
         "replication",
         1,
         *REPLICABLE,
@@ -76,7 +89,7 @@ define(
 
 define(
     f"aclnnReplicationPad2dBackward{_PARAMETERS}",
-    **_backward(
+    _backward(
         "replication",
         2,
         *REPLICABLE,
@@ -86,4 +99,4 @@ define(
     ),
 )
 
-define(f"aclnnReflectionPad1dBackward{_PARAMETERS}", **_backward("reflection", 1, *REFLECTABLE))
+define(f"aclnnReflectionPad1dBackward{_PARAMETERS}", _backward("reflection", 1, *REFLECTABLE))

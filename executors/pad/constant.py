@@ -1,53 +1,25 @@
-"""Padding. A pad array holds a (before, after) pair for each dimension, starting from the last."""
+"""Padding with a constant."""
 
 import torch
 
-from ...golden.dtypes import BASE, BFLOAT16, BOOL, COMPLEX, FP4, FP6, FP8, ORDINARY, TENSOR_DTYPES, WIDE_UNSIGNED
-from ...golden.layout import Shape
-from ..contract.call import Call
-from ..contract.forms import padding_forms
-from ..contract.operator import Rule, Support, lead_dtype, promoted
-from ..contract.products import BFLOAT16_VALUE, CLASSIC, OLDER, by_generation
-from ..contract.registry import define
-
-
-def sides(shape: Shape, pads: list[int]) -> list[tuple[int, int, int]]:
-    """The length and the two pads of each padded dimension."""
-    return list(zip(shape[::-1], pads[::2], pads[1::2], strict=False))
-
-
-def padded(shape: Shape, pads: list[int]) -> Shape:
-    grown = [sum(side) for side in sides(shape, pads)][::-1]
-    return (*shape[: len(shape) - len(grown)], *grown)
-
-
-def _forbidden_empty(c: Call) -> bool:
-    return 0 in c.self.shape[-2:] or (c.self.rank == 2 and c.out.size == 0)
-
-
-define(
-    "aclnnReplicationPad1d(const aclTensor* self, const aclIntArray* padding, aclTensor* out)",
-    golden=lambda self, padding: torch.nn.ReplicationPad1d(tuple(padding))(self),
-    torch_call=lambda self, padding, out: torch.ops.aten.replication_pad1d.out(self, padding, out=out),
-    precision="moves",
-    products=CLASSIC,
-    dtypes=[
-        *by_generation(BASE + COMPLEX),
-        Support([BFLOAT16], on=OLDER, disputed=True),
-        Support([BOOL, *WIDE_UNSIGNED, *FP8], on=("950",), since=(9, 0)),
-    ],
-    ranks=(2, 3),
-    lengths={"padding": 2},
-    shape=lambda c: padded(c.self.shape, c.padding[:2]),
-    independent=lambda c: c.self.rank - 1,
-    rules=[
-        Rule("same format", lambda c: c.self.format != c.out.format),
-        Rule("only the batch empty", _forbidden_empty),
-        Rule("pad below the width", lambda c: max(c.padding) >= c.self.shape[-1], "disputed"),
-        Rule("no negative pad", lambda c: min(c.padding) < 0, "disputed"),
-    ],
-    forms=padding_forms("padding", 1),
+from .. import (
+    BFLOAT16_VALUE,
+    CLASSIC,
+    FP4,
+    FP6,
+    FP8,
+    ORDINARY,
+    TENSOR_DTYPES,
+    Call,
+    Rule,
+    Support,
+    by_generation,
+    define,
+    lead_dtype,
+    padding_forms,
+    promoted,
 )
+from .shapes import padded, sides
 
 
 def _empties_with_positive_pad(c: Call) -> bool:

@@ -5,13 +5,29 @@ from typing import Any
 
 import torch
 
-from ...golden.dtypes import BASE, BFLOAT16, BOOL, COMPLEX, FLOATS, FP8, INT8, INT32, WIDE_UNSIGNED
-from ..contract.call import Call
-from ..contract.forms import padding_forms
-from ..contract.operator import Rule, Support
-from ..contract.products import CLASSIC, NEWER, OLDER, by_generation
-from ..contract.registry import define
-from .constant import padded, sides
+from .. import (
+    BASE,
+    BFLOAT16,
+    BOOL,
+    CLASSIC,
+    COMPLEX,
+    FLOATS,
+    FP8,
+    INT8,
+    INT32,
+    NEWER,
+    OLDER,
+    WIDE_UNSIGNED,
+    Call,
+    Contract,
+    Outcome,
+    Rule,
+    Support,
+    by_generation,
+    define,
+    padding_forms,
+)
+from .shapes import padded, sides
 
 _PARAMETERS = "(const aclTensor* self, const aclIntArray* padding, aclTensor* out)"
 # A circular pad holds a row in half of the on-chip buffer.
@@ -48,7 +64,7 @@ REFLECTABLE = [
 ]
 
 
-def _padding(mode: str, dims: int, *rules: Rule) -> dict[str, Any]:
+def _padding(mode: str, dims: int, *rules: Rule) -> Contract:
     return {
         "golden": lambda self, padding: torch.nn.functional.pad(self, padding, mode),
         "precision": "moves",
@@ -65,7 +81,7 @@ def _padding(mode: str, dims: int, *rules: Rule) -> dict[str, Any]:
     }
 
 
-def _channels(dims: int, outcome: Any = "refused") -> Rule:
+def _channels(dims: int, outcome: Outcome = "refused") -> Rule:
     return Rule("only the batch empty", lambda c: c.self.shape[-dims - 1] == 0, outcome)
 
 
@@ -76,9 +92,34 @@ def _out_form(name: str) -> Callable[..., Any]:
 _ON_THE_950 = Support([BOOL, *WIDE_UNSIGNED, *FP8], on=("950",), since=(9, 0))
 _REPLICATED = [*by_generation(BASE + COMPLEX), Support([BFLOAT16], on=OLDER, disputed=True), _ON_THE_950]
 
+
+def _forbidden_empty(c: Call) -> bool:
+    return 0 in c.self.shape[-2:] or (c.self.rank == 2 and c.out.size == 0)
+
+
+define(
+    f"aclnnReplicationPad1d{_PARAMETERS}",
+    golden=lambda self, padding: torch.nn.ReplicationPad1d(tuple(padding))(self),
+    torch_call=_out_form("replication_pad1d"),
+    precision="moves",
+    products=CLASSIC,
+    dtypes=_REPLICATED,
+    ranks=(2, 3),
+    lengths={"padding": 2},
+    shape=lambda c: padded(c.self.shape, c.padding[:2]),
+    independent=lambda c: c.self.rank - 1,
+    rules=[
+        Rule("same format", lambda c: c.self.format != c.out.format),
+        Rule("only the batch empty", _forbidden_empty),
+        Rule("pad below the width", lambda c: max(c.padding) >= c.self.shape[-1], "disputed"),
+        Rule("no negative pad", lambda c: min(c.padding) < 0, "disputed"),
+    ],
+    forms=padding_forms("padding", 1),
+)
+
 define(
     f"aclnnReplicationPad2d{_PARAMETERS}",
-    **_padding("replicate", 2, _channels(2), *REPLICABLE),
+    _padding("replicate", 2, _channels(2), *REPLICABLE),
     torch_call=_out_form("replication_pad2d"),
     products=CLASSIC,
     dtypes=_REPLICATED,
@@ -86,8 +127,8 @@ define(
 
 define(
     f"aclnnReplicationPad3d{_PARAMETERS}",
+    _padding("replicate", 3, _channels(3, "disputed"), *REPLICABLE),
     # This page alone allows a tensor without channels.
-    **_padding("replicate", 3, _channels(3, "disputed"), *REPLICABLE),
     torch_call=_out_form("replication_pad3d"),
     products=CLASSIC,
     dtypes=_REPLICATED,
@@ -96,7 +137,7 @@ define(
 for _dims, _products in ((1, CLASSIC), (2, CLASSIC), (3, (*NEWER, "910"))):
     define(
         f"aclnnReflectionPad{_dims}d{_PARAMETERS}",
-        **_padding("reflect", _dims, _channels(_dims), *REFLECTABLE),
+        _padding("reflect", _dims, _channels(_dims), *REFLECTABLE),
         torch_call=_out_form(f"reflection_pad{_dims}d"),
         products=_products,
         dtypes=[*by_generation((*BASE, BOOL)), Support(COMPLEX, on=NEWER), _ON_THE_950],
@@ -122,7 +163,7 @@ _NARROW_HALVES = Rule("16-bit row", lambda c: c.self.dtype.bits == 16 and c.out.
 for _dims, _rules in ((2, _WRAPPABLE), (3, [*_WRAPPABLE, _NARROW_HALVES])):
     define(
         f"aclnnCircularPad{_dims}d{_PARAMETERS}",
-        **_padding("circular", _dims, _channels(_dims), *_rules),
+        _padding("circular", _dims, _channels(_dims), *_rules),
         products=("A2", "A3"),
         dtypes=[Support([*FLOATS, INT8, INT32])],
     )

@@ -1,0 +1,63 @@
+"""The fields of `define`, as editors and type checkers see them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypedDict
+
+from ...golden.data import Data
+from ...golden.dtypes import DType, Number
+from .call import Call
+from .operator import Alternative, Form, Precision, Rule, Support, Unspecified
+
+
+class Contract(TypedDict, total=False):
+    """Any part of an operator's statement. `Operator` has the defaults, and docs/adding-an-operator.md the meanings."""
+
+    golden: Callable[..., Any]
+    dtypes: Sequence[Support]
+    torch_call: Callable[..., Any] | None
+    precision: Precision
+    products: Sequence[str]
+    ranks: tuple[int, int]
+
+    lead: str | None
+    outputs: tuple[str, ...]
+    optional: tuple[str, ...]
+    overwrites: bool
+    shape: Callable[[Call], Any] | None
+    dtype: Callable[[Call], Any] | None
+    roomy: bool
+    reshapes: bool
+    may_alias: Mapping[str, str]
+
+    mixes: Mapping[str, Sequence[DType]]
+    fixed: Mapping[str, Sequence[DType]]
+    compute: Callable[[Call], DType | None] | None
+    converts: Mapping[str, Callable[[Call], DType]]
+    scalar_dtype: Callable[[DType, Number], DType]
+    lengths: Mapping[str, int]
+
+    rules: Sequence[Rule]
+    lenient: Callable[[Call], Any] | None
+    alternatives: Sequence[Alternative]
+    unspecified: Sequence[Unspecified]
+    flushes: Sequence[str]
+    may_saturate: bool
+    through: Callable[[Call], DType | None] | None
+    scale: Callable[..., Any] | None
+    independent: Callable[[Call], int] | None
+    deterministic: bool
+
+    forms: Mapping[str, Form]
+    data: Mapping[str, Data]
+    usual_data: Mapping[str, Data]
+
+
+def joined(*parts: Contract) -> Contract:
+    """A later part adds to the rules, and replaces any other field."""
+    whole = Contract()
+    for part in parts:
+        rules = [*whole["rules"], *part.get("rules", ())] if "rules" in whole else None
+        whole.update(part)
+        if rules is not None:
+            whole["rules"] = rules
+    return whole
