@@ -53,13 +53,23 @@ from .contract.operator import (
     promoted,
     usual_scalar_dtype,
 )
-from .contract.products import BFLOAT16_VALUE, CLASSIC, NEWER, OLDER, as_listed, by_generation, unchecked_output
+from .contract.products import (
+    BEFORE_THE_950,
+    BFLOAT16_VALUE,
+    CLASSIC,
+    NEWER,
+    OLDER,
+    as_listed,
+    by_generation,
+    unchecked_output,
+)
 from .contract.registry import define
 from .contract.rules import any_status, valid_dim
 from .contract.statement import Contract
 
 __all__ = [
     "BASE",
+    "BEFORE_THE_950",
     "BFLOAT16",
     "BFLOAT16_VALUE",
     "BLOCK_BYTES",

@@ -7,6 +7,7 @@ import torch
 
 from . import (
     BASE,
+    BEFORE_THE_950,
     BOOL,
     CLASSIC,
     COMPLEX,
@@ -160,7 +161,7 @@ define(
     may_saturate=True,
     rules=[
         *any_status("rank", "output shape"),
-        Rule("promotion", on=("A2", "A3", *OLDER, "310B", "Kirin")),
+        Rule("promotion", on=BEFORE_THE_950),
         Rule("promotion", outcome="unsettled", on=("950",)),
         Rule("common dtype", lambda c: _common(c) is None),
     ],

@@ -6,6 +6,8 @@ from typing import Any
 import torch
 
 from . import (
+    BEFORE_THE_950,
+    BFLOAT16,
     BLOCK_BYTES,
     CANCELLATION,
     CLASSIC,
@@ -15,7 +17,9 @@ from . import (
     FLOATS,
     NEWER,
     PRODUCTS,
+    Alternative,
     Call,
+    DType,
     Rule,
     Shape,
     Unspecified,
@@ -28,6 +32,9 @@ from . import (
     root_mean_square,
     valid_dim,
 )
+
+# Of a float32 mean, relative to the size of its terms: 64 roundings, far less than one step of a 16-bit float.
+_MEAN_ERROR = 2.0**-18
 
 
 def _softmax_call(self: torch.Tensor, dim: int, out: torch.Tensor) -> torch.Tensor:
@@ -66,8 +73,10 @@ def _per_row(shape: Shape, count: int) -> Shape:
 
 def _rows(count: int | None, names: tuple[str, ...], shape: Shape, **more: Any) -> dict[str, Any] | None:
     """The last `count` dimensions, or all, are normalised."""
-    own = shape[-count:] if count else shape
-    return {name: list(own) for name in names} | more if len(own) == (count or len(own)) else None
+    if count is not None and count > len(shape):
+        return None
+    own = shape if count is None else shape[-count:]
+    return {name: list(own) for name in names} | more
 
 
 def _overflows(c: Call, x: torch.Tensor, count: int, weight: Any, rstd: torch.Tensor) -> tuple[torch.Tensor, ...]:
@@ -81,11 +90,33 @@ def _overflows(c: Call, x: torch.Tensor, count: int, weight: Any, rstd: torch.Te
 
 
 def _layer_norm(x: torch.Tensor, shape: list[int], weight: Any, bias: Any, eps: float) -> tuple[torch.Tensor, ...]:
-    mean = x.mean(_last(len(shape)), True)
+    return _around(x.mean(_last(len(shape)), True), x, shape, weight, bias, eps)
+
+
+def _around(
+    mean: torch.Tensor, x: torch.Tensor, shape: list[int], weight: Any, bias: Any, eps: float
+) -> tuple[torch.Tensor, ...]:
     centred = x - mean
     rstd = (centred.square().mean(_last(len(shape)), True) + eps).rsqrt()
     out = centred * rstd if weight is None else centred * rstd * weight
     return out if bias is None else out + bias, mean, rstd
+
+
+def _with_rounded_mean(dtype: DType, side: int) -> Alternative:
+    """Where no operand is float32, the older kernel rounds the mean to the input's dtype, and goes on with that.
+
+    Its own sum errs a little, so near a tie it may round to either `side`.
+    """
+
+    def golden(x: torch.Tensor, shape: list[int], *rest: Any) -> tuple[torch.Tensor, ...]:
+        rows = _last(len(shape))
+        mean = x.mean(rows, True) + side * _MEAN_ERROR * root_mean_square(x, rows)
+        return _around(mean.to(getattr(torch, dtype.name)).to(x.dtype), x, shape, *rest)
+
+    def has_no_other_dtype(c: Call) -> bool:
+        return set(c.dtypes("input", "weightOptional", "biasOptional")) == {dtype}
+
+    return Alternative(golden, when=has_no_other_dtype, on=BEFORE_THE_950)
 
 
 def _layer_norm_scales(x: torch.Tensor, shape: list[int], weight: Any, bias: Any, eps: float) -> tuple[Any, ...]:
@@ -143,6 +174,7 @@ define(
     independent=lambda c: c.input.rank - len(c.normalizedShape),
     through=lead_dtype,
     scale=_layer_norm_scales,
+    alternatives=[_with_rounded_mean(dtype, side) for dtype in (FLOAT16, BFLOAT16) for side in (-1, 1)],
     unspecified=[Unspecified(_layer_norm_overflows)],
     flushes=PRODUCTS,
     rules=[

@@ -1,20 +1,39 @@
 """What a correct arithmetic kernel may do otherwise than its golden, and the sizes that its error scales with."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from ...golden.dtypes import FLOAT32, FLOAT64, Array, DType
-from ...golden.targets import PRODUCTS, Scope
+from ...golden.dtypes import FLOAT32, FLOAT64, INT8, UINT8, Array, DType
+from ...golden.targets import Scope
 from ...golden.tensors import torch
+from .products import BEFORE_THE_950
 
 # A formula that subtracts numbers near 1 errs by a few float32 steps of 1. That is the tight tier of this scale.
 CANCELLATION = 2.0**-8
-# The page of aclnnCast, through which every output passes, vouches for int32 to int8 only between these values.
-INEXACT_NARROWING = Scope(on=tuple(product for product in PRODUCTS if product != "950"))
-_EXACT_NARROWING = (-2048, 1920)
 _WIDEST_RTOL = 2.0**-6
+
+
+@dataclass(frozen=True)
+class InexactNarrowing(Scope):
+    """A conversion between integers that is right only for the values from `low` to `high`."""
+
+    source: torch.dtype
+    outputs: tuple[DType, ...]
+    low: int
+    high: int
+
+    def is_inexact(self, values: torch.Tensor) -> torch.Tensor:
+        return (values < self.low) | (values > self.high)
+
+
+# Every output passes through aclnnCast. Its page gives the first, and its kernel takes the second through float16.
+INEXACT_NARROWINGS = (
+    InexactNarrowing(torch.int32, (INT8, UINT8), -2047, 1919, on=BEFORE_THE_950),
+    InexactNarrowing(torch.int64, (UINT8,), -2048, 2048, on=("910",)),
+)
 
 
 def accumulator(dtype: DType) -> DType:
@@ -46,13 +65,17 @@ def root_mean_square(tensor: torch.Tensor, dims: Sequence[int]) -> torch.Tensor:
     return found * (found.numel() / max(tensor.numel(), 1)) ** 0.5
 
 
-def full_scale(golden: torch.Tensor, own: Any, accumulates: bool, underflows_in: DType | None) -> torch.Tensor:
+def full_scale(
+    golden: torch.Tensor, own: torch.Tensor | None, accumulates: bool, underflows_in: DType | None
+) -> torch.Tensor:
     """An accumulating operator's own scale replaces the usual one. An elementwise operator's can only raise it."""
-    real = golden.real.dtype if golden.is_complex() else golden.dtype if golden.is_floating_point() else torch.float64
+    if not (golden.is_complex() or golden.is_floating_point()):
+        golden = golden.double()
     if own is None:
-        own = root_mean_square(golden, [-1]) if accumulates else 0.0
+        own = root_mean_square(golden, [-1]) if accumulates else torch.zeros(())
+    magnitude = own.abs() if own.is_complex() else own
     # A scale that overflowed would allow anything.
-    scale = torch.as_tensor(own).abs().to(real).nan_to_num(0, 0, 0)
+    scale = magnitude.to(golden.real.dtype).abs().nan_to_num(0, 0, 0)
     if not accumulates:
         scale = scale.clamp(min=min(1.0, root_mean_square(golden.reshape(-1), [0]).item()))
     if golden.is_complex():
@@ -78,7 +101,8 @@ def saturated(tensor: torch.Tensor) -> torch.Tensor:
 
 def saturations(wrapped: torch.Tensor, real: torch.Tensor, output: DType) -> Iterator[torch.Tensor]:
     """An integer result that stops at the limits of its own dtype, of the output's, or of both."""
-    if wrapped.dtype is torch.uint64:  # only on its way to a float
+    # uint64 comes here only on its way to a float.
+    if wrapped.dtype in (torch.uint64, torch.bool) or wrapped.is_floating_point():
         return
     own = torch.iinfo(wrapped.dtype)
     stopped = wrapped.masked_fill(real >= own.max, own.max).masked_fill(real <= own.min, own.min)
@@ -86,11 +110,6 @@ def saturations(wrapped: torch.Tensor, real: torch.Tensor, output: DType) -> Ite
     if output.kind == "int":
         low, high = max(output.limits[0], own.min), min(output.limits[1], own.max)
         yield from (result.clamp(low, high) for result in (wrapped, stopped))
-
-
-def narrows_inexactly(values: torch.Tensor, output: DType) -> torch.Tensor:
-    low, high = _EXACT_NARROWING
-    return ((values <= low) | (values >= high)) & (output.kind == "int" and output.bits == 8)
 
 
 def may_overflow(magnitude: Array, scale: Array | None, working: DType, output: DType) -> Array:

@@ -39,9 +39,20 @@ class Override(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=Tr
         return (
             self.covers(op)
             and (self.dtype is None or dtype_named(self.dtype) is dtype)
-            and (self.product is None or self.product.lower() == target.product.lower())
-            and (self.cann is None or (target.cann or release_text(target.release)) in VersionRange(self.cann))
+            and self._is_for_product(target)
+            and self._is_for_release(target)
         )
+
+    def _is_for_product(self, target: Target) -> bool:
+        """An unknown chip borrows A2's sizes, and is no A2 for that."""
+        return self.product is None or (target.product_known and self.product.lower() == target.product.lower())
+
+    def _is_for_release(self, target: Target) -> bool:
+        if self.cann is None:
+            return True
+        if target.cann is None and not target.release_known:
+            return False
+        return (target.cann or release_text(target.release)) in VersionRange(self.cann)
 
     def validate(self) -> None:
         """Raises ValueError, also for a setting that would have no effect."""

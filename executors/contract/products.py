@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from ...common.names import PRODUCTS
 from ...golden.dtypes import BFLOAT16, DType
 from .call import Call
 from .operator import Rule, Support
@@ -9,6 +10,7 @@ from .operator import Rule, Support
 NEWER = ("A2", "A3", "950")
 OLDER = ("910", "310P")
 CLASSIC = NEWER + OLDER
+BEFORE_THE_950 = tuple(product for product in PRODUCTS if product != "950")
 # The pages deny bfloat16 to these products outright, and the source looks only at the tensors.
 BFLOAT16_VALUE = Rule("bfloat16 value", lambda c: c.value.dtype is BFLOAT16, "disputed", on=OLDER)
 

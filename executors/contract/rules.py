@@ -77,10 +77,10 @@ def _null(op: Operator, call: Call) -> bool:
     return False
 
 
-def foreign_dtypes(op: Operator, call: Call) -> set[DType]:
-    """Those that an argument has, and may have on no product or release."""
+def foreign_dtypes(op: Operator, call: Call) -> set[tuple[str, DType]]:
+    """Each argument with a dtype that it has, and may have on no product or release."""
     allowed = {op.tensors[0]: op.all_dtypes, **op.mixes, **op.fixed}
-    return {dtype for name, dtypes in allowed.items() for dtype in call.dtypes(name) if dtype not in dtypes}
+    return {(name, dtype) for name, dtypes in allowed.items() for dtype in call.dtypes(name) if dtype not in dtypes}
 
 
 @cache

@@ -25,7 +25,6 @@ from .. import (
     Release,
     Rule,
     Support,
-    any_status,
     define,
     list_forms,
 )
@@ -36,10 +35,9 @@ SPLITS = (24, 50)
 CONTIGUOUS_OUTPUT = Rule("contiguous output", lambda c: any(not member.is_contiguous for member in c.out), "outside")
 _TILING_RULES = [Rule(name, status=TILING_ERROR) for name in ("rank", "output shape", "one dtype a list")]
 # Most pages give no limit, and the kernels have room for 50 tensors, or 256 after CANN 9.1. No member may be left out.
-WHOLE_LIST = [
-    Rule("at most 50 tensors", lambda c: len(c.out) > 50, "disputed", until=(9, 1)),
-    Rule("at most 256 tensors", lambda c: len(c.out) > 256, "disputed"),
-]
+WHOLE_LIST = Rule("at most 50 tensors", lambda c: len(c.out) > 50, "disputed", until=(9, 1))
+# The limit of every generated entry point. If a longer list is accepted, it would run on an earlier call's tensors.
+_LONGEST_LIST = Rule("at most 256 tensors", lambda c: max(len(c.x), len(c.out)) > 256, status=None)
 
 
 def other_shapes(name: str) -> Callable[[Call], bool]:
@@ -68,9 +66,14 @@ def converting(name: str, *goldens: Callable[..., Any]) -> Contract:
     return {"converts": {name: working}, "alternatives": alternatives}
 
 
-def either(function: Callable[..., Any], in_place: Callable[..., Any]) -> Callable[..., Any]:
+def plain_or_in_place(function: Callable[..., Any], in_place: Callable[..., Any]) -> Callable[..., Any]:
     """The torch call. torch_npu's in-place form is the one that passes its input as the output."""
-    return lambda x, *rest: (in_place if rest[-1] is x else function)(x, *rest[:-1])
+
+    def torch_call(x: list[torch.Tensor], *rest: Any) -> Any:
+        *operands, out = rest
+        return in_place(x, *operands) if out is x else function(x, *operands)
+
+    return torch_call
 
 
 def _offered(dtypes: Sequence[DType], on_950: Release = (0, 0), on_a3: Release = (0, 0)) -> list[Support]:
@@ -96,8 +99,9 @@ _LISTS: Contract = {"roomy": True, "may_alias": {"out": "x"}}
 _SCALAR_LIST = "(const aclTensorList* x, const aclScalarList* scalars, const aclTensorList* out)"
 _SCALAR_LIST_RULES = [
     *_TILING_RULES,
-    Rule("at most 50 tensors", lambda c: len(c.x) > 50, status=None, until=(9, 1)),
-    Rule("at most 256 tensors", lambda c: len(c.x) > 256, status=None),
+    Rule("list lengths", status=None, tiling=True),
+    Rule("at most 50 tensors", lambda c: len(c.x) > 50, status=None, tiling=True, until=(9, 1)),
+    _LONGEST_LIST,
     CONTIGUOUS_OUTPUT,
     Rule("scalar dtype", lambda c: any(s.dtype is not _scalar_dtype(c.lead.dtype) for s in c.scalars), "disputed"),
     Rule("scalar kind", _higher_kind, "unsettled"),
@@ -112,7 +116,7 @@ define(
     _LISTS,
     converting("scalars"),
     golden=torch.add,
-    torch_call=either(torch._foreach_add, torch._foreach_add_),
+    torch_call=plain_or_in_place(torch._foreach_add, torch._foreach_add_),
     dtypes=[
         Support(WITH_INT32, on=("A2", "A3")),
         Support(WITH_INT32, on=("950",), since=(9, 1)),
@@ -136,7 +140,7 @@ define(
     _BY_SCALAR_LIST,
     converting("scalars"),
     golden=torch.sub,
-    torch_call=either(torch._foreach_sub, torch._foreach_sub_),
+    torch_call=plain_or_in_place(torch._foreach_sub, torch._foreach_sub_),
     dtypes=_offered(WITH_INT32, on_950=(9, 1)),
 )
 
@@ -145,7 +149,7 @@ define(
     _BY_SCALAR_LIST,
     converting("scalars"),
     golden=torch.mul,
-    torch_call=either(torch._foreach_mul, torch._foreach_mul_),
+    torch_call=plain_or_in_place(torch._foreach_mul, torch._foreach_mul_),
     dtypes=_offered(WITH_INT32, on_a3=(9, 0)),
 )
 
@@ -159,7 +163,7 @@ define(
     _BY_SCALAR_LIST,
     converting("scalars", _by_flushed_scalar),
     golden=torch.div,
-    torch_call=either(torch._foreach_div, torch._foreach_div_),
+    torch_call=plain_or_in_place(torch._foreach_div, torch._foreach_div_),
     dtypes=_offered(FLOATS),
     flushes=PRODUCTS,
 )
@@ -170,7 +174,14 @@ def _unary(golden: Callable[..., torch.Tensor], *rules: Rule) -> Contract:
         **_LISTS,
         "golden": golden,
         "flushes": PRODUCTS,
-        "rules": [*rules, Rule("list lengths", outcome="unsettled"), *WHOLE_LIST, CONTIGUOUS_OUTPUT, *_OUTPUT_RULES],
+        "rules": [
+            *rules,
+            Rule("list lengths", outcome="unsettled"),
+            WHOLE_LIST,
+            _LONGEST_LIST,
+            CONTIGUOUS_OUTPUT,
+            *_OUTPUT_RULES,
+        ],
         "forms": list_forms("x", limits=SPLITS),
     }
 
@@ -179,11 +190,11 @@ define(
     "aclnnForeachSqrt(const aclTensorList* x, const aclTensorList* out)",
     _unary(
         torch.sqrt,
-        *any_status(*(rule.name for rule in _TILING_RULES)),
+        *(Rule(rule.name, status=None, tiling=True) for rule in _TILING_RULES),
         Rule("no larger output", other_shapes("x"), "disputed", since=(9, 2)),
     ),
     # CANN's main branch checks the lists before tiling, with another status, and allows no larger output.
-    torch_call=either(torch._foreach_sqrt, torch._foreach_sqrt_),
+    torch_call=plain_or_in_place(torch._foreach_sqrt, torch._foreach_sqrt_),
     dtypes=_offered(FLOATS, on_a3=(9, 0)),
     usual_data={"x": Named("positive")},
 )
@@ -191,7 +202,7 @@ define(
 define(
     "aclnnForeachExp(const aclTensorList* x, const aclTensorList* out)",
     _unary(torch.exp, *_TILING_RULES),
-    torch_call=either(torch._foreach_exp, torch._foreach_exp_),
+    torch_call=plain_or_in_place(torch._foreach_exp, torch._foreach_exp_),
     dtypes=_offered(FLOATS, on_950=(9, 1)),
     lenient=has_narrow_integers,
 )

@@ -24,9 +24,9 @@ from .lists import (
     WHOLE_LIST,
     WITH_INT32,
     converting,
-    either,
     has_narrow_integers,
     other_shapes,
+    plain_or_in_place,
 )
 
 _SCALAR_DTYPES = {FLOAT16: (FLOAT16, FLOAT32, FLOAT64), INT32: (INT32, INT64)}
@@ -47,7 +47,9 @@ def _with_scalar(lists: tuple[str, ...], scalar: str, *rules: Rule) -> Contract:
             Rule("outputs of the same shapes", other_shapes(lists[0]), "disputed"),
             Rule("contiguous input", lambda c: not all(t.is_contiguous for t in c.members(*lists)), "disputed"),
             CONTIGUOUS_OUTPUT,
-            *WHOLE_LIST,
+            WHOLE_LIST,
+            # Nothing refuses a longer list, and no kernel has room for it.
+            Rule("at most 256 tensors", lambda c: len(c.out) > 256, "unsettled"),
             *rules,
         ],
         "lenient": has_narrow_integers,
@@ -66,7 +68,7 @@ define(
         ("x",), "scalar", Rule("float32 scalar for float16", _single_with_half("scalar"), "disputed", on=("A2", "A3"))
     ),
     golden=torch.add,
-    torch_call=either(torch._foreach_add, torch._foreach_add_),
+    torch_call=plain_or_in_place(torch._foreach_add, torch._foreach_add_),
     dtypes=[Support(WITH_INT32, on=NEWER)],
 )
 
@@ -96,7 +98,7 @@ define(
         Rule("no empty member", lambda c: any(member.size == 0 for member in c.x1), "disputed"),
     ),
     golden=lambda x1, x2, alpha: x1 + alpha * x2,
-    torch_call=either(
+    torch_call=plain_or_in_place(
         lambda x1, x2, alpha: torch._foreach_add(x1, x2, alpha=alpha),
         lambda x1, x2, alpha: torch._foreach_add_(x1, x2, alpha=alpha),
     ),

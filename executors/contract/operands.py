@@ -1,0 +1,112 @@
+"""Prepares a golden's arguments: cut to one slab, promoted and widened."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from ...golden.conversion import readings
+from ...golden.data import encode_exactly
+from ...golden.dtypes import BOOL, UINT64, Array, DType
+from ...golden.layout import Shape
+from ...golden.tensors import HALVES, NATIVE, as_integers, cast, from_bits, torch
+from .call import Call, Scalar, Slot, Tensor
+from .operator import Operator
+
+Slab = tuple[slice, ...]
+
+# A larger piece that cannot be cut is moved as integers, since widening it would double the memory.
+_LARGEST_WIDENED = 1 << 20
+_WIDER = {torch.float32: torch.float64, torch.complex64: torch.complex128}
+
+
+@dataclass(frozen=True)
+class Variant:
+    """One way to compute a result that is right."""
+
+    golden: Callable[..., Any]
+    compute: Callable[[Call], DType | None] | None
+    converts: Mapping[str, Callable[[Call], DType]]
+    round_once: bool = False
+    reading: int = 0  # which of a converted scalar's correct roundings is taken
+    adjust: Callable[[torch.Tensor], torch.Tensor] | None = None  # for the operands, once they have their common dtype
+
+
+def cut_shape(shape: Shape, slab: Slab) -> Shape:
+    cut = [len(range(extent)[part]) for extent, part in zip(shape, slab, strict=False)]
+    return (*cut, *shape[len(slab) :])
+
+
+class Operands:
+    """For one slab of outputs of this `shape`. `member` is their position, if they belong to lists."""
+
+    def __init__(
+        self, op: Operator, call: Call, inputs: Mapping[Slot, Array], member: int | None, shape: Shape, slab: Slab
+    ) -> None:
+        self._op, self._call, self._inputs = op, call, inputs
+        self._member, self._shape, self._slab = member, shape, slab
+        self.as_bits = op.precision == "moves" and self._have_one_dtype() and self._cannot_be_widened()
+
+    def _have_one_dtype(self) -> bool:
+        promoted = (name for name in self._op.tensors if name not in self._op.fixed)
+        return len(set(self._call.dtypes(*promoted))) == 1
+
+    def _cannot_be_widened(self) -> bool:
+        lead = self._call.lead
+        # A crop may leave the output and the input far apart in size.
+        size = max(math.prod(cut_shape(shape, self._slab)) for shape in (self._shape, lead.shape))
+        return lead.dtype not in NATIVE or lead.dtype is BOOL or size > _LARGEST_WIDENED
+
+    def arguments(self, variant: Variant) -> list[Any]:
+        return [self._argument(name, variant) for name in self._op.inputs]
+
+    def _argument(self, name: str, variant: Variant) -> Any:
+        value = self._call.args[name]
+        if isinstance(value, DType):
+            return NATIVE.get(value, value)
+        if value is None or name not in (*self._op.tensors, *self._op.scalars):
+            return value
+        if not isinstance(value, list):
+            return self._operand((name, None), value, variant)
+        if self._member is not None:
+            return self._operand((name, self._member), value[self._member], variant)
+        return [self._operand(slot, member, variant) for slot, member in self._call.slots([name])]
+
+    def _operand(self, slot: Slot, stated: Tensor | Scalar, variant: Variant) -> Any:
+        if isinstance(stated, Tensor):
+            return self._tensor(slot, stated.dtype, variant)
+        return self._scalar(slot[0], stated, variant)
+
+    def _tensor(self, slot: Slot, dtype: DType, variant: Variant) -> torch.Tensor:
+        op, bits = self._op, self._in_slab(self._inputs[slot])
+        is_promoted = slot[0] not in op.fixed
+        if self.as_bits and is_promoted:
+            return as_integers(bits)
+        tensor = from_bits(bits, dtype)
+        if dtype is UINT64 and all(output.is_inexact for output in self._call.dtypes(*op.written)):
+            tensor = tensor.view(torch.uint64)  # it is held as int64, which torch can do more with
+        common = variant.compute(self._call) if variant.compute else None
+        if common is not None and is_promoted:
+            tensor = cast(tensor, common, variant.round_once)
+        if variant.adjust:
+            tensor = variant.adjust(tensor)
+        if tensor.dtype in HALVES:
+            return tensor.float()
+        if op.precision in ("moves", "exact"):
+            return tensor
+        return tensor.to(_WIDER.get(tensor.dtype, tensor.dtype))
+
+    def _in_slab(self, bits: Array) -> Array:
+        """Dimensions line up from the last, and one of length 1 serves every slab, as in broadcasting."""
+        lacking = max(len(self._shape) - bits.ndim, 0)
+        pairs = zip(self._slab[lacking:], bits.shape, strict=False)
+        cuts = tuple(slice(None) if extent == 1 else part for part, extent in pairs)
+        return bits[cuts] if cuts else bits
+
+    def _scalar(self, name: str, scalar: Scalar, variant: Variant) -> Any:
+        if name not in variant.converts:
+            return scalar.value
+        dtype = variant.converts[name](self._call)
+        values = readings(scalar.value, dtype)
+        value = values[min(variant.reading, len(values) - 1)]
+        return as_integers(encode_exactly([value], dtype)).item() if self.as_bits else value
