@@ -14,6 +14,8 @@ from .dtypes import Array, DType
 from .errors import VECTOR_CORE_EXCEPTION, Failure
 
 FORMAT_ND = 2
+# NC1HWC0, FRACTAL_Z, NC1HWC0_C04, FRACTAL_NZ, NDC1HWC0 and FRACTAL_Z_3D.
+PRIVATE_FORMATS = (3, 4, 12, 29, 32, 33)
 
 
 class Address(NamedTuple):

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from . import dtypes
-from .arguments import Address, Tensor, decode
+from .arguments import FORMAT_ND, PRIVATE_FORMATS, Address, Tensor, decode
 from .dtypes import Array, DType
 from .errors import INNER_NULL, INVALID_ARGUMENT, NO_KERNEL, NULL_ARGUMENT, VECTOR_CORE_EXCEPTION, Failure
 from .hardware import Chip
@@ -62,6 +62,16 @@ class Call:
     def require_rank(self, *tensors: Tensor, status: int = INVALID_ARGUMENT) -> None:
         self.require(all(tensor.rank <= MAX_RANK for tensor in tensors), f"a rank must be at most {MAX_RANK}", status)
 
+    def require_public_format(self, *tensors: Tensor) -> None:
+        self.require(
+            all(tensor.format not in PRIVATE_FORMATS for tensor in tensors), "a private format is not supported"
+        )
+
+    def require_format_kept(self, source: Tensor, out: Tensor) -> None:
+        """The copy to `out` fails for a result that has taken over its input's format, where `out` has none."""
+        kept = source.format == FORMAT_ND or out.format != FORMAT_ND
+        self.require(kept, f"{out.name} must have the format of {source.name}", INNER_NULL)
+
     def require_shape(self, tensor: Tensor, shape: Sequence[int]) -> None:
         if tensor.shape != tuple(shape):
             self.require(False, f"the shape of {tensor.name} must be {list(shape)}, not {list(tensor.shape)}")
@@ -84,7 +94,9 @@ class Call:
 
     def native(self, supported: Collection[DType]) -> frozenset[DType]:
         """These dtypes, less bfloat16 on the products that lack it."""
-        return frozenset(supported) - (set() if self.product in ("A2", "A3", "950") else {dtypes.BFLOAT16})
+        if self.product in ("A2", "A3", "950"):
+            return frozenset(supported)
+        return frozenset(supported) - {dtypes.BFLOAT16}
 
     # Kernels
 

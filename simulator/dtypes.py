@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 from functools import cached_property
 from typing import Any
 
@@ -60,9 +61,11 @@ FLOAT4_E1M2 = DType("float4_e1m2", 41, "x", "uint8", bits=4)
 
 HALVES = frozenset({FLOAT16, BFLOAT16})
 FLOATS = HALVES | {FLOAT32, FLOAT64}
+SINGLES = HALVES | {FLOAT32}  # the floats that a vector core computes with
 INTEGERS = frozenset({INT8, UINT8, INT16, INT32, INT64})
 BASE = FLOATS | INTEGERS
 COMPLEX = frozenset({COMPLEX64, COMPLEX128})
+NUMBERS = BASE | COMPLEX | {BOOL}
 WIDE_UNSIGNED = frozenset({UINT16, UINT32, UINT64})
 FP8 = frozenset({HIFLOAT8, FLOAT8_E5M2, FLOAT8_E4M3FN, FLOAT8_E8M0})
 FP4 = frozenset({FLOAT4_E2M1, FLOAT4_E1M2})
@@ -98,12 +101,14 @@ def working(dtype: DType) -> DType:
 
 def _hifloat8(code: int) -> float:
     sign, body = (-1.0 if code & 0x80 else 1.0), code & 0x7F
+    if body == 0:
+        return np.nan if code else 0.0
     if body < 8:
-        return sign * 2.0 ** (body - 23) if body else (np.nan if code else 0.0)
+        return sign * 2.0 ** (body - 23)
     if body == 0x6F:
         return sign * np.inf
     # A prefix gives the width of the exponent, which is a sign and a magnitude with a hidden leading one.
-    width = 0 if body < 16 else 1 if body < 32 else (body >> 5) + 1
+    width = bisect.bisect_right((16, 32, 64, 96), body)
     fraction_bits = min(3, 5 - width)
     exponent = 0
     if width:
@@ -132,9 +137,11 @@ def _encode(values: Array, dtype: DType) -> Array:
     middles, magnitudes = (steps[1:] + steps[:-1]) / 2, np.abs(values)
     index = np.searchsorted(middles, magnitudes, side="right")
     if dtype is HIFLOAT8:  # rounds ties away from zero, and has NaN in place of -0
-        result = np.where(np.isnan(values), half, codes[index] + half * (np.signbit(values) & (index > 0)))
+        sign_bit = np.where(np.signbit(values) & (index > 0), half, 0)
+        result = np.where(np.isnan(values), half, codes[index] + sign_bit)
     else:
-        result = index - (np.isin(magnitudes, middles) & (index % 2 == 1)) + half * np.signbit(values)
+        to_even = np.where(np.isin(magnitudes, middles) & (index % 2 == 1), index - 1, index)
+        result = to_even + np.where(np.signbit(values), half, 0)
     return np.asarray(result, np.uint8)
 
 

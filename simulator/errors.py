@@ -41,7 +41,10 @@ class Crash(Exception):
 def unknown(what: str, name: str, known: Iterable[str], otherwise: str) -> SimulatorError:
     import difflib
 
-    spellings = {each.lower(): each for each in known}
-    near = [spellings[match] for match in difflib.get_close_matches(name.lower(), spellings)]
+    def stem(word: str) -> str:
+        return word.lower().removeprefix("aclnn")
+
+    spellings = {stem(each): each for each in known}
+    near = [spellings[match] for match in difflib.get_close_matches(stem(name), spellings, cutoff=0.8)]
     hint = f"Did you mean {' or '.join(near)}? " if near else ""
     return SimulatorError(f"The simulator has no {what} {name!r}. {hint}{otherwise}")

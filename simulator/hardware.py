@@ -22,8 +22,8 @@ class Chip(NamedTuple):
 
     @property
     def cores(self) -> int:
-        """How many cores share a vector kernel."""
-        return self.vector_cores or self.ai_cores
+        """How many cores share a vector kernel. The 310P runs it on its AI Cores, and not on its fewer extra ones."""
+        return max(self.vector_cores, self.ai_cores)
 
     @property
     def only_saturates(self) -> bool:

@@ -28,5 +28,5 @@ def select(names: Sequence[str]) -> list[Fault]:
     catalogue = load()
     for name in names:
         if name not in catalogue:
-            raise unknown("fault", name, catalogue, "opconform.simulator.catalogue() lists them all.")
+            raise unknown("fault", name, catalogue, "`opconform run --sim-fault list` lists them all.")
     return [catalogue[name] for name in names]

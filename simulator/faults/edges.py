@@ -9,6 +9,8 @@ import numpy as np
 from ..call import Call
 from ..dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, HALVES, INT8, INT16, INT32, INT64, Array, bits
 from ..hardware import BLOCK, REPEAT
+from ..kernels.matmul import multiply
+from ..kernels.numerics import LANES, ROW_TILE, add_rows
 from ..tiling import Tile, Work
 from . import mechanisms as m
 from .model import (
@@ -16,8 +18,13 @@ from .model import (
     FILL,
     FOREACH,
     INPLACE_CLAMP,
+    MATMUL,
+    MEAN,
     PAD,
     REPLICATION,
+    RMS_NORM,
+    SIGMOID,
+    SUM,
     Effect,
     Fault,
     expanded,
@@ -27,10 +34,6 @@ from .model import (
 )
 
 MOST_REPEATS = 255 * REPEAT
-
-
-def column(work: Work, tile: Tile) -> Array:
-    return m.indices(tile) % work.out.shape[-1]
 
 
 def _border_from_next_row(call: Call, work: Work) -> None:
@@ -64,6 +67,32 @@ def _neighbours_race(call: Call, work: Work) -> None:
 def _last_block_races(call: Call, work: Work, tile: Tile) -> Array:
     overlap = m.indices(tile) == work.size - work.block
     return overlap & bool(work.size % work.block and call.launches % 2)
+
+
+def _sum_without_tail(unit: int) -> Effect:
+    """Rows longer than the unit lose what is left over after the last whole one."""
+    return m.step("sum", lambda rows: add_rows(rows[..., : rows.shape[-1] // unit * unit or None]))
+
+
+def _multiply_whole_blocks(call: Call, left: Array, right: Array) -> Array:
+    inner = left.shape[-1] // 16 * 16
+    return multiply(call, left[..., :inner], right[..., :inner, :])
+
+
+def _mirrored_with_edge(work: Work, tile: Tile) -> Array:
+    return m.indices(tile) - (m.column(work, tile) == work.out.shape[-1] - 1)
+
+
+def _without_last_column(values: Array) -> Array:
+    shortened = values.copy()
+    shortened[..., -1] = 0
+    return shortened
+
+
+def _mask_without_tail(mask: Array) -> Array:
+    shortened = mask.flatten()
+    shortened[mask.size // BLOCK * BLOCK :] = False
+    return shortened.reshape(mask.shape)
 
 
 # fmt: off
@@ -113,6 +142,31 @@ FAULTS = [
           "bfloat16 output rows of a whole number of repeats run the tail code with length 0, and the core faults.",
           lambda f: f.dtype is BFLOAT16 and f.out.size and row_bytes(f.out) % REPEAT == 0,
           m.device_exception()),
+    Fault("sum-tail-dropped", "F04", SUM,
+          "A float32 row longer than a tile loses what follows its last whole tile.",
+          lambda f: f.all_are(FLOAT32), _sum_without_tail(ROW_TILE), "other"),
+    Fault("mean-tail-dropped", "F04", MEAN,
+          "A float16 row loses what follows its last whole repeat.",
+          lambda f: f.all_are(FLOAT16), _sum_without_tail(LANES), "other"),
+    Fault("rms-norm-tail-dropped", "F04", RMS_NORM,
+          "The sum of squares of a bfloat16 row loses what follows its last whole repeat.",
+          lambda f: f.dtype is BFLOAT16, _sum_without_tail(LANES), "other"),
+    Fault("matmul-tail-dropped", "F04", MATMUL,
+          "An inner dimension over 256 loses what follows its last whole block of 16.",
+          lambda f: f.x.shape[-1] > 256, m.step("multiply", _multiply_whole_blocks), "other"),
+    Fault("sigmoid-tail-zero", "F04", SIGMOID,
+          "Beyond 65,536 bfloat16 elements, the last partial block is zero.",
+          lambda f: f.dtype is BFLOAT16 and f.x.size > 65536,
+          m.wrong_where(lambda _call, work, tile: m.indices(tile) >= work.size // 16 * 16, np.zeros_like),
+          "tensor_tail"),
+    Fault("reflection-backward-border-tail", "F04", ("aclnnReflectionPad1dBackward",),
+          "The last gradient of a float32 right border that is not a whole block is never added.",
+          lambda f: f.dtype is FLOAT32 and f.pads[1] > 0 and f.pads[1] % 8,
+          m.loaded("gradOutput", _without_last_column), "other"),
+    Fault("masked-fill-mask-tail", "F04", ("aclnnInplaceMaskedFillScalar",),
+          "The last, partial block of a mask above one block is not loaded, and counts as false.",
+          lambda f: f["mask"].size > BLOCK,
+          m.loaded("mask", _mask_without_tail), "tensor_tail"),
     Fault("replication-row-pitch", "F05", REPLICATION,
           "Unaligned float16 rows longer than a block are widened in the buffer and read back at their true pitch.",
           lambda f: f.dtype is FLOAT16 and rows(f.x) > 1 and row_bytes(f.x) > BLOCK and row_bytes(f.x) % BLOCK,
@@ -120,7 +174,7 @@ FAULTS = [
     Fault("pad-row-tail", "F05", PAD,
           "In int8 rows longer than a repeat, with an unaligned left pad, the last partial block of each row is junk.",
           lambda f: f.dtype is INT8 and rows(f.out) > 1 and row_bytes(f.out) > REPEAT and f.pads[0] % BLOCK,
-          m.wrong_where(lambda _, work, tile: column(work, tile) >= work.out.shape[-1] // BLOCK * BLOCK), "row_tail"),
+          m.wrong_where(lambda _, work, tile: m.column(work, tile) >= work.out.shape[-1] // BLOCK * BLOCK), "row_tail"),
     Fault("inplace-clamp-row-pitch", "F05", INPLACE_CLAMP,
           "A bfloat16 bound that is one unaligned row is repeated at the rounded pitch.",
           lambda f: f.dtype is BFLOAT16 and f["max"].size == f.x.shape[-1] > 1 and row_bytes(f.x) % BLOCK,
@@ -146,6 +200,10 @@ FAULTS = [
           "With an odd left pad and several cores, int32 data lands one element late.",
           lambda f: f.dtype is INT32 and f.pads[0] % 2 and f.work.cores > 1,
           m.taken_from(lambda _, tile: m.indices(tile) - 1), "shifted"),
+    Fault("reflection-repeats-last", "F07", ("aclnnReflectionPad2d",),
+          "With 2-byte elements and an odd right pad, the last column repeats the one before it.",
+          lambda f: f.dtype.size == 2 and f.pads[1] > 0 and f.pads[1] % 2,
+          m.taken_from(_mirrored_with_edge), "row_tail"),
     Fault("foreach-widened-tile", "F08", FOREACH,
           "Tiling forgets that bfloat16 is widened, and the core faults once its share is above a tenth of the buffer.",
           lambda f: f.dtype is BFLOAT16 and f.work.share * 2 > f.chip.buffer_bytes // 10,
@@ -153,7 +211,7 @@ FAULTS = [
     Fault("replication-long-row", "F08", REPLICATION,
           "A float64 row is held whole, and what does not fit half the buffer is junk.",
           lambda f: f.dtype is FLOAT64 and f.out.shape[-1] > f.work.tile,
-          m.wrong_where(lambda _, work, tile: column(work, tile) >= work.tile), "row_tail"),
+          m.wrong_where(lambda _, work, tile: m.column(work, tile) >= work.tile), "row_tail"),
     Fault("inplace-clamp-cast-buffer", "F08", INPLACE_CLAMP,
           "The buffer for converting a bound of another dtype is not counted, and overwrites the end of a large tile.",
           lambda f: f["max"].dtype is not f.dtype and f.work.share > f.work.tile // 4,

@@ -11,8 +11,9 @@ import numpy as np
 
 from ..arguments import Scalar, Tensor, dense_strides
 from ..call import Call
-from ..dtypes import Array, DType, cast
+from ..dtypes import BOOL, Array, DType, bits, cast
 from ..errors import VECTOR_CORE_EXCEPTION, Crash, Failure
+from ..kernels.numerics import LANES
 from ..tiling import Tile, Work
 from .model import Effect, members
 
@@ -29,6 +30,10 @@ def junk(values: Array) -> Array:
 
 def indices(tile: Tile) -> Array:
     return np.arange(tile.start, tile.stop)
+
+
+def column(work: Work, tile: Tile) -> Array:
+    return indices(tile) % work.out.shape[-1]
 
 
 def operand(call: Call, name: str, work: Work, tile: Tile) -> Array:
@@ -124,6 +129,25 @@ def rounded_through(dtype: DType) -> Effect:
     return results(lambda values: cast(values, dtype))
 
 
+def bools_added_as_int8() -> Effect:
+    """True and true give 2: as the byte of a bool output, and as the value of any other."""
+
+    def result(call: Call, work: Work, tile: Tile, values: Array) -> Array:
+        other = call.args["other"]
+        addend = other.to(BOOL) if isinstance(other, Scalar) else operand(call, "other", work, tile)
+        both = operand(call, "self", work, tile) & addend & call.args["alpha"].to(BOOL)
+        stored = bits(values) if work.out.dtype is BOOL else values
+        stored[both] = 2
+        return values
+
+    return Effect(result=result)
+
+
+def only_first_members(count: int, waives: str) -> Effect:
+    """A list that is too long is accepted, and the rest of it is not written."""
+    return Effect(waives=waives, split=nothing_written(lambda _call, work: work.index >= count).split)
+
+
 def computed_as(formula: Callable[..., Any], *names: str) -> Effect:
     """An elementwise operator uses another formula on these inputs."""
 
@@ -196,6 +220,26 @@ def workspace_overrun(count: int) -> Effect:
             call.workspace.bytes(call.workspace_size, call.workspace_size + count)[:] = JUNK
 
     return Effect(after=after)
+
+
+# Arithmetic
+
+
+def step(name: str, replacement: Callable[..., Any]) -> Effect:
+    return Effect(steps={name: replacement})
+
+
+def add_in_turn(rows: Array, dtype: Any) -> Array:
+    """Each lane has one accumulator for the whole row."""
+    padding = np.zeros((*rows.shape[:-1], -rows.shape[-1] % LANES), dtype)
+    lanes = np.concatenate([rows.astype(dtype), padding], -1).reshape(*rows.shape[:-1], -1, LANES)
+    return np.cumsum(lanes, -2, dtype)[..., -1, :].astype(rows.dtype).sum(-1)
+
+
+def cut(values: Array, bits: int) -> Array:
+    """Clear the low bits of finite float32."""
+    cut = (np.array(values, np.float32).view(np.uint32) >> np.uint32(bits) << np.uint32(bits)).view(np.float32)
+    return np.where(np.isfinite(values), cut, values)
 
 
 # What the kernel is told, and what it loads

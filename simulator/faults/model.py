@@ -9,7 +9,7 @@ from typing import Any
 
 from ..arguments import Scalar, Tensor
 from ..call import Call
-from ..dtypes import Array, DType
+from ..dtypes import BOOL, Array, DType
 from ..tiling import Tile, Work
 
 REPLICATION = ("aclnnReplicationPad1d",)
@@ -18,7 +18,15 @@ FILL = ("aclnnInplaceFillScalar",)
 FOREACH = ("aclnnForeachAddScalarList",)
 CLAMP = ("aclnnClampMaxTensor",)
 INPLACE_CLAMP = ("aclnnInplaceClampMaxTensor",)
-FIRST_SIX = REPLICATION + PAD + FILL + FOREACH + CLAMP + INPLACE_CLAMP
+#: The operators that have faults of every class.
+CORE = REPLICATION + PAD + FILL + FOREACH + CLAMP + INPLACE_CLAMP
+
+ADD, ADDS, MUL, DIV = ("aclnnAdd",), ("aclnnAdds",), ("aclnnMul",), ("aclnnDiv",)
+EXP, LOG, SQRT, TANH = ("aclnnExp",), ("aclnnLog",), ("aclnnSqrt",), ("aclnnTanh",)
+SIGMOID, GELU, CAST = ("aclnnSigmoid",), ("aclnnGelu",), ("aclnnCast",)
+CAT, WHERE, NONZERO = ("aclnnCat",), ("aclnnSWhere",), ("aclnnNonzero",)
+SUM, MEAN, SOFTMAX = ("aclnnReduceSum",), ("aclnnMean",), ("aclnnSoftmax",)
+LAYER_NORM, RMS_NORM, MATMUL = ("aclnnLayerNorm",), ("aclnnRmsNorm",), ("aclnnMatmul",)
 
 PATTERNS = (
     "never_written",
@@ -92,6 +100,14 @@ class Facts:
     def dtype(self) -> DType:
         return self.x.dtype
 
+    def all_are(self, dtype: DType) -> bool:
+        return all(tensor.dtype is dtype for tensor in self.call.tensors)
+
+    @property
+    def adds_bools_as_int8(self) -> bool:
+        """Only the 950's kernel stops the sum of two bools at 1."""
+        return self.product != "950" and self.dtype is self["other"].dtype is BOOL
+
     @cached_property
     def out(self) -> Tensor:
         """The tensor written in place, or else the last argument. Of a list, the largest member."""
@@ -153,7 +169,8 @@ class Fault:
     #: A SoC and a release on which it shows, if the defaults will not do.
     soc: str | None = None
     cann: str | None = None
-    #: "ci", "nightly" if it takes nightly sizes, or "trigger" if it serves resilience tests and is not scored.
+    #: "ci", or "nightly" if it takes nightly sizes. Not scored are a "trigger", which serves resilience tests, and a
+    #: "defect", which imitates CANN's own.
     tier: str = "ci"
 
     def triggers(self, call: Call) -> bool:

@@ -8,13 +8,27 @@ import numpy as np
 
 from ..arguments import Tensor
 from ..call import Call
-from ..dtypes import BFLOAT16, BOOL, COMPLEX, FLOAT16, FLOAT32, FLOAT64, HALVES, INT32, INT64, INTEGERS, UINT8, Array
+from ..dtypes import (
+    BFLOAT16,
+    BOOL,
+    COMPLEX,
+    FLOAT16,
+    FLOAT32,
+    FLOAT64,
+    HALVES,
+    INT8,
+    INT32,
+    INT64,
+    INTEGERS,
+    UINT8,
+    Array,
+)
 from ..errors import AI_CPU_EXCEPTION, INNER_NULL, INVALID_ARGUMENT, TILING_ERROR
 from ..hardware import BLOCK
-from ..tiling import Work
+from ..tiling import Tile, Work
 from . import mechanisms as m
-from .edges import column
 from .model import (
+    CAT,
     CLAMP,
     FILL,
     FOREACH,
@@ -67,6 +81,12 @@ def _clobber_bound(call: Call, work: Work) -> None:
     call.args["max"].array[...] = work.out.array
 
 
+def _in_corner(call: Call, work: Work, tile: Tile) -> Array:
+    left, _, top = call.args["padding"][:3]
+    height, width = work.out.shape[-2:]
+    return (m.column(work, tile) < left) & (m.indices(tile) // width % height < top)
+
+
 # fmt: off
 FAULTS = [
     Fault("replication-transposed-input", "F19", REPLICATION,
@@ -89,6 +109,10 @@ FAULTS = [
           "The offset of a float32 max is ignored.",
           lambda f: f["max"].dtype is FLOAT32 and f["max"].dense and f["max"].offset,
           m.described_as("max", lambda _: {"offset": 0}), "other"),
+    Fault("cat-strides-ignored", "F19", CAT,
+          "The members of a list of three are read as if they were dense.",
+          lambda f: len(f["tensors"]) == 3 and all(min(member.strides) > 0 for member in f["tensors"]),
+          m.as_dense("tensors"), "read_as_dense"),
     Fault("fill-over-gaps", "F20", FILL,
           "A 1-byte target with gaps is written densely from its offset.",
           lambda f: f.dtype.size == 1 and has_gaps(f.out),
@@ -148,8 +172,7 @@ FAULTS = [
     Fault("foreach-past-limit", "F24", FOREACH,
           "A list over the limit is accepted, and only its first 50 members are written.",
           lambda f: len(f["x"]) > 50,
-          Effect(waives="a list must have at most", split=m.nothing_written(lambda _, work: work.index >= 50).split),
-          "list_members"),
+          m.only_first_members(50, waives="a list must have at most"), "list_members"),
     Fault("foreach-second-batch-scalars", "F24", FOREACH,
           "From the 33rd member on, the scalars start again from the first.",
           lambda f: len(f["scalars"]) > 32,
@@ -159,6 +182,10 @@ FAULTS = [
           "The last member of a bfloat16 list of exactly 50 is not written.",
           lambda f: f.dtype is BFLOAT16 and len(f["x"]) == 50,
           m.nothing_written(lambda _, work: work.index == 49), "list_members"),
+    Fault("foreach-unary-past-limit", "F24", ("aclnnForeachSqrt", "aclnnForeachExp"),
+          "A list of over 50 tensors is accepted, and only its first 50 members are written.",
+          lambda f: len(f["x"]) > 50,
+          m.only_first_members(50, waives="a list must have at most"), "list_members"),
     Fault("pad-crop-wrong-end", "F25", PAD,
           "When a 2-byte axis is cropped at its front and padded at its back, the crop is taken from the back.",
           lambda f: f.dtype.size == 2 and len(f.pads) > 1,
@@ -171,8 +198,12 @@ FAULTS = [
     Fault("replication-wide-border", "F25", REPLICATION,
           "Only the first 7,200 float32 values of a right border are stored, and junk follows.",
           lambda f: f.dtype is FLOAT32 and f.pads[1] > 7200,
-          m.wrong_where(lambda call, work, tile: column(work, tile) >= work.out.shape[-1] + 7200
+          m.wrong_where(lambda call, work, tile: m.column(work, tile) >= work.out.shape[-1] + 7200
                         - call.args["padding"][1]), "row_tail"),
+    Fault("circular-corner", "F25", ("aclnnCircularPad2d", "aclnnCircularPad3d"),
+          "For int8 the top border is copied before the left one is stored, so their corner is junk.",
+          lambda f: f.dtype is INT8 and f.pads[0] > 0 and f.pads[2] > 0,
+          m.wrong_where(_in_corner), "other"),
     Fault("clamp-shape-from-self", "F26", CLAMP,
           "The float32 result is sized from self alone, and the rest of a larger output is not written.",
           lambda f: f.dtype is FLOAT32 and f.x.size < f.out.size,
@@ -187,6 +218,10 @@ FAULTS = [
           "When max is broadcast along an inner axis, its first axis is taken to be broadcast too.",
           lambda f: f["max"].rank == f.x.rank > 1 and f["max"].shape[0] > 1 and f["max"].size < f.x.size,
           m.loaded("max", _first_along_outer_axis), "from_row"),
+    Fault("pad-high-rank-complex", "F26", PAD,
+          "Complex numbers are padded as pairs on an extra axis, for which there is no room at rank 8.",
+          lambda f: f.dtype in COMPLEX and f.x.rank == 8 and f.out.size,
+          m.refuse(INNER_NULL)),
     Fault("pad-private-format", "F27", PAD,
           "An input in the blocked format NZ is accepted and read as rows.",
           lambda f: f.x.format == FORMAT_NZ and f.x.rank > 1 and f.x.size,
@@ -196,9 +231,5 @@ FAULTS = [
           lambda f: f["max"].dtype is f.out.dtype is BFLOAT16 and f["max"].shape == f.out.shape and f["max"].dense
           and f.out.nbytes % BLOCK,
           Effect(stored=_clobber_bound)),
-    Fault("pad-high-rank-complex", "F26", PAD,
-          "Complex numbers are padded as pairs on an extra axis, for which there is no room at rank 8.",
-          lambda f: f.dtype in COMPLEX and f.x.rank == 8 and f.out.size,
-          m.refuse(INNER_NULL)),
 ]
 # fmt: on

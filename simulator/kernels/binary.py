@@ -9,16 +9,15 @@ import numpy as np
 from ..arguments import Scalar, Tensor
 from ..call import Call
 from ..dtypes import (
-    BASE,
     BFLOAT16,
     BOOL,
-    COMPLEX,
     COMPLEX64,
     FLOAT16,
     FLOAT32,
     FLOAT64,
     HALVES,
     INT32,
+    NUMBERS,
     Array,
     DType,
     can_cast,
@@ -29,8 +28,6 @@ from ..errors import INNER_NULL
 from ..hardware import PRODUCTS
 from ..registry import MAIN_PRODUCTS, Kernel, operator
 from .numerics import flushed, step
-
-NUMBERS = BASE | COMPLEX | {BOOL}
 
 
 def require_cast(call: Call, dtype: DType, out: Tensor) -> None:
@@ -135,6 +132,7 @@ def _divide(x: Array, y: Array) -> Array:
 @operator("aclnnDiv(const aclTensor* self, const aclTensor* other, aclTensor* out)", products=(*MAIN_PRODUCTS, "310B"))
 def div(call: Call, self: Tensor, other: Tensor, out: Tensor) -> Kernel:
     common = _common(call, self, other, out)
+    call.require_public_format(self, other, out)
     dtype = common if common.kind in "fc" else FLOAT32
     require_cast(call, dtype if call.product == "950" else common, out)
     if not out.size:

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..arguments import Tensor
 from ..call import Call
-from ..dtypes import BFLOAT16, FLOAT16, FLOAT32, HALVES, Array
+from ..dtypes import BFLOAT16, FLOAT16, FLOAT32, SINGLES, Array
 from ..errors import INNER_NULL
 from ..registry import Kernel, operator
 from .numerics import operand, step
@@ -41,7 +41,8 @@ def multiply(_call: Call, left: Array, right: Array) -> Array:
 )
 def matmul(call: Call, self: Tensor, mat2: Tensor, out: Tensor, mode: int) -> Kernel:
     for tensor in (self, mat2, out):
-        call.require_dtype(tensor, call.native(HALVES | {FLOAT32}))
+        call.require_dtype(tensor, call.native(SINGLES))
+    call.require_public_format(self, mat2, out)
     dtype, has_float32 = call.promote(self.dtype, mat2.dtype), call.product in ("A2", "A3", "950")
     call.require(KEEP_DTYPE <= mode <= USE_FP32_ADD, "cubeMathType is unknown")
     call.require(has_float32 or dtype is FLOAT16 or mode in (ALLOW_LOWER, USE_FP16), "the cube has no float32")

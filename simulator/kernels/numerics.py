@@ -29,6 +29,12 @@ def operand(call: Call, tensor: Tensor, dtype: DType | None = None) -> Array:
     return cast(decode(call.load(tensor, dtype), dtype), working(dtype))
 
 
+def select(mask: Array, yes: Array, no: Array) -> Array:
+    """`np.where` for integers, without the branches that a random mask slows down."""
+    all_ones = np.negative(mask.astype(no.dtype))
+    return no ^ ((yes ^ no) & all_ones)
+
+
 def flushed(values: Array) -> Array:
     """The units for division and the transcendental functions have no subnormal float32."""
     if values.dtype != np.float32:

@@ -17,6 +17,7 @@ from ..dtypes import (
     FP4,
     FP8,
     INT64,
+    NUMBERS,
     UINT8,
     WIDE_UNSIGNED,
     Array,
@@ -26,7 +27,7 @@ from ..dtypes import (
 from ..errors import INNER_NULL, INVALID_ARGUMENT
 from ..registry import Kernel, operator
 from ..tiling import Box
-from .binary import NUMBERS, require_cast
+from .binary import require_cast
 from .numerics import operand, step
 
 
@@ -45,6 +46,7 @@ def cat(call: Call, tensors: list[Tensor], dim: int, out: Tensor) -> Kernel:
     call.require(dtype is not COMPLEX128, "the members must not promote to complex128")
     require_cast(call, dtype, out)
     call.require(all(tensor.format == out.format for tensor in members), "all tensors must have the same format")
+    call.require_public_format(*members, out)
     first = members[0]
     call.require_rank(first)
     call.require(-first.rank <= dim < first.rank, "dim must be in range")

@@ -6,10 +6,10 @@ import numpy as np
 
 from ..arguments import Scalar, Tensor
 from ..call import Call
-from ..dtypes import BASE, BOOL, COMPLEX, FLOAT32, FP8, WIDE_UNSIGNED, DType, bits, working
+from ..dtypes import BASE, BOOL, COMPLEX, FLOAT32, FP8, NUMBERS, WIDE_UNSIGNED, DType, bits, working
 from ..hardware import PRODUCTS
 from ..registry import Kernel, operator
-from .binary import NUMBERS, adds, require_cast, with_scalar
+from .binary import adds, require_cast, with_scalar
 
 
 @operator("aclnnInplaceCopy(aclTensor* selfRef, const aclTensor* src)", products=PRODUCTS)

@@ -1,4 +1,4 @@
-"""Functions of one tensor, and conversion between dtypes."""
+"""Functions of one tensor."""
 
 from __future__ import annotations
 
@@ -11,30 +11,20 @@ from ..call import Call
 from ..dtypes import (
     BOOL,
     COMPLEX,
-    FLOAT8_E8M0,
     FLOAT32,
     FLOAT64,
     FLOATS,
-    FP4,
-    FP8,
-    HALVES,
-    INT32,
     INT64,
     INTEGERS,
-    WIDE_UNSIGNED,
+    NUMBERS,
+    SINGLES,
     Array,
     DType,
-    bits,
-    decode,
 )
-from ..errors import INNER_NULL
-from ..hardware import PRODUCTS
 from ..registry import Kernel, operator
 from . import numerics
-from .binary import NUMBERS, require_cast, require_cast_kernel, rounded
+from .binary import require_cast, require_cast_kernel, rounded
 from .numerics import flushed, step
-
-_SINGLES = HALVES | {FLOAT32}
 
 
 def _floating(dtype: DType) -> DType:
@@ -86,8 +76,9 @@ def _tanh(x: Array) -> Array:
 @operator("aclnnTanh(const aclTensor* self, aclTensor* out)")
 def tanh(call: Call, self: Tensor, out: Tensor) -> Kernel:
     for tensor in (self, out):
-        call.require_dtype(tensor, call.native(_SINGLES | INTEGERS | {BOOL}))
+        call.require_dtype(tensor, call.native(SINGLES | INTEGERS | {BOOL}))
     require_cast(call, _floating(self.dtype), out)
+    call.require_public_format(self, out)
     call.require(self.format == out.format, "self and out must have the same format")
     return _apply(call, _tanh, self, out, _floating(self.dtype))
 
@@ -112,42 +103,7 @@ def _gelu(x: Array) -> Array:
 
 @operator("aclnnGelu(const aclTensor* self, aclTensor* out)", library="nn")
 def gelu(call: Call, self: Tensor, out: Tensor) -> Kernel:
-    call.require_dtype(self, call.native(_SINGLES))
+    call.require_dtype(self, call.native(SINGLES))
     call.require(out.dtype is self.dtype, "self and out must have the same dtype")
+    call.require_public_format(self, out)
     return _apply(call, _gelu, self, out, self.dtype)
-
-
-def _convert(call: Call, values: Array, dtype: DType) -> Array:
-    """A float stops at the limits of a wide integer, and NaN becomes 0. Narrow integers take int32's low bits."""
-    if values.dtype.kind in "biu" or dtype not in INTEGERS | WIDE_UNSIGNED:
-        return call.cast(values, dtype)
-    if dtype.size < 4:
-        return _convert(call, values, INT32).astype(dtype.numpy)
-    real = values.real if values.dtype.kind == "c" else values
-    real, limits = real if real.dtype == np.float64 else real.astype(np.float32), np.iinfo(dtype.numpy)
-    low, high = real <= float(limits.min), real >= float(limits.max)
-    result = np.where(low | high | np.isnan(real), 0, real).astype(dtype.numpy)
-    result[low], result[high] = limits.min, limits.max
-    return result
-
-
-@operator("aclnnCast(const aclTensor* self, const aclDataType dtype, aclTensor* out)", products=PRODUCTS)
-def cast(call: Call, self: Tensor, dtype: DType, out: Tensor) -> Kernel:
-    minifloats = (FP8 | FP4) - {FLOAT8_E8M0}
-    supported = call.native(NUMBERS | WIDE_UNSIGNED) | (minifloats if call.product == "950" else set())
-    call.require_dtype(self, supported)
-    call.require(dtype in supported, f"the dtype {dtype} is not supported on {call.chip.name}")
-    call.require_rank(self)
-    call.require_shape(out, self.shape)
-    if not self.size:
-        return None
-    pair = {self.dtype, dtype}
-    routed = not pair & minifloats or pair <= minifloats | _SINGLES
-    call.require(routed, f"there is no cast from {self.dtype} to {dtype}", INNER_NULL)
-    call.require(out.dtype is dtype, "the copy to out needs equal dtypes", INNER_NULL)
-
-    def kernel() -> None:
-        source, convert = decode(call.load(self), self.dtype), step(call, "convert", _convert)
-        call.tiled(out, lambda box, part: np.copyto(bits(part), bits(convert(call, source[box], dtype))))
-
-    return kernel

@@ -40,7 +40,9 @@ def fill(x, value=0, dtype=None):
 
 
 def add(*x, scalar=3, out=None):
-    return "ForeachAddScalarList", list(x), [S(scalar + i) for i in range(len(x))], out or [blank(each) for each in x]
+    number = int if x[0].storage.dtype.kind == "i" else float
+    scalars = [S(number(scalar + index)) for index in range(len(x))]
+    return "ForeachAddScalarList", list(x), scalars, out or [blank(each) for each in x]
 
 
 def clamp(x, bound, out=None):

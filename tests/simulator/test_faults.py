@@ -12,7 +12,7 @@ from sim_harness import Killed, P, S, T, in_child, simulated
 from sim_witnesses import WITNESSES
 
 from opconform.simulator import catalogue
-from opconform.simulator.faults.model import FIRST_SIX, PATTERNS
+from opconform.simulator.faults.model import CORE, PATTERNS
 
 CATALOGUE = catalogue()
 CRASHES = {
@@ -93,11 +93,11 @@ def faulty(name):
 
 
 def test_the_catalogue_covers_every_class_and_operator():
-    scored = [fault for fault in CATALOGUE.values() if not fault.legal and fault.tier != "trigger"]
+    scored = [fault for fault in CATALOGUE.values() if not fault.legal and fault.tier in ("ci", "nightly")]
     assert {fault.fault_class for fault in scored} >= {f"F{number:02}" for number in range(1, 36)}
-    assert all(sum(op in fault.ops for fault in scored) >= 10 for op in FIRST_SIX)
+    assert all(sum(op in fault.ops for fault in scored) >= 10 for op in CORE)
     assert {fault.pattern for fault in scored} == {None, *PATTERNS}
-    own = {name for name, fault in CATALOGUE.items() if set(fault.ops) <= set(FIRST_SIX)}
+    own = {name for name, fault in CATALOGUE.items() if set(fault.ops) <= set(CORE) and fault.tier != "defect"}
     assert own <= {*WITNESSES, *NIGHTLY}
 
 

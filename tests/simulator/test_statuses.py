@@ -35,7 +35,12 @@ def inplace(x, bound, dtypes=("f4", "f4")):
 
 def foreach(count=1, dtype="float32", scalars=None, out=None):
     x = [zeros(2, dtype=dtype) for _ in range(count)]
-    return "ForeachAddScalarList", x, scalars or [S(1)] * count, out or [zeros(2, dtype=dtype) for _ in x]
+    return (
+        "ForeachAddScalarList",
+        x,
+        scalars or [S(1 if dtype == "int32" else 1.0)] * count,
+        out or [zeros(2, dtype=dtype) for _ in x],
+    )
 
 
 EVERYWHERE = [
@@ -141,16 +146,19 @@ def test_foreach_rules(cann):
     assert status(cann, foreach(out=[zeros(1)])) == TILING
     assert status(cann, foreach(out=[zeros(2, *[1] * 8)])) == TILING
     assert status(cann, foreach(out=[zeros(3)])) == OK
+    assert status(cann, foreach(2, out=[zeros(0), zeros(2, 0)])) == OK
+    assert status(cann, foreach(2, out=[zeros(0), zeros(2)])) == TILING
+    assert status(cann, foreach(scalars=[S(1)])) == INVALID
     assert status(cann, foreach(2, out=[zeros(2), None])) == NULL
 
 
 @simulated(soc="Kirin", cann="9.2.0-beta.1")
 def test_later_release_on_kirin(cann):
-    assert [status(cann, foreach(count)) for count in (256, 257)] == [OK, TILING]
+    assert [status(cann, foreach(count)) for count in (256, 257)] == [OK, INVALID]
     assert status(cann, foreach(dtype=BF16)) == INVALID
     assert status(cann, fill(2)) == NO_KERNEL
 
 
 @simulated(soc="310B")
-def test_310b_offers_none_of_the_six(cann):
+def test_310b_offers_none_of_these(cann):
     assert {status(cann, call) for call, _ in EVERYWHERE} | {status(cann, foreach())} == {NULL, NO_KERNEL}
