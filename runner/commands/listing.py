@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from ...cases.selection import TIERS
+from ...common.text import plural
+from ...reports.text_table import text_table
 from ..options import Settings, add_options, find_root
 
 
@@ -18,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> int:
     from ...cases.coverage import Coverage
-    from ...cases.document import within
+    from ...cases.errors import within
     from ...cases.suite import load_suite
     from ...executors.contract.registry import entries, find_operator
     from ..project import load_project
@@ -38,27 +40,26 @@ def main(args: argparse.Namespace) -> int:
 
 
 def _table(rows: list[dict[str, Any]], tier: str, detailed: bool) -> str:
-    parts = list(rows[0]["coverage"])
-    cells = [["operator", "compared", "cases", *parts, "products"]]
-    for row in rows:
-        counts = [
-            f"{len(own['covered'])}/{len(own['covered']) + len(own['missing'])}" for own in row["coverage"].values()
-        ]
-        cells.append(
-            [
-                row["op"],
-                "exactly" if row["exact"] else "in tolerance",
-                f"{row['cases']:,}",
-                *counts,
-                " ".join(row["products"]),
-            ]
-        )
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    lines = ["  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip() for row in cells]
-    lines += ["", f"{len(rows)} operators. The figures say how much of each contract the {tier} tier reaches."]
-    for row in rows if detailed else ():
-        lines += ["", row["prototype"]]
-        for part, own in row["coverage"].items():
-            missing = f" (no case: {', '.join(own['missing'])})" if own["missing"] else ""
-            lines.append(f"  {part}: {', '.join(own['covered'])}{missing}")
+    header = ["operator", "compared", "products", "cases", *rows[0]["coverage"]]
+    lines = text_table([header, *map(_cells, rows)], text_columns=3)
+    lines += [
+        "",
+        f"{plural(len(rows), 'operator')}. The figures say how much of each contract the {tier} tier reaches.",
+    ]
+    if detailed:
+        lines += [line for row in rows for line in _details(row)]
     return "\n".join(lines)
+
+
+def _cells(row: dict[str, Any]) -> list[str]:
+    compared = "exactly" if row["exact"] else "in tolerance"
+    reached = [f"{len(own['covered'])}/{len(own['covered']) + len(own['missing'])}" for own in row["coverage"].values()]
+    return [row["op"], compared, " ".join(row["products"]), f"{row['cases']:,}", *reached]
+
+
+def _details(row: dict[str, Any]) -> list[str]:
+    lines = ["", row["prototype"]]
+    for part, own in row["coverage"].items():
+        missing = f" (no case: {', '.join(own['missing'])})" if own["missing"] else ""
+        lines.append(f"  {part}: {', '.join(own['covered'])}{missing}")
+    return lines

@@ -6,12 +6,14 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ...cases.document import CaseFileError
-from ...common.text import suggest
+from ...common.errors import UsageError
+from ...common.text import read_text, suggest
 from ..options import Settings, add_options, find_root
 
 if TYPE_CHECKING:
     from ...executors.contract.prototype import Prototype
+
+_LARGEST_HEADER = 16 << 20
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,7 +29,7 @@ def main(args: argparse.Namespace) -> int:
     root = find_root()
     prototype = _prototype(args, Settings.from_options(args, root))
     if not any(parameter.kind in ("tensor", "tensors") for parameter in prototype.parameters):
-        raise CaseFileError(f"{prototype.name} has no tensor parameter, so it has nothing to compare")
+        raise UsageError(f"{prototype.name} has no tensor parameter, so it has nothing to compare")
     module = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", prototype.name).lower()
     executor, cases = root / "executors" / f"{module}.py", root / "cases" / f"{prototype.name}.json"
     _create({executor: executor_text(prototype), cases: case_file_text(prototype)})
@@ -47,9 +49,9 @@ def _prototype(args: argparse.Namespace, settings: Settings) -> "Prototype":
     names = (name,) if name.startswith("acl") else (f"aclnn{name}", name)
     if args.header:
         try:
-            declared = parse_header(Path(args.header).read_text("utf-8", "replace"))
-        except OSError as error:
-            raise CaseFileError(f"{args.header}: it cannot be read: {error.strerror}") from None
+            declared = parse_header(read_text(Path(args.header), _LARGEST_HEADER))
+        except ValueError as error:
+            raise UsageError(f"{args.header}: it {error}") from None
         found = next(filter(None, map(declared.get, names)), None)
         missing = f"{args.header} has no usable declaration of {names[0]}GetWorkspaceSize.{suggest(names[0], declared)}"
     else:
@@ -58,20 +60,20 @@ def _prototype(args: argparse.Namespace, settings: Settings) -> "Prototype":
         try:
             found = next(filter(None, (installed_prototype(install, each) for each in names)), None)
         except HeaderError as error:
-            raise CaseFileError(str(error)) from None
+            raise UsageError(str(error)) from None
         missing = (
             f"no header of {install.root} or of a custom package declares {names[0]}GetWorkspaceSize. "
             "Add the package to ASCEND_CUSTOM_OPP_PATH, or name its header with --header."
         )
     if found is None:
-        raise CaseFileError(missing)
+        raise UsageError(missing)
     return found
 
 
 def _create(files: dict[Path, str]) -> None:
     """All of them or none, and never over another."""
     for path in filter(os.path.lexists, files):
-        raise CaseFileError(f"{path} exists already, and nothing was written. Move it away to start afresh.")
+        raise UsageError(f"{path} exists already, and nothing was written. Move it away to start afresh.")
     written = []
     try:
         for path, text in files.items():
@@ -82,4 +84,4 @@ def _create(files: dict[Path, str]) -> None:
     except OSError as error:
         for own in written:
             own.unlink()
-        raise CaseFileError(f"{path} cannot be written: {error.strerror}") from None
+        raise UsageError(f"{path} cannot be written: {error.strerror}") from None

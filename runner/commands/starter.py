@@ -82,7 +82,15 @@ def _literal(parameter: Parameter) -> str:
 
 
 def _names(names: list[str]) -> str:
-    return f"({json.dumps(names)[1:-1]}{',' * (len(names) == 1)})"
+    return repr(tuple(names)).replace("'", '"')
+
+
+def _declared(parameter: Parameter) -> str:
+    return f"const {parameter}" if parameter.const else str(parameter)
+
+
+def _python_name(parameter: Parameter) -> str:
+    return f"{parameter.name}_" if keyword.iskeyword(parameter.name) else parameter.name
 
 
 def executor_text(prototype: Prototype) -> str:
@@ -96,11 +104,11 @@ def executor_text(prototype: Prototype) -> str:
         fields.append(f'lead="{required[0]}"')
     if values := [f'"{p.name}": {_literal(p)}' for p in inputs if p.kind not in _DERIVED_BY_THEMSELVES]:
         fields.append(f'forms={{"plain": lambda shape: {{{", ".join(values)}}}}}')
-    declaration = f"{prototype.name}({', '.join('const ' * p.const + str(p) for p in prototype.parameters)})"
+    declaration = f"{prototype.name}({', '.join(map(_declared, prototype.parameters))})"
     lines = textwrap.wrap(declaration, 110, drop_whitespace=False, break_long_words=False)
     return _EXECUTOR.format(
         name=prototype.name,
-        arguments=", ".join(p.name + "_" * keyword.iskeyword(p.name) for p in inputs),
+        arguments=", ".join(map(_python_name, inputs)),
         outputs=outputs[0] if len(outputs) == 1 else f"({', '.join(outputs)})",
         declaration="\n".join(f'    "{line}"' for line in lines),
         fields="\n".join(f"    {field}," for field in fields),

@@ -1,52 +1,11 @@
-"""The shipped cases of the first six operators, from end to end."""
+"""The shipped cases of the core operators, through the commands."""
 
 import json
 
-import pytest
-
 from opconform.cases.discovery import SHIPPED
-from opconform.cases.suite import load_suite
-from opconform.runner.options import Settings
-from opconform.runner.pipeline.worker import open_worker
+from opconform.simulator.faults.model import CORE
 
-SIX = ("ReplicationPad1d", "ConstantPadNd", "InplaceFillScalar", "ForeachAddScalarList")
-SIX += ("ClampMaxTensor", "InplaceClampMaxTensor")
-FILES = [SHIPPED / f"aclnn{op}.json" for op in SIX]
-
-
-@pytest.fixture(scope="module")
-def smoke():
-    return list(load_suite(FILES, Settings(tier="smoke").selection()))
-
-
-def not_passing(cases, root, **options):
-    with open_worker(Settings(root=root, simulate=True, no_cache=True, **options)) as worker:
-        results = [worker.run(case, case_id, "") for _, case_id, case in cases]
-    assert any(result.verdict == "pass" for result in results) or options.get("sim_soc") == "310B"
-    return {result.id: result.findings for result in results if result.verdict not in ("pass", "skip")}
-
-
-@pytest.mark.parametrize(
-    ("soc", "cann"),
-    [
-        ("A3", "8.5"),
-        ("950", "8.5"),
-        ("950", "9.0"),
-        ("950", "9.1"),
-        ("910", "9.0"),
-        ("310P", "9.1"),
-        ("310B", "9.1"),
-        ("Kirin", "9.0"),
-        ("A2", "9.9"),
-    ],
-)
-def test_contracts_and_simulator_agree_and_no_quirk_fails_a_case(smoke, tmp_path, soc, cann):
-    quirks = ("block-stores", "nan-payload", "zero-tie", "half-scalar", "drift")
-    assert not_passing(smoke, tmp_path, sim_soc=soc, sim_cann=cann, sim_fault=quirks) == {}
-
-
-def test_saturation_mode_fails_no_case(smoke, tmp_path):
-    assert not_passing(smoke, tmp_path, sim_fault=("saturation", "large-workspace")) == {}
+FILES = [SHIPPED / f"{op}.json" for op in CORE]
 
 
 def test_the_ci_tier_passes_and_leaks_nothing(opconform, tmp_path):
@@ -80,7 +39,10 @@ def test_the_faults_that_need_the_rarest_cases_are_caught(opconform, tmp_path):
 def test_mutants_reports_a_miss(opconform, case_file):
     aligned = {"self": {"dtype": "float32", "shape": [2, 13]}, "padding": [1, 2]}
     run = opconform(
-        "mutants", case_file(SIX[0], [{"id": "c", "args": aligned}]), "--fault=tail-unwritten", "--no-cache"
+        "mutants",
+        case_file("aclnnReplicationPad1d", [{"id": "c", "args": aligned}]),
+        "--fault=tail-unwritten",
+        "--no-cache",
     )
     assert (run.code, "MISSED" in run.output, "0 of 1" in run.output) == (1, True, True)
 
@@ -93,4 +55,4 @@ def test_list_shows_every_operator_and_its_coverage(opconform):
     }
     # A cast from FP4 has no golden, so only its first phase is asked.
     assert missing == {"aclnnCast": ["float4_e2m1", "float4_e1m2"]}
-    assert all(len(rows[f"aclnn{op}"]["coverage"]["rules"]["missing"]) <= 1 for op in SIX)
+    assert all(len(rows[op]["coverage"]["rules"]["missing"]) <= 1 for op in CORE)

@@ -38,3 +38,8 @@ def test_the_installs_own_platform_file_outranks_the_table():
     target = identify("AscendNew1", "9.1.0", True, platform)
     assert (target.product, target.chip, target.saturates) == ("A3", Chip(56, 1024), True)
     assert not identify("AscendNew1", "9.1.0", None, {}).product_known
+
+
+@pytest.mark.parametrize(("soc", "ai", "vector", "cores"), [("Ascend310P3", 8, 7, 8), ("Ascend910B3", 20, 40, 40)])
+def test_the_cores_are_those_that_run_a_vector_kernel(soc, ai, vector, cores):
+    assert identify(soc, "9.1.0", None, {"ai_core_cnt": str(ai), "vector_core_cnt": str(vector)}).chip.cores == cores

@@ -3,12 +3,12 @@
 import math
 
 import pytest
+from judging import judgement_of
 
 from opconform.cases.native.arguments import literal, read_call
 from opconform.executors.contract.registry import find_operator
 from opconform.golden.targets import Target
 from opconform.runner.device.arena import Arena
-from opconform.runner.judge.values import Judge, Policy
 from opconform.runner.staging import Staged
 
 INF, NAN = math.inf, math.nan
@@ -21,9 +21,7 @@ def verdict(name, args, results, product="A2"):
         staged = Staged(arena, op, read_call(op, args, ""), "")
         for (slot, tensor), values in zip(staged.outputs(), results, strict=True):
             staged.storage(slot, "first")[:] = literal(values, tensor.dtype).reshape(-1)
-        judge = Judge(staged, Target(product, saturates=product == "910"), Policy())
-        judge.output_digest()
-        found = judge.compare()
+        found = judgement_of(staged, Target(product, saturates=product == "910"))
     finally:
         arena.close()
     warnings = " ".join(warning.kind for warning in found.warnings if warning.kind != "vacuous")
@@ -124,3 +122,44 @@ def test_a_complex_result_errs_with_its_modulus():
     args = {"self": of(["4097+4096j"], "complex64"), "other": of(["4097+4098j"], "complex64")}
     assert verdict("Mul", args, [["0+33570818j"]]) == "right"
     assert verdict("Mul", args, [["100000+33570818j"]]) == "wrong"
+
+
+@pytest.mark.parametrize(
+    ("product", "value", "expected"), [("910", 2049, "unspecified"), ("910", 2047, "wrong"), ("A2", 2049, "wrong")]
+)
+def test_the_910_narrows_int64_through_float16(product, value, expected):
+    assert verdict("Cast", {"self": of([value], "int64"), "dtype": "uint8"}, [[0]], product) == expected
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float64", "complex64", "int8"])
+@pytest.mark.parametrize(("name", "more"), [("Add", {"alpha": 1}), ("Mul", {})])
+def test_a_wrong_value_under_a_bool_golden_is_judged(name, more, dtype):
+    args = {"self": of([1, 0], "bool"), "other": of([1, 0], "bool"), "out": {"dtype": dtype}, **more}
+    assert (verdict(name, args, [[1, 0]]), verdict(name, args, [[2, 0]])) == ("right", "wrong")
+
+
+def test_a_wrong_value_under_a_golden_of_uint64_is_judged():
+    args = {"condition": of([1], "bool"), "self": of([2**63], "uint64"), "other": of([1], "uint64")}
+    assert verdict("SWhere", args, [[1]]) == "wrong"
+
+
+# The mean is 100.015625. float16 has steps of 1/16 there, and rounds it to 100.
+ROW = {"input": of([100, 100, 100, 100.0625], "float16"), "normalizedShape": [4], "eps": 0}
+ROW |= {"meanOutOptional": None, "rstdOutOptional": None}
+AROUND_100, AROUND_THE_NEXT_STEP = [0, 0, 0, 2], [-1.1547, -1.1547, -1.1547, 0]
+
+
+@pytest.mark.parametrize(
+    ("product", "more", "result", "expected"),
+    [
+        ("A2", {}, [-0.57735, -0.57735, -0.57735, 1.73205], "right"),
+        ("A2", {}, AROUND_100, "right"),
+        ("A2", {}, AROUND_THE_NEXT_STEP, "wrong"),
+        ("A2", {}, [0, 0, 0, 2.3], "wrong"),
+        ("950", {}, AROUND_100, "wrong"),
+        ("A2", {"weightOptional": of([1] * 4, "float16")}, AROUND_100, "right"),
+        ("A2", {"weightOptional": of([1] * 4)}, AROUND_100, "wrong"),
+    ],
+)
+def test_a_layer_norm_may_round_its_mean_to_nearest_and_no_more(product, more, result, expected):
+    assert verdict("LayerNorm", ROW | more, [result], product) == expected
