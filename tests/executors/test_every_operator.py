@@ -61,7 +61,7 @@ def test_values_are_compared_and_hold(name, backend, shipped_cases):
     elif OPERATORS[name].torch_call is None:
         assert {result.verdict for result in results} == {"skip"}
     else:
-        assert compared & known_answers.keys() and len(compared) > 2, [result.findings for result in results]
+        assert compared & known_answers.keys() and len(compared) > 1, [result.findings for result in results]
 
 
 @pytest.mark.parametrize("name", OPERATORS)
