@@ -1,8 +1,10 @@
-"""Runs cases on one card: recovery after a fault, retries and known failures."""
+"""Runs cases on one card: recovery after a fault, earlier cases that a failure needs, retries and known failures."""
 
 import contextlib
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import cycle, islice
 from pathlib import Path
 
 from ...cases.model import Case
@@ -13,11 +15,13 @@ from ..device.protocol import Hello
 from ..node import host
 from ..node.card import Cards, cards_for
 from ..node.choose import Node, choose_node
+from ..node.device_process import DeviceProcess
 from ..options import Settings
 from ..project import Project, load_project
 from .cache import Cache
 from .call import Pipeline
 from .case import CaseRunner, Ending
+from .history import Earlier, HistoryCheck, SecondProcess, note_not_tried
 from .run_info import describe_run, target_of
 from .trial import Job
 
@@ -25,9 +29,20 @@ _BROKE_DOWN = ("crash", "timeout")
 
 
 class Worker:
-    """Raises NodeError when the node cannot be used, at the start or later."""
+    """Raises NodeError when the node cannot be used, at the start or later.
 
-    def __init__(self, settings: Settings, node: Node, project: Project, cards: Cards, workers: int = 1) -> None:
+    With `checks_history`, it finds out of each failure whether it needs the cases before it, as a rerun command must.
+    """
+
+    def __init__(
+        self,
+        settings: Settings,
+        node: Node,
+        project: Project,
+        cards: Cards,
+        workers: int = 1,
+        checks_history: bool = True,
+    ) -> None:
         host.tune()
         self.settings, self.cards = settings, cards
         backend = settings.backend_info
@@ -39,8 +54,15 @@ class Worker:
         self._cache = None
         if backend.launches and not settings.no_cache:
             self._cache = Cache(Path(settings.cache_dir) if settings.cache_dir else None)
-        pipeline = Pipeline(self.target, cards, self._cache, workers, self.info)
-        self._cases = CaseRunner(pipeline, node, project.overrides)
+
+        def runner_on(cards: Cards) -> CaseRunner:
+            return CaseRunner(Pipeline(self.target, cards, self._cache, workers, self.info), node, project.overrides)
+
+        self._cases = runner_on(cards)
+        self._second_process = SecondProcess(partial(cards_for, settings, node), runner_on)
+        self._history_check = HistoryCheck(self._second_process) if checks_history else None
+        self._process: DeviceProcess | None = None
+        self._history: list[Earlier] = []  # what that process has run
         self._last_failed_op: str | None = None
         self._on_cann, self._has_company = backend.needs_cann, workers > 1
         self._values_checked: set[int] = set()
@@ -49,7 +71,7 @@ class Worker:
         return self._known.apply(self.run_job(Job(case, case_id, file, self.settings)).result)
 
     def run_job(self, job: Job) -> Ending:
-        """With no regard to known failures."""
+        """Its verdict is never `known`."""
         started = time.perf_counter()
         # What a failed operator left behind in the process must not be blamed on another.
         if self._last_failed_op not in (None, job.case.op):
@@ -59,34 +81,61 @@ class Worker:
         result = ending.result
         if result.verdict in FAILED:
             self._last_failed_op = job.case.op
-            if job.settings.retries and result.card is not None:
-                self._label(job, result)
+        if result.verdict in FAILED and result.card is not None:
+            earlier = self._needed_before(job, result)
+            if job.settings.retries:
+                self._label_by_retries(earlier, job, result)
         result.times["total"] = time.perf_counter() - started
         result.times = {part: round(seconds, 6) for part, seconds in result.times.items()}
         return ending
 
+    @property
+    def has_used_process(self) -> bool:
+        """Whether the next call goes to a process that has made calls before."""
+        return self._process is not None and self._process.alive and bool(self._history)
+
+    def _attempt(self, job: Job) -> Ending:
+        if job.settings.backend_info.launches and (process := self.cards.start()) is not self._process:
+            self._process, self._history = process, []
+        ending = self._cases.run(job)
+        if ending.result.card is not None:
+            self._history.append(Earlier(job, ending.result.dtype))
+        return ending
+
+    def _needed_before(self, job: Job, failure: Result) -> list[Job]:
+        if self._history_check is None or len(self._history) < 2:
+            return []
+        # The time is kept for failures that are news.
+        if self._known.apply(failure).verdict == "known":
+            note_not_tried(failure)
+            return []
+        return self._history_check.explain(job, failure, self._history[:-1])
+
     def _on_healthy_card(self, job: Job) -> Ending:
-        """An attempt that says more about the node than about the operator is made again."""
-        second_chance = True
-        with contextlib.ExitStack() as stack:
-            while True:
-                ending = self._cases.run(job)
-                result = ending.result
-                if result.verdict == "pass" or result.card is None:
-                    return ending
-                if trouble := self._card_trouble(result):
-                    self.cards.leave_out(trouble)
-                    continue
-                kind = result.findings[0].kind
-                starved = kind == "out_of_memory" and self._has_company
-                if starved or (kind == "harness" and self.cards.lost_process):
-                    stack.enter_context(host.alone())
-                # Such a status speaks of the card, which has recovered. Only if it comes again is it the case's doing.
-                elif result.status not in statuses.SICK_DEVICE:
-                    return ending
-                if not second_chance:
-                    return ending
-                second_chance = False
+        """An attempt that says more about the node than about the operator is made once more."""
+        ending = self._leaving_out_bad_cards(job)
+        if self._lacked_memory(ending.result):
+            with host.alone():
+                return self._leaving_out_bad_cards(job)
+        # Such a status speaks of the card, which has recovered. Only if it comes again is it the case's doing.
+        if ending.result.verdict != "pass" and ending.result.status in statuses.SICK_DEVICE:
+            return self._leaving_out_bad_cards(job)
+        return ending
+
+    def _leaving_out_bad_cards(self, job: Job) -> Ending:
+        while True:
+            ending = self._attempt(job)
+            trouble = None if ending.result.card is None else self._card_trouble(ending.result)
+            if not trouble:
+                return ending
+            self.cards.leave_out(trouble)
+
+    def _lacked_memory(self, result: Result) -> bool:
+        """Other workers may have held it. A process that is killed from outside has mostly taken too much."""
+        if result.verdict == "pass" or result.card is None:
+            return False
+        kind = result.findings[0].kind
+        return (kind == "out_of_memory" and self._has_company) or (kind == "harness" and self.cards.lost_process)
 
     def _card_trouble(self, result: Result) -> str | None:
         """Why the card, and not the operator, is at fault."""
@@ -102,22 +151,25 @@ class Worker:
             return detail if "well" in others else None
         return detail if state == "broken" else None
 
-    def _label(self, job: Job, failed: Result) -> None:
+    def _label_by_retries(self, earlier: Sequence[Job], job: Job, failed: Result) -> None:
         """Each retry has a fresh process, on another card if there is one. None changes the verdict."""
         home = self.cards.card
 
         def fails_on(card: int) -> bool:
             self.cards.move_to(card if card in self.cards.usable() else self.cards.card)
+            for needed in earlier:
+                self._attempt(needed)
             # A retry that is skipped, as for lack of memory, has not shown that the case can pass.
             return self._on_healthy_card(job).result.verdict != "pass"
 
         others = [card for card in self.cards.usable() if card != home]
-        cards = others or [home]
-        again = [fails_on(cards[turn % len(cards)]) for turn in range(job.settings.retries)]
+        again = [fails_on(card) for card in islice(cycle(others or [home]), job.settings.retries)]
         if all(again):
             failed.retry = "always"
+        elif others and not any(again) and fails_on(home):
+            failed.retry = "only_on_card"
         else:
-            failed.retry = "only_on_card" if others and not any(again) and fails_on(home) else "sometimes"
+            failed.retry = "sometimes"
         self.cards.move_to(home if home in self.cards.usable() else self.cards.usable()[0])
 
     def notes(self) -> list[str]:
@@ -126,16 +178,19 @@ class Worker:
 
     def close(self) -> None:
         self._cases.close()
+        self._second_process.close()
         if self._cache is not None:
             self._cache.flush()
 
 
 @contextlib.contextmanager
-def open_worker(settings: Settings) -> Iterator[Worker]:
+def open_worker(settings: Settings, checks_history: bool = False) -> Iterator[Worker]:
     """For running cases without pytest."""
     node = choose_node(settings)
     with (
         contextlib.closing(cards_for(settings, node)) as cards,
-        contextlib.closing(Worker(settings, node, load_project(settings), cards)) as worker,
+        contextlib.closing(
+            Worker(settings, node, load_project(settings), cards, checks_history=checks_history)
+        ) as worker,
     ):
         yield worker
