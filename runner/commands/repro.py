@@ -5,10 +5,9 @@ import os
 import sys
 from pathlib import Path
 
-from ...cases.document import CaseFileError
+from ...common.errors import UsageError
 from ...common.text import printable
-from ...reports.runs import RunError
-from .shrink import NOT_REPRODUCED, add_failure_arguments, check_writable
+from .shrink import NOT_REPRODUCED, add_failure_arguments, check_writable, print_needed
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,8 +18,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> int:
     out = args.out
-    if os.path.lexists(out) and not (out.is_dir() and os.access(out, os.R_OK) and not any(out.iterdir())):
-        raise CaseFileError(f"{out} exists, and is never overwritten. Name a new or empty folder.")
+    is_empty_folder = out.is_dir() and os.access(out, os.R_OK) and not any(out.iterdir())
+    if os.path.lexists(out) and not is_empty_folder:
+        raise UsageError(f"{out} exists, and is never overwritten. Name a new or empty folder.")
     check_writable(out / "README.md")
 
     # These bring in torch, which --help does not need.
@@ -30,8 +30,10 @@ def main(args: argparse.Namespace) -> int:
     from ..triage.replay import NotReproducedError, headline, open_replay
 
     failure = load_failure(args.run, args.case_id, args)
-    if failure.settings.backend == "torch":
-        raise RunError(f"{args.run} used the torch back end, which calls no CANN operator that could be reported.")
+    if not failure.info.backend_info.needs_cann:
+        raise UsageError(
+            f"{args.run} used the {failure.info.backend} back end, which calls no CANN operator that could be reported."
+        )
     with open_replay(failure) as replay:
         print(printable(f"Repeating {failure.result.id}; {subject(replay.info)}"), flush=True)
         try:
@@ -40,11 +42,12 @@ def main(args: argparse.Namespace) -> int:
             print(error, file=sys.stderr)
             return NOT_REPRODUCED
         print(headline(report.result), flush=True)
+        print_needed(replay)
         try:
             out.mkdir(parents=True, exist_ok=True)
             remarks = report.write(check=not args.no_check)
         except OSError as error:
-            raise CaseFileError(f"{out} cannot be written, and is incomplete: {error.strerror}.") from None
+            raise UsageError(f"{out} cannot be written, and is incomplete: {error.strerror or error}.") from None
     for name, remark in remarks.items():
         print(printable(f"{name}: {'' if remark.written else 'left out: '}{remark.text}"))
     print(printable(f"Wrote {out}. Start with its README.md."))

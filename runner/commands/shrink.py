@@ -4,13 +4,20 @@ import argparse
 import os
 import sys
 import time
-from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from ...cases.discovery import is_json
-from ...cases.document import CaseFileError
-from ...common.text import plural, printable
+from msgspec.structs import replace
+
+from ...cases.discovery import has_case_name
+from ...cases.ids import case_id
+from ...common.errors import UsageError
+from ...common.text import encodable, plural, printable, some
+from ...reports.rerun import rerun_command
 from ..options import add_options, duration
+
+if TYPE_CHECKING:
+    from ..triage.replay import Replay
 
 _FLAGS = ("--simulate", "--no-simulate", "--sim-soc", "--sim-cann", "--sim-fault", "--timeout", "--plugin")
 NOT_REPRODUCED = 1
@@ -33,13 +40,13 @@ def add_failure_arguments(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> int:
     deadline, out = time.monotonic() + args.time_limit, args.out
     if os.path.lexists(out):
-        raise CaseFileError(f"{out} exists, and is never overwritten. Name a new file.")
-    if not is_json(out):
-        raise CaseFileError(f"{out}: a case file's name must end in .json")
+        raise UsageError(f"{out} exists, and is never overwritten. Name a new file.")
+    if not has_case_name(out) or out.suffix.lower() not in (".json", ".jsonc"):
+        raise UsageError(f"{out}: a case file's name must end in .json, and not start with a dot")
     check_writable(out)
 
     # These bring in torch, which --help does not need.
-    from ..terminal import rerun_command, subject
+    from ..terminal import subject
     from ..triage.failure import load_failure
     from ..triage.replay import NotReproducedError, headline, open_replay
     from ..triage.shrinker import Shrinker, elements
@@ -52,13 +59,14 @@ def main(args: argparse.Namespace) -> int:
         except NotReproducedError as error:
             print(error, file=sys.stderr)
             return NOT_REPRODUCED
+        print_needed(replay)
     try:
         out.parent.mkdir(parents=True, exist_ok=True)
         with out.open("x", encoding="utf-8") as file:
             file.write(shrunk.text)
     except OSError as error:
         print(shrunk.text)
-        raise CaseFileError(f"{out} cannot be written: {error.strerror}. The case is printed above.") from None
+        raise UsageError(f"{out} cannot be written: {error.strerror}. The case is printed above.") from None
 
     for title, steps in (("from:", shrunk.before), ("to:  ", shrunk.after)):
         calls = f" in {len(steps):,} calls, the last" if len(steps) > 1 else ":"
@@ -66,15 +74,19 @@ def main(args: argparse.Namespace) -> int:
     print(headline(shrunk.result))
     cut_short = "" if shrunk.finished else " The search was cut short, so a smaller case may exist."
     print(printable(f"Wrote {out} after {plural(shrunk.trials, 'trial')}.{cut_short}"))
-    command = rerun_command(
-        replace(failure.settings, seed=0), replay.info, out.absolute(), f"{out.stem}/{shrunk.name}", None
-    )
-    print(printable(f"rerun: {command}"))
+    written = replace(shrunk.result, id=case_id(encodable(out.stem), shrunk.name), file=encodable(out.absolute()))
+    print(printable(f"rerun: {rerun_command(replace(replay.info, seed=0), written)}"))
     return 0
+
+
+def print_needed(replay: "Replay") -> None:
+    if replay.needed:
+        ids = [earlier.id for earlier in replay.needed]
+        print(printable(f"It fails after {plural(len(ids), 'earlier case')} in one process: {some(ids)}"), flush=True)
 
 
 def check_writable(out: Path) -> None:
     """Before the work, so that none is lost."""
     folder = next(folder for folder in out.absolute().parents if os.path.lexists(folder))
     if not folder.is_dir() or not os.access(folder, os.W_OK | os.X_OK):
-        raise CaseFileError(f"{out} cannot be written: {folder} is not a folder that you may write to.")
+        raise UsageError(f"{out} cannot be written: {folder} is not a folder that you may write to.")

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -10,27 +11,27 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import jinja2
-import numpy as np
 
-from ...cases.model import Settled, Step, data_key
+from ...cases.model import Case, Settled, Step
 from ...common.backends import TORCH_NPU
 from ...common.text import printable
-from ...golden.compare import Piece
+from ...executors.contract.expectation import Expectation
 from ...golden.layout import FORMATS
 from ...golden.standards.cann import OURS
 from ..device.torch_arguments import format_tag
-from ..judge.golden import Golden
+from ..node.cann_logs import LOGS_FOLDER, log_folder
+from ..pipeline.by_executor import is_for_executor
 from ..pipeline.call import usual_timeout
 from ..staging import Staged
 from . import cpp
-from .replay import Replay, failing_step
-from .saved import GoldenPiece, SavedCall, demand, save_actual, save_goldens, save_inputs
+from .replay import Replay, calls_of, failing_step
+from .saved import SavedCall, demand, save_actual, save_goldens, save_inputs, save_logs
 from .tracing import UntraceableError, torch_lines
 
 PROGRAM, SCRIPT = "repro.cpp", "repro.py"
 _TEMPLATES = Path(__file__).with_name("templates")
 # The exit codes of the two programs, beside 0 and a signal.
-_BUG, _NOT_REACHED = 1, 3
+_BUG, _CANNOT_RUN, _NOT_REACHED = 1, 2, 3
 _START_SECONDS = 300
 _FACTS = (
     *("simulated", "sim_faults", "soc", "product", "cann", "driver", "install", "overflow_mode"),
@@ -52,6 +53,7 @@ class BugReport:
     def __init__(self, replay: Replay, folder: Path) -> None:
         self._replay, self._failure, self._folder = replay, replay.failure, folder
         self.result = replay.reproduce()
+        self._logs = replay.take_logs()
         self._calls: list[SavedCall] = []
         self._templates = jinja2.Environment(
             loader=jinja2.FileSystemLoader(_TEMPLATES),
@@ -65,33 +67,43 @@ class BugReport:
     def write(self, check: bool) -> dict[str, Remark]:
         """With `check`, both programs are tried. Raises OSError."""
         self._save_calls()
+        self._save_logs()
         nbytes = sum(tensor.buffer.nbytes for call in self._calls for tensor in call.tensors)
         self._timeout = self._failure.settings.timeout or usual_timeout(nbytes)
         self._render(PROGRAM, cpp=cpp)
         self._render("build.sh", operators=dict.fromkeys(call.request.op for call in self._calls))
         (self._folder / "build.sh").chmod(0o755)
-        self._copy("repro_support.h")
+        shutil.copyfile(_TEMPLATES / "repro_support.h", self._folder / "repro_support.h")
         remarks = {PROGRAM: Remark("not tried"), SCRIPT: self._write_script()}
         facts = {name: getattr(self._replay.info, name) for name in _FACTS}
         (self._folder / "environment.json").write_text(json.dumps(facts, indent=2) + "\n")
         if check:
             self._replay.release()
             remarks[PROGRAM] = self._try_program()
-            remarks[SCRIPT] = self._try_script() if remarks[SCRIPT].written else remarks[SCRIPT]
+            if remarks[SCRIPT].written:
+                remarks[SCRIPT] = self._try_script()
         changes = self._replay.differences(self.result)
         # Our own verdict stands beside that of a standard that decides.
         other_standard = self.result.standard is not None and self.result.standard.name == OURS
-        has_actual = (self._folder / "actual").exists()
         self._render(
-            "README.md", remarks=remarks, changes=changes, other_standard=other_standard, has_actual=has_actual
+            "README.md",
+            remarks=remarks,
+            changes=changes,
+            other_standard=other_standard,
+            needed=self._replay.needed,
+            has=lambda name: (self._folder / name).exists(),
         )
         return remarks
 
     def _save_calls(self) -> None:
         """The failing call comes first, since staging another would overwrite its outputs."""
-        last = failing_step(self.result)
-        self._calls = [self._save_failing_call(f"call{last + 1}-" if last else "")]
-        self._calls[:0] = self._save_earlier_calls(last)
+        replay, own_number = self._replay, failing_step(self.result)
+        failing = self._save_failing_call(f"call{own_number + 1}-" if own_number else "")
+        for number, case in enumerate(self._failure.cases.of(replay.needed), 1):
+            self._calls += self._save_earlier_case(case, f"case{number}-")
+        if own_number:
+            self._calls += self._save_earlier_calls(self._failure.case, "", own_number)
+        self._calls.append(failing)
         if self._failure.settings.backend_info is TORCH_NPU:
             for call in self._calls:
                 _describe_as_torch_npu(call)
@@ -102,57 +114,76 @@ class BugReport:
         saved = save_inputs(self._folder, prefix, trial.staged, self._replay.memory)
         demand(saved, trial.plan.expectation, trial.overrides)
         if trial.golden is not None:
-            save_goldens(self._folder, saved, trial.staged, _golden_pieces(trial.golden, trial.staged))
+            save_goldens(self._folder, saved, trial.staged, trial.golden)
         if "values" in self.result.checks:
             save_actual(self._folder, saved, trial.staged)
         return saved
 
-    def _save_earlier_calls(self, count: int) -> Iterator[SavedCall]:
-        replay, case, seed = self._replay, self._failure.case, self._failure.settings.seed
-        for number, stated in enumerate(case.steps(replay.target)[:count] if count else ()):
+    def _save_earlier_case(self, case: Case, prefix: str) -> Iterator[SavedCall]:
+        replay, settings = self._replay, self._failure.settings
+        if not is_for_executor(case, settings.backend_info, replay.target):
+            yield from self._save_earlier_calls(case, prefix)
+            return
+        # Only running it shows which call its executor makes.
+        replay.run(case, settings.seed, fresh=False)
+        if (trial := replay.last_trial) and trial.plan and trial.staged:
+            yield self._save_earlier_call(prefix, trial.staged, trial.plan.expectation)
+
+    def _save_earlier_calls(self, case: Case, prefix: str, count: int | None = None) -> Iterator[SavedCall]:
+        replay = self._replay
+        calls = calls_of(case, replay.target, self._failure.settings.seed)[:count]
+        for number, (stated, key) in enumerate(calls, 1):
             try:
                 step, expectation = replay.as_sent(stated)
             except Settled:
                 continue  # the run passed over it too
-            if expectation.launches:
-                staged = replay.stage(step, data_key(case.op, case.name, number, seed))
-                yield save_inputs(self._folder, f"call{number + 1}-", staged, replay.memory)
+            yield self._save_earlier_call(f"{prefix}call{number}-", replay.stage(step, key), expectation)
+
+    def _save_earlier_call(self, prefix: str, staged: Staged, expectation: Expectation) -> SavedCall:
+        saved = save_inputs(self._folder, prefix, staged, self._replay.memory)
+        if not expectation.launches:
+            saved.expect = "Answer"
+        return saved
+
+    def _save_logs(self) -> None:
+        save_logs(self._folder / LOGS_FOLDER / "repeated", self._logs)
+        of_the_run = log_folder(self._failure.run, self._failure.result.id)
+        if of_the_run.is_dir():
+            shutil.copytree(of_the_run, self._folder / LOGS_FOLDER / "run")
 
     def _write_script(self) -> Remark:
-        if self._calls[-1].expect not in ("Values", "Either"):
+        if not self._calls[-1].launches:
             return Remark("the call is invalid, and torch_npu would launch it if CANN accepted it", written=False)
+        calls = [call for call in self._calls if call.launches]
         try:
-            bodies = [torch_lines(call) for call in self._sendable_calls()]
+            bodies = [self._as_torch_lines(call) for call in calls]
         except Settled as settled:
             return Remark(settled.finding.message, written=False)
         except UntraceableError as error:
             return Remark(f"the operator's torch call cannot be written out: {error}", written=False)
-        self._render(SCRIPT, bodies=bodies, support=(_TEMPLATES / "repro_support.py").read_text(encoding="utf-8"))
+        support = (_TEMPLATES / "repro_support.py").read_text(encoding="utf-8")
+        self._render(SCRIPT, calls=calls, bodies=bodies, support=support)
         return Remark("not tried")
 
-    def _sendable_calls(self) -> Iterator[SavedCall]:
-        """Raises Settled."""
-        for call in self._calls:
-            if call.op.torch_call is None:
-                raise Settled("not_exercised", f"no torch call is known to reach {call.op.name}")
-            self._replay.as_sent(Step(call.op, call.call, 0), TORCH_NPU)
-            yield call
+    def _as_torch_lines(self, call: SavedCall) -> list[str]:
+        """Raises Settled where torch_npu cannot make the call, or UntraceableError."""
+        if call.op.torch_call is None:
+            raise Settled("not_exercised", f"no torch call is known to reach {call.op.name}")
+        self._replay.as_sent(Step(call.op, call.call, 0), TORCH_NPU)
+        return torch_lines(call)
 
     def _render(self, name: str, **values: object) -> None:
-        text = self._templates.get_template(f"{name}.j2").render(
-            calls=self._calls,
-            result=self.result,
-            info=self._replay.info,
-            timeout=self._timeout,
+        usual = {
+            "calls": self._calls,
+            "result": self.result,
+            "info": self._replay.info,
+            "timeout": self._timeout,
             # aclrtMalloc rounds up to a block, and adds one more on every chip but the 950.
-            spare_block=self._replay.target.product != "950",
-            **values,
-        )
+            "spare_block": self._replay.target.product != "950",
+        }
+        text = self._templates.get_template(f"{name}.j2").render(usual | values)
         with (self._folder / name).open("x", encoding="utf-8") as file:
             file.write(text)
-
-    def _copy(self, name: str) -> None:
-        (self._folder / name).write_bytes((_TEMPLATES / name).read_bytes())
 
     def _run(self, *command: str | Path) -> tuple[int, str]:
         try:
@@ -166,7 +197,7 @@ class BugReport:
                 check=False,
             )
         except (OSError, subprocess.TimeoutExpired) as error:
-            return 2, f"ERROR: {error}"
+            return _CANNOT_RUN, f"ERROR: {error}"
         return done.returncode, done.stdout.decode(errors="replace")
 
     def _try_program(self) -> Remark:
@@ -199,22 +230,11 @@ class BugReport:
     def _remark(self, code: int, output: str) -> Remark:
         if code == 0:
             return Remark("it does NOT show the failure here")
-        if (code == _BUG and re.search(r"^(FAIL: |Timeout \()", output, re.MULTILINE)) or (
-            code < 0 and self.result.findings[0].kind == "crash"
-        ):
+        reports_a_failure = code == _BUG and re.search(r"^(FAIL: |Timeout \()", output, re.MULTILINE)
+        crashes_too = code < 0 and self.result.findings[0].kind == "crash"
+        if reports_a_failure or crashes_too:
             return Remark("it shows the failure here")
         return Remark(f"it cannot run here, and ends with {code}: {_telling_line(output)}")
-
-
-def _golden_pieces(golden: Golden, staged: Staged) -> Iterator[GoldenPiece]:
-    """An executor may cast or cut a result after the call, and the programs cannot follow it there."""
-    for slot, piece in golden.pieces():
-        if slot in staged.tensors and len(piece.golden):
-            yield GoldenPiece(slot, golden.shapes[slot], piece, golden.tolerances[slot])
-    # An empty output has no piece, and its surroundings are checked all the same.
-    for slot, shape in golden.shapes.items():
-        if slot in staged.tensors and 0 in shape:
-            yield GoldenPiece(slot, shape, Piece(0, np.empty(0)), None)
 
 
 def _describe_as_torch_npu(saved: SavedCall) -> None:

@@ -1,7 +1,7 @@
 """Changes to a call that keep its arguments in step: an output follows its inputs, and data and strides the shape."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,6 +14,7 @@ from ...golden.layout import Layout, Shape, strided
 
 Args = dict[str, Any]
 TensorEdit = Callable[[Slot, Tensor], Tensor]
+Change = Callable[[Step], Step]
 
 
 def each(value: Any, change: Callable[[int | None, Any], Any]) -> Any:
@@ -26,10 +27,11 @@ def each(value: Any, change: Callable[[int | None, Any], Any]) -> Any:
 def edited(step: Step, args: Args | None = None, tensors: TensorEdit = lambda slot, tensor: tensor) -> Step:
     """The step with other arguments, and with each tensor changed. Values that were worked out for it are dropped."""
     op, given = step.op, step.call.args | (args or {})
-    new = given | {
-        name: each(given[name], lambda index, tensor, name=name: tensors((name, index), tensor))  # type: ignore[misc]
-        for name in op.tensors
-    }
+
+    def changed_argument(name: str) -> Any:
+        return each(given[name], lambda index, tensor: tensors((name, index), tensor))
+
+    new = given | {name: changed_argument(name) for name in op.tensors}
     before = op.call({name: step.call.args[name] for name in op.inputs})
     after = op.call({name: new[name] for name in op.inputs})
     for name in op.pure_outputs:
@@ -48,8 +50,10 @@ def _shapes(value: Any) -> Any:
 
 
 def _following(output: Tensor, shape: Shape) -> Tensor:
-    if isinstance(output.layout, str) or len(shape) != output.rank:
-        return changed(output, shape=shape, layout=output.layout if isinstance(output.layout, str) else "contiguous")
+    if isinstance(output.layout, str):
+        return changed(output, shape=shape)
+    if len(shape) != output.rank:
+        return changed(output, shape=shape, layout="contiguous")
     return changed(output, shape=shape, layout=_refitted(output.layout, output.shape, shape))
 
 
@@ -89,11 +93,65 @@ def _refitted(layout: Layout, old: Shape, new: Shape) -> Layout:
         return layout
     if 0 in old or 0 in new:
         return strided(new, tuple(map(abs, layout.strides)), layout.offset)
-    strides, old_reach, new_reach = list(layout.strides), 1, 1
-    for dim in sorted((d for d, stride in enumerate(strides) if stride), key=lambda d: (abs(strides[d]), old[d] > 1)):
-        own = abs(strides[dim])
-        stride = own // old_reach * new_reach + own % old_reach
-        strides[dim], old_reach, new_reach = int(math.copysign(stride, strides[dim])), own * old[dim], stride * new[dim]
+    strides = list(layout.strides)
+    moving = [dim for dim, stride in enumerate(strides) if stride]
+    # How far the dimensions inside the current one reach, before and after the change.
+    old_reach = new_reach = 1
+    for dim in sorted(moving, key=lambda dim: (abs(strides[dim]), old[dim] > 1)):
+        old_stride = abs(strides[dim])
+        repeats, gap = divmod(old_stride, old_reach)
+        new_stride = repeats * new_reach + gap
+        strides[dim] = int(math.copysign(new_stride, strides[dim]))
+        old_reach, new_reach = old_stride * old[dim], new_stride * new[dim]
     first, last = layout.span(old)
     offset = first - Layout(tuple(strides), 0, ()).span(new)[0]
     return strided(new, tuple(strides), offset, spare=layout.size - 1 - last)
+
+
+def editing_tensors(edit: TensorEdit, args: Callable[[Step], Args] = lambda step: {}) -> Change:
+    return lambda step: edited(step, args(step), edit)
+
+
+def editing_argument(name: str, change: Callable[[Any], Any]) -> Change:
+    return lambda step: edited(step, {name: change(step.call.args[name])})
+
+
+def keeping_members(length: int, kept: Sequence[int]) -> Change:
+    """In every list of this length, since lists that go together are equally long."""
+
+    def change(step: Step) -> Step:
+        names = [name for name in step.op.names("tensors", "scalars") if len(step.call.args[name] or ()) == length]
+        return edited(step, {name: [step.call.args[name][index] for index in kept] for name in names})
+
+    return change
+
+
+def setting_integer(name: str, index: int | None, old: int, size: int) -> Change:
+    """It keeps its sign."""
+    new = -size if old < 0 else size
+    return editing_argument(name, lambda value: each(value, lambda at, own: new if (at, own) == (index, old) else own))
+
+
+def setting_offset(slot: Slot, offset: int) -> Change:
+    return _editing_layout(slot, lambda old, _: Layout(old.strides, offset, (old.size - old.offset + offset,)))
+
+
+def setting_spare(slot: Slot, spare: int) -> Change:
+    """How many elements of the storage lie behind the view."""
+    return _editing_layout(slot, lambda old, tensor: changed(old, storage=(old.span(tensor.shape)[1] + 1 + spare,)))
+
+
+def _editing_layout(own: Slot, change: Callable[[Layout, Tensor], Layout]) -> Change:
+    def edit(slot: Slot, tensor: Tensor) -> Tensor:
+        is_own = slot == own and isinstance(tensor.layout, Layout)
+        return changed(tensor, layout=change(tensor.placement, tensor)) if is_own else tensor
+
+    return editing_tensors(edit)
+
+
+def inputs_of(step: Step) -> list[tuple[Slot, Tensor]]:
+    return list(step.call.slots(step.op.input_tensors))
+
+
+def integers_of(step: Step) -> list[tuple[Slot, int]]:
+    return list(step.call.slots(step.op.names("int", "ints")))

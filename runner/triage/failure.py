@@ -2,19 +2,21 @@
 
 import argparse
 import os
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from pathlib import Path
 
 from ...cases.discovery import SHIPPED
 from ...cases.errors import shown
-from ...cases.loader import find_case
+from ...cases.loader import find_cases
 from ...cases.model import Case
 from ...common.errors import UsageError
 from ...common.text import printable, some, suggest
 from ...reports.known import KnownFailures
 from ...reports.released import with_paths
-from ...reports.results import FAILURE_KINDS, Result, RunInfo
+from ...reports.results import FAILURE_KINDS, PROCESS_KINDS, Result, RunInfo
 from ...reports.runs import read_info, read_results
 from ..options import Settings, find_root
 from ..project import Project, load_project
@@ -27,8 +29,31 @@ class Failure:
     result: Result
     settings: Settings
     project: Project  # without known failures, which would hide this one
-    case: Case
-    earlier: tuple[Case, ...]  # those of `result.after`
+    cases: "RunCases"
+    needed: Sequence[Result]  # those that `result.after` names
+    preceding: Sequence[Result]  # those that its process may have run before it
+
+    @property
+    def case(self) -> Case:
+        return self.cases.of([self.result])[0]
+
+
+class RunCases:
+    """Loads the cases of a run's results, as they are asked for."""
+
+    def __init__(self, paths: "_RecordedPaths", settings: Settings) -> None:
+        self._paths, self._selection = paths, settings.selection()
+        self._loaded: dict[str, Case] = {}
+
+    def of(self, results: Sequence[Result]) -> list[Case]:
+        """Raises UsageError."""
+        missing: dict[Path, list[str]] = defaultdict(list)
+        for result in results:
+            if result.id not in self._loaded:
+                missing[self._paths.case_file(result)].append(result.id)
+        for file, ids in missing.items():
+            self._loaded.update(zip(ids, find_cases(file, ids, self._selection), strict=True))
+        return [self._loaded[result.id] for result in results]
 
 
 def load_failure(run: Path, case_id: str, options: argparse.Namespace) -> Failure:
@@ -45,14 +70,26 @@ def load_failure(run: Path, case_id: str, options: argparse.Namespace) -> Failur
     paths = _RecordedPaths(run, info)
     settings = _settings(info, paths, paths.root(paths.case_file(result)), options)
     project = replace(load_project(settings), known=KnownFailures(with_shipped=False))
-
-    def case_of(own: Result) -> Case:
-        return find_case(paths.case_file(own), own.id, settings.selection())
-
     if absent := [earlier for earlier in result.after if earlier not in results]:
         raise UsageError(printable(f"{result.id} fails only after {some(absent)}, of which {run} has no result."))
-    earlier = tuple(case_of(results[earlier]) for earlier in result.after)
-    return Failure(run, info, result, settings, project, case_of(result), earlier)
+    needed = [results[earlier] for earlier in result.after]
+    cases = RunCases(paths, settings)
+    cases.of([*needed, result])  # so that a case that is gone is named before any device is started
+    return Failure(run, info, result, settings, project, cases, needed, _preceding(results, result))
+
+
+def _preceding(results: Mapping[str, Result], failure: Result) -> list[Result]:
+    """Workers that share a card cannot be told apart, so with several of them this holds too much."""
+    history: list[Result] = []
+    for result in takewhile(lambda result: result is not failure, results.values()):
+        if result.card != failure.card:
+            continue
+        ended_process = _is_failure(result) and (result.findings[0].kind in PROCESS_KINDS or result.op != failure.op)
+        if ended_process:
+            history.clear()
+        else:
+            history.append(result)
+    return history
 
 
 def _is_failure(result: Result) -> bool:
@@ -136,7 +173,7 @@ def _settings(info: RunInfo, paths: _RecordedPaths, root: Path, options: argpars
 def _plugins(info: RunInfo, paths: _RecordedPaths, root: Path) -> tuple[str, ...]:
     """Executors that lay in the run's root folder needed no option there, but do under another root."""
     named = [paths.plugin(path) for path in info.options.get("plugin") or ()]
-    loaded_anyway = [Path(path).resolve() for path in (root / "executors", *named)]
+    loaded_anyway = [path.resolve() for path in (root / "executors", *map(Path, named))]
     executors = filter(None, map(paths.find, info.executors.values()))
     others = [str(file) for file in executors if not any(map(file.resolve().is_relative_to, loaded_anyway))]
     return tuple(dict.fromkeys([*others, *named]))

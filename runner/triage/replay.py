@@ -1,22 +1,29 @@
 """Runs cases again, and says whether they fail as a given one did."""
 
 import contextlib
-import os
+import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
-from ...cases.model import Case, Step
+from ...cases.model import Case, Step, data_key
+from ...cases.native.arguments import read_call
 from ...common.backends import BackendInfo
 from ...common.text import printable
 from ...executors.contract.call import Call
 from ...executors.contract.expectation import Expectation
 from ...executors.contract.operator import Operator
 from ...executors.contract.overrides import Override
+from ...executors.contract.registry import find_operator
+from ...golden.targets import Target
 from ...reports.results import VALUE_KINDS, Result
 from ..judge.diagnosis.summary import LARGEST_EXPLAINED
+from ..node.cann_logs import LogFiles
 from ..node.card import cards_for
 from ..node.choose import TELLING_VARIABLES, Node, choose_node
+from ..pipeline.bisection import needed_before
 from ..pipeline.by_contract import expectation_of
+from ..pipeline.history import fails_alike
 from ..pipeline.through_torch import as_backend_sends
 from ..pipeline.trial import Job, Trial
 from ..pipeline.worker import Worker
@@ -26,10 +33,21 @@ from .failure import Failure
 # These name a cause. The other patterns of wrong values depend on the tensor's size, and fade as it shrinks.
 _CAUSES = ("read_as_dense", "rounded_through", "only_special_values", "sign_of_zero", "shape", "standard")
 _ATTEMPTS = 4
+_SEARCH_SECONDS = 300.0
+_ROW = {"dtype": "float32", "shape": [16]}
+_TRIVIAL_CALLS = {
+    "aclnnInplaceFillScalar": {"selfRef": _ROW, "value": 1},
+    "aclnnConstantPadNd": {"self": _ROW, "pad": [8, 8], "value": 1},
+}
 
 
 class NotReproducedError(Exception):
     pass
+
+
+class KeyedStep(NamedTuple):
+    step: Step
+    key: str  # seeds its data
 
 
 @dataclass(frozen=True)
@@ -74,6 +92,7 @@ class Replay:
         self.target, self.info = worker.target, worker.info
         self.last_trial: Trial | None = None  # of the last case that ran
         self.attempts = 1  # how often a case must pass before it is believed
+        self.needed = failure.needed  # the earlier cases that the failure needs in its process
         self._is_used = False
 
     def run(self, case: Case, seed: int, fresh: bool, timeout: float | None = None) -> Result:
@@ -83,40 +102,79 @@ class Replay:
         self._is_used = True
         recorded, settings = self.failure.result, self.failure.settings
         settings = replace(settings, seed=seed, timeout=timeout or settings.timeout)
-        result, self.last_trial = self._worker.run_job(
-            Job(case, recorded.id, recorded.file, settings, keeps_outputs=True)
-        )
+        job = Job(case, recorded.id, recorded.file, settings, keeps_outputs=True)
+        result, self.last_trial = self._worker.run_job(job)
         return result
 
+    def run_timed(self, case: Case, seed: int, fresh: bool, timeout: float) -> Result:
+        """For a timeout that is the symptom. What CANN loads at a process's first call must not pass for a hang."""
+        if fresh or not self._worker.has_used_process:
+            op = find_operator(next(name for name in _TRIVIAL_CALLS if name != self.failure.result.op))
+            step = Step(op, read_call(op, _TRIVIAL_CALLS[op.name], ""))
+            self.run(case_of(self.failure.case, "first", [step]), seed, fresh)
+        return self.run(case, seed, False, timeout)
+
     def reproduce(self) -> Result:
-        """The run's own case, with the run's own data. Raises NotReproducedError."""
-        failure, recorded = self.failure, self.failure.result
+        """The run's own case, with the run's own data, after the cases that it needs. Raises NotReproducedError."""
+        recorded = self.failure.result
         for attempt in range(_ATTEMPTS):
-            result = self.run(failure.case, failure.settings.seed, fresh=True)
-            # The words for a pattern may be those of another release of opconform.
-            if Symptom.of(result).kind == recorded.findings[0].kind:
+            result = self._run_after(self.needed)
+            if self._is_as_recorded(result):
                 self.attempts = _ATTEMPTS if attempt or recorded.retry == "sometimes" else 1
                 return result
             if result.verdict not in ("pass", "fail"):
                 break
+        differences = self.differences(result)
+        found = () if differences else self._search_preceding()
+        if found and self._is_as_recorded(again := self._run_after(found)):
+            self.needed = found
+            return again
         lines = [f"{printable(recorded.id)} does not fail here as it did in the run."]
         lines += [f"  then: {headline(recorded)}", f"  now:  {headline(result)}"]
-        lines += self.differences(result) or ["It may need the cases that ran before it, or fail only now and then."]
+        lines += differences or ["No earlier cases were found that bring it back. It may fail only now and then."]
         raise NotReproducedError("\n".join(lines))
+
+    def _run_after(self, earlier: Sequence[Result]) -> Result:
+        failure = self.failure
+        for number, case in enumerate(failure.cases.of([*earlier, failure.result])):
+            self.take_logs()
+            result = self.run(case, failure.settings.seed, fresh=number == 0)
+        return result
+
+    def _is_as_recorded(self, result: Result) -> bool:
+        """The words for a pattern may be those of another release of opconform."""
+        recorded = self.failure.result
+        return Symptom.of(result).kind == recorded.findings[0].kind or fails_alike(recorded, result)
+
+    def _search_preceding(self) -> Sequence[Result]:
+        """For a failure that its run did not trace to earlier cases."""
+        recorded, deadline = self.failure.result, time.monotonic() + _SEARCH_SECONDS
+        return needed_before(
+            self.failure.preceding,
+            is_alike=lambda earlier: (earlier.op, earlier.dtype) == (recorded.op, recorded.dtype),
+            shows=lambda earlier: self._is_as_recorded(self._run_after(earlier)),
+            is_late=lambda: time.monotonic() > deadline,
+        )
+
+    def take_logs(self) -> LogFiles:
+        """What CANN logged since the last time."""
+        return self._cards.logs.take()
 
     def differences(self, result: Result) -> list[str]:
         """Between this replay and the run."""
         then, now = self.failure.info, self.info
         pairs = {"the SoC": (then.soc, now.soc), "CANN": (then.cann, now.cann), "the driver": (then.driver, now.driver)}
         pairs["the simulator's faults"] = (", ".join(then.sim_faults), ", ".join(now.sim_faults))
-        pairs |= {name: (then.environment.get(name), os.environ.get(name)) for name in TELLING_VARIABLES}
+        pairs |= {name: (then.environment.get(name), now.environment.get(name)) for name in TELLING_VARIABLES}
         lines = [
             printable(f"Changed since the run: {what}, from {old or 'none'} to {new or 'none'}.")
             for what, (old, new) in pairs.items()
             if (old or None) != (new or None)
         ]
-        digests = {self.failure.result.digests.inputs, result.digests.inputs}
-        return lines + ["Changed since the run: the case's inputs."] * (len(digests - {None}) > 1)
+        old_inputs, new_inputs = self.failure.result.digests.inputs, result.digests.inputs
+        if old_inputs and new_inputs and old_inputs != new_inputs:
+            lines.append("Changed since the run: the case's inputs.")
+        return lines
 
     def overrides(self, op: Operator, call: Call) -> list[Override]:
         lead = call.members(*op.tensors[:1])
@@ -130,7 +188,7 @@ class Replay:
         return sent, expectation_of(sent, self.target, overrides)
 
     def stage(self, step: Step, key: str) -> Staged:
-        """The inputs as the worker makes them. If this step was the last to run, its outputs are still there."""
+        """The inputs as the worker makes them. This overwrites the tensors of the last call."""
         return Staged(self._cards.arena, step.op, step.call, key)
 
     @property
@@ -147,6 +205,11 @@ class Replay:
         self._cards.stop()
 
 
+def calls_of(case: Case, target: Target, seed: int) -> list[KeyedStep]:
+    steps = enumerate(case.steps(target))
+    return [KeyedStep(step, data_key(case.op, case.name, number, seed)) for number, step in steps]
+
+
 def case_of(model: Case, name: str, steps: Sequence[Step]) -> Case:
     return Case(name, steps[0].op.name, None, lambda target: steps, overrides=model.overrides)
 
@@ -156,6 +219,6 @@ def open_replay(failure: Failure) -> Iterator[Replay]:
     node = choose_node(failure.settings)
     with (
         contextlib.closing(cards_for(failure.settings, node)) as cards,
-        contextlib.closing(Worker(failure.settings, node, failure.project, cards)) as worker,
+        contextlib.closing(Worker(failure.settings, node, failure.project, cards, checks_history=False)) as worker,
     ):
         yield Replay(failure, node, worker)

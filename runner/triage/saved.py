@@ -1,9 +1,8 @@
 """Saves the tensors of a call as raw files, and describes the call for the programs that repeat it."""
 
-import contextlib
 import filecmp
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any, Literal, NamedTuple
@@ -19,14 +18,15 @@ from ...golden.dtypes import Array, DType
 from ...golden.layout import Shape
 from ...golden.tolerance import Tolerance
 from ..device.protocol import Buffer, Request
-from ..judge.values import Judge
+from ..judge.golden import Golden
+from ..node.cann_logs import LogFiles
 from ..staging import Staged
 
 # What must happen: right values, a refusal, either of the two, a clean answer of phase 1, or nothing in particular.
 Expect = Literal["Values", "Refusal", "Either", "Answer", "Anything"]
 
 
-class GoldenPiece(NamedTuple):
+class _GoldenPiece(NamedTuple):
     slot: Slot
     shape: Shape  # of the whole output
     piece: Piece
@@ -34,7 +34,7 @@ class GoldenPiece(NamedTuple):
 
 
 @dataclass
-class Golden:
+class SavedGolden:
     shape: Shape
     files: list[str]  # without their endings; any of them is right
     rtol: float | None  # None where bits are compared
@@ -45,7 +45,7 @@ class SavedTensor:
     buffer: Buffer
     dtype: DType
     file: str  # of its storage before the call; empty for a pure output
-    golden: Golden | None = None
+    golden: SavedGolden | None = None
 
     @property
     def reading(self) -> str:
@@ -53,7 +53,9 @@ class SavedTensor:
         part = self.dtype.part
         if part.is_minifloat:
             return "table"
-        return part.name if part.is_inexact else "signed" if part.limits[0] < 0 else "unsigned"
+        if part.is_inexact:
+            return part.name
+        return "signed" if part.limits[0] < 0 else "unsigned"
 
     @property
     def table(self) -> str:
@@ -69,6 +71,10 @@ class SavedCall:
     expect: Expect
     statuses: list[int] = field(default_factory=list)
     ignored: list[str] = field(default_factory=list)
+
+    @property
+    def launches(self) -> bool:
+        return self.expect not in ("Refusal", "Answer")
 
     @property
     def written(self) -> list[Any]:
@@ -94,25 +100,29 @@ def demand(saved: SavedCall, expectation: Expectation, overrides: Sequence[Overr
     outcomes: dict[str, Expect] = {"values": "Values", "refused": "Refusal", "unsettled": "Answer"}
     saved.expect, saved.statuses = outcomes.get(expectation.outcome, "Either"), sorted(expectation.statuses or ())
     saved.ignored = sorted({override.ignore for override in overrides if override.ignore})
-    saved.ignored += ["not_deterministic"] * (not saved.op.deterministic)
+    if not saved.op.deterministic:
+        saved.ignored.append("not_deterministic")
 
 
-def goldens_of(judge: Judge, staged: Staged) -> Iterator[GoldenPiece]:
-    for slot, piece in judge.pieces():
-        yield GoldenPiece(slot, judge.shapes[slot], piece, judge.tolerances[slot])
+def _pieces(golden: Golden, staged: Staged) -> Iterator[_GoldenPiece]:
+    """An executor may cast or cut a result after the call, and the programs cannot follow it there."""
+    for slot, piece in golden.pieces():
+        if slot in staged.tensors and len(piece.golden):
+            yield _GoldenPiece(slot, golden.shapes[slot], piece, golden.tolerances[slot])
     # An empty output has no piece, and its surroundings are checked all the same.
-    for slot, _ in staged.outputs():
-        if 0 in judge.shapes[slot]:
-            yield GoldenPiece(slot, judge.shapes[slot], Piece(0, np.empty(0)), None)
+    for slot, shape in golden.shapes.items():
+        if slot in staged.tensors and 0 in shape:
+            yield _GoldenPiece(slot, shape, Piece(0, np.empty(0)), None)
 
 
-def save_goldens(folder: Path, saved: SavedCall, staged: Staged, pieces: Iterable[GoldenPiece]) -> None:
-    goldens: dict[Slot, Golden] = {}
-    for slot, shape, piece, tolerance in pieces:
-        stems = goldens.setdefault(slot, Golden(shape, [], tolerance.rtol if tolerance else None)).files
+def save_goldens(folder: Path, saved: SavedCall, staged: Staged, source: Golden) -> None:
+    goldens: dict[Slot, SavedGolden] = {}
+    for slot, shape, piece, tolerance in _pieces(source, staged):
+        stems = goldens.setdefault(slot, SavedGolden(shape, [], tolerance.rtol if tolerance else None)).files
         for number, values in enumerate([piece.golden, *piece.alternatives()]):
             if number == len(stems):
-                stems.append(f"expected/{_stem(slot)}" + f".alternative{number}" * bool(number))
+                ending = f".alternative{number}" if number else ""
+                stems.append(f"expected/{_stem(slot)}{ending}")
             _append(
                 folder, stems[number], Piece(piece.start, values, piece.scale), staged.tensors[slot].dtype, tolerance
             )
@@ -146,9 +156,14 @@ def _distinct(folder: Path, stems: list[str], ending: str) -> list[str]:
             kept.append(stem)
             continue
         for own in (".bin", ".golden.bin", ".allowance.bin"):
-            with contextlib.suppress(FileNotFoundError):
-                (folder / f"{stem}{own}").unlink()
+            (folder / f"{stem}{own}").unlink(missing_ok=True)
     return kept
+
+
+def save_logs(folder: Path, logs: LogFiles) -> None:
+    for name, content in logs.items():
+        with _created(folder / name) as stream:
+            stream.write(content)
 
 
 def save_actual(folder: Path, saved: SavedCall, staged: Staged) -> None:
@@ -169,5 +184,5 @@ def _stem(slot: Slot) -> str:
 
 
 def _created(path: Path, mode: str = "xb") -> IO[bytes]:
-    path.parent.mkdir(exist_ok=True)
+    path.parent.mkdir(parents=True, exist_ok=True)
     return path.open(mode)

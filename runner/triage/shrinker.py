@@ -7,25 +7,30 @@ import contextlib
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import xxhash
 from msgspec.structs import replace as changed
 
-from ...cases.document import CaseFileError, parse
-from ...cases.model import Step, data_key
+from ...cases.errors import CaseFileError
+from ...cases.json_text import parse
+from ...cases.model import Case, Step
 from ...cases.native.arguments import check_tensor
 from ...cases.native.load import load_native
 from ...cases.native.write import case_text
 from ...cases.selection import Selection
+from ...common.errors import UsageError
 from ...executors.contract.call import Slot, Tensor
 from ...executors.contract.expectation import Expectation, broken_rules, expect
 from ...golden.data import Given, Normal
 from ...reports.results import Result
+from ..pipeline.bisection import without_unneeded
 from ..staging import call_bytes
-from .candidates import Change, Knob, knobs, ladder, simplifications
-from .edits import edited
-from .replay import NotReproducedError, Replay, Symptom, case_of, failing_step, headline
+from .edits import Change, edited
+from .knobs import Knob, knobs, ladder
+from .replay import KeyedStep, NotReproducedError, Replay, Symptom, calls_of, case_of, failing_step, headline
+from .simplifications import simplifications
 
 Steps = tuple[Step, ...]
 _NAMES = ("shrunk", "shrunk-b", "shrunk-c")
@@ -50,6 +55,12 @@ class Shrunk:
     result: Result  # of running that file
     trials: int
     finished: bool
+
+
+class _File(NamedTuple):
+    text: str
+    steps: Steps
+    result: Result
 
 
 def elements(steps: Sequence[Step]) -> int:
@@ -79,20 +90,33 @@ class Shrinker:
     def __init__(self, replay: Replay, deadline: float) -> None:
         self._replay, self._deadline = replay, deadline
         self._case = replay.failure.case
-        if not self._case.by_contract:
-            cause = f"only an ATK executor describes this call of {self._case.op}, and a case file needs a contract"
-            raise CaseFileError(f"{replay.failure.result.id} cannot be shrunk: {cause}. `opconform repro` takes it.")
+        self._require_contract(self._case)
         self._first = replay.reproduce()
         self._symptom = Symptom.of(self._first)
-        steps = self._case.steps(replay.target)[: failing_step(self._first) + 1]
-        # Only what a case file can say is kept, which an ATK case's standard is not.
-        self._original: Steps = tuple(Step(step.op, step.call, step.status) for step in steps)
+        self._as_run = self._calls_up_to_the_failure()
+        self._original: Steps = tuple(step for step, _ in self._as_run)
         self._name, self._steps, self._trials = _NAMES[0], self._original, 0
         self._kept: list[Steps] = []  # each case that failed, the smallest last
         self._refuted: set[bytes] = set()
         self._fresh = False
         # The first call in a process also loads the operator's kernels, which can take seconds.
         self._patience = 0.0 if self._symptom.kind == "timeout" else 3 * self._first.times.get("device", 0.0)
+
+    def _require_contract(self, case: Case) -> None:
+        if not case.by_contract:
+            cause = f"only an ATK executor describes this call of {case.op}, and a case file needs a contract"
+            raise UsageError(f"{self._replay.failure.result.id} cannot be shrunk: {cause}. `opconform repro` takes it.")
+
+    def _calls_up_to_the_failure(self) -> list[KeyedStep]:
+        """The earlier cases that the failure needs become the first calls of one sequence."""
+        replay, calls = self._replay, []
+        seed = replay.failure.settings.seed
+        for earlier in replay.failure.cases.of(replay.needed):
+            self._require_contract(earlier)
+            calls += calls_of(earlier, replay.target, seed)
+        calls += calls_of(self._case, replay.target, seed)[: failing_step(self._first) + 1]
+        # Only what a case file can say is kept, which an ATK case's standard is not.
+        return [KeyedStep(Step(step.op, step.call, step.status), key) for step, key in calls]
 
     def shrink(self) -> Shrunk:
         self._start()
@@ -104,13 +128,17 @@ class Shrinker:
             del self._kept[1:]
             finished = self._search()
             found = self._as_file(self._steps)
-        # Going back in growing strides keeps the number of these slow checks small.
-        back = sorted({min(2**stride, len(self._kept) - 1) for stride in range(12)} - {0})
-        found = found or next(filter(None, (self._as_file(self._kept[-1 - count]) for count in back)), None)
+        found = found or self._larger_file()
         if found is None:
             cause = "It may hang on an ATK file's standard or executor, or on bits that a case file cannot give."
             raise NotReproducedError(f"No case file shows this failure ({headline(self._first)}). {cause}")
-        return Shrunk(self._name, found[0], self._original, found[1], found[2], self._trials, finished)
+        return Shrunk(self._name, found.text, self._original, found.steps, found.result, self._trials, finished)
+
+    def _larger_file(self) -> _File | None:
+        """Going back in growing strides keeps the number of these slow checks small."""
+        *earlier, _ = self._kept
+        distances = sorted({min(2**stride, len(earlier)) for stride in range(12)} - {0})
+        return next(filter(None, (self._as_file(earlier[-distance]) for distance in distances)), None)
 
     def _start(self) -> None:
         """Finds data with which the case fails under its new name: that name's own, or else the run's."""
@@ -121,7 +149,7 @@ class Shrinker:
                 self._keep(plain)
                 return
         self._name = _NAMES[0]
-        self._keep(self._pinned(self._original, self._case.name, self._replay.failure.settings.seed))
+        self._keep(self._pinned(self._as_run))
 
     def _search(self) -> bool:
         # Ctrl-C ends the search as the deadline does, and keeps what it has found.
@@ -129,7 +157,7 @@ class Shrinker:
             self._drop_calls()
             self._reduce()
             generated = self._steps
-            if _is_small(generated, _PINNED_ELEMENTS) and self._try(self._pinned(generated, self._name, 0)):
+            if _is_small(generated, _PINNED_ELEMENTS) and self._try(self._pinned(self._as_written(generated))):
                 self._reduce()
                 # Long lists of values are worth their room only if they have made the case smaller.
                 if not _is_small(self._steps, _FEW_ELEMENTS) and 10 * elements(self._steps) > 9 * elements(generated):
@@ -139,14 +167,10 @@ class Shrinker:
 
     def _drop_calls(self) -> None:
         own = self._steps[-1].op.name
+        self._try(self._steps[-1:])
         self._try(tuple(step for step in self._steps if step.op.name == own))
-        run = len(self._steps) - 1
-        while run:
-            start = 0
-            while start + run < len(self._steps):
-                if not self._try(self._steps[:start] + self._steps[start + run :]):
-                    start += run
-            run = min(-(-run // 2) if run > 1 else 0, len(self._steps) - 1)
+        *earlier, last = self._steps
+        without_unneeded(earlier, lambda fewer: self._try((*fewer, last)))
         self._fresh = self._fresh and (len(self._steps) > 1 or len(self._original) == 1)
 
     def _reduce(self) -> None:
@@ -156,17 +180,20 @@ class Shrinker:
             while before is not self._steps:
                 before = self._steps
                 # Calls of a sequence often matter only while they are alike, so they first change together.
-                for only in (None, *range(len(self._steps))) if len(self._steps) > 1 else (None,):
+                singly = range(len(self._steps)) if len(self._steps) > 1 else ()
+                for only in (None, *singly):
                     self._turn_knobs(only, exact)
                     self._simplify(only)
                 self._drop_calls()
 
     def _model(self, only: int | None) -> Step:
-        return self._steps[-1 if only is None else min(only, len(self._steps) - 1)]
+        """The call from which changes are drawn. `only` is its number, or None where all of its operator change."""
+        return self._steps[-1] if only is None else self._steps[only]
 
     def _turn_knobs(self, only: int | None, exact: bool) -> None:
-        for name in [name for name, knob in knobs(self._model(only)) if knob.value > 1]:
-            if knob := next((knob for own, knob in knobs(self._model(only)) if own == name), None):
+        for name in [knob.name for knob in knobs(self._model(only)) if knob.value > 1]:
+            # Turning one knob may have changed or removed the next.
+            if knob := next((knob for knob in knobs(self._model(only)) if knob.name == name), None):
                 self._turn(knob, only, exact)
 
     def _turn(self, knob: Knob, only: int | None, exact: bool) -> None:
@@ -227,7 +254,9 @@ class Shrinker:
         if steps is None:
             return False
         size, current = _bytes(steps), _bytes(self._steps)
-        if size > 2 * current + (1 << 16) or (is_search and _LARGE_BYTES < current * (1 - _LEAST_GAIN) < size):
+        has_grown = size > 2 * current + (1 << 16)
+        is_slow_for_its_gain = is_search and _LARGE_BYTES < current * (1 - _LEAST_GAIN) < size
+        if has_grown or is_slow_for_its_gain:
             return False
         identity = _identity(steps)
         if identity in self._refuted or identity == _identity(self._steps):
@@ -244,24 +273,32 @@ class Shrinker:
         self._kept.append(steps)
 
     def _fails(self, steps: Steps, patient: bool = False) -> bool:
+        replay, case = self._replay, case_of(self._case, self._name, steps)
         timeout = max(_TRIAL_SECONDS + _bytes(steps) / _TRIAL_BYTES_A_SECOND, self._patience)
-        timeout = min(timeout, self._replay.failure.settings.timeout or timeout)
-        for _ in range(self._replay.attempts):
+        timeout = min(timeout, replay.failure.settings.timeout or timeout)
+        for _ in range(replay.attempts):
             self._trials += 1
-            case = case_of(self._case, self._name, steps)
-            is_patient = patient and self._symptom.kind != "timeout"
-            result = self._replay.run(case, 0, self._fresh, None if is_patient else timeout)
-            if self._symptom.matches(result):
+            if self._symptom.kind == "timeout":
+                result = replay.run_timed(case, 0, self._fresh, timeout)
+            else:
+                result = replay.run(case, 0, self._fresh, None if patient else timeout)
+            if self._is_the_failure(result, steps):
                 self._symptom = Symptom.of(result)
                 return True
         return False
 
-    def _pinned(self, steps: Steps, name: str, seed: int) -> Steps:
-        """With the values that they have under this name and seed."""
+    def _is_the_failure(self, result: Result, steps: Steps) -> bool:
+        """An earlier call may have a fault of its own that looks the same."""
+        return self._symptom.matches(result) and failing_step(result) == len(steps) - 1
 
-        def pin(number: int, step: Step) -> Step:
-            op = steps[0].op.name if name in _NAMES else self._case.op
-            inputs = self._replay.stage(step, data_key(op, name, number, seed)).inputs
+    def _as_written(self, steps: Steps) -> list[KeyedStep]:
+        return calls_of(case_of(self._case, self._name, steps), self._replay.target, 0)
+
+    def _pinned(self, calls: Sequence[KeyedStep]) -> Steps:
+        """With their values written out, so that they keep them under any name and seed."""
+
+        def pin(step: Step, key: str) -> Step:
+            inputs = self._replay.stage(step, key).inputs
 
             def with_values(slot: Slot, tensor: Tensor) -> Tensor:
                 # Elements that share memory cannot each be given a value.
@@ -273,9 +310,9 @@ class Shrinker:
 
             return edited(step, tensors=with_values)
 
-        return tuple(pin(number, step) for number, step in enumerate(steps))
+        return tuple(pin(step, key) for step, key in calls)
 
-    def _as_file(self, steps: Steps) -> tuple[str, Steps, Result] | None:
+    def _as_file(self, steps: Steps) -> _File | None:
         """The text of the case file, if it fails as it should when it is read back and run as any other."""
         failure = self._replay.failure
         note = f"Shrunk from {failure.result.id}"
@@ -286,8 +323,8 @@ class Shrinker:
             return None
         for _ in range(self._replay.attempts):
             result = self._replay.run(case, 0, fresh=True)
-            if self._symptom.matches(result):
-                return text, steps, result
+            if self._is_the_failure(result, steps):
+                return _File(text, steps, result)
         return None
 
 

@@ -119,5 +119,5 @@ class Spread:
             else:
                 counts = np.add.reduceat(self._bands[band], across[:-1]).tolist()
             areas = [(bottom - top) * (right - left) for left, right in pairwise(across)]
-            cells.append("".join(map(_shade, counts, areas)))
+            cells.append("".join(_shade(int(bad), area) for bad, area in zip(counts, areas, strict=True)))
         return ErrorMap(self.rows, self.columns, cells)

@@ -33,6 +33,9 @@ CASES = {
                 "args": {"self": tensor("float32", 4, 6), "padding": [1, 1], "out": {"shape": [4, 16]}},
                 "expect": {"status": "per-contract"},
             },
+            "twin": {"args": {"self": tensor("float64", 2, 2), "padding": [2, 0]}},
+            "between": {"args": {"self": tensor("float64", 2, 2), "padding": [0, 0]}},
+            "after-twin": {"args": {"self": tensor("float64", 2, 2), "padding": [0, 2]}},
             "cached": {
                 "args": {"self": tensor("float64", 1, 2), "padding": [1, 1]},
                 "then": [{"args": {"padding": pads}} for pads in ([0, 0], [1, 0], [0, 1], [0, 0])],

@@ -50,6 +50,7 @@ def built(**variables):
         ("clamp/scratch", 1, "input_modified"),
         ("replication/accepted", 1, "an invalid call was accepted"),
         ("replication/cached", 1, "elements of out are wrong"),
+        ("replication/after-twin", 1, "elements of out are wrong"),
         ("atk_pad/7", 1, "7 elements of out were never written"),
         ("fill/segfault", -11, ""),
     ],
@@ -90,6 +91,14 @@ def test_the_files_hold_the_call(triage):
     assert json.loads((FOLDER / "environment.json").read_text())["soc"] == "Ascend910B3"
     summary = (FOLDER / "README.md").read_text(encoding="utf-8")
     assert "SIMULATED" in summary and "read as if dense" in summary
+
+
+def test_the_report_has_canns_logs(triage):
+    report(triage, "pad/refused", "--no-check")
+    for source in ("run", "repeated"):
+        logged = "".join(file.read_text() for file in (FOLDER / "cann-logs" / source).rglob("*.log"))
+        assert "aclnnConstantPadNd" in logged, source
+        assert f"cann-logs/{source}/" in (FOLDER / "README.md").read_text(encoding="utf-8")
 
 
 def test_the_older_layout_builds_a_custom_package_comes_first_and_a_hang_ends(triage):

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from opconform.cases.derive import derived_cases
 from opconform.cases.derive.recipe import base_recipe, build
-from opconform.cases.document import parse
+from opconform.cases.json_text import parse
 from opconform.cases.loader import load_cases
 from opconform.cases.model import Step
 from opconform.cases.native.load import load_native
@@ -23,9 +23,10 @@ from opconform.golden.dtypes import FLOAT32
 from opconform.golden.layout import strided
 from opconform.golden.targets import Target
 from opconform.runner.options import Settings
-from opconform.runner.pipeline.worker import open_worker
-from opconform.runner.triage.candidates import ladder
+from opconform.runner.pipeline.worker import Worker, open_worker
+from opconform.runner.triage import shrinker
 from opconform.runner.triage.edits import cut
+from opconform.runner.triage.knobs import ladder
 
 
 def written():
@@ -78,6 +79,19 @@ def test_a_sequence_keeps_only_the_calls_that_matter(triage):
     assert [case["args"]["padding"], *(later["args"]["padding"] for later in case["then"])] == [[1, 0], [0, 1]]
 
 
+@pytest.mark.parametrize("is_traced", [True, False], ids=["traced by the run", "not traced"])
+def test_a_failure_after_another_case_becomes_a_sequence(triage, failed_run, is_traced):
+    shutil.copytree(failed_run, "run")
+    results, after = Path("run/results.jsonl"), '"after":["replication/twin"],'
+    assert after in results.read_text("utf-8")
+    if not is_traced:
+        results.write_text(results.read_text("utf-8").replace(after, ""), "utf-8")
+    code, output = triage("shrink", "after-twin", "--out", "small.json", "--time-limit=0.1", run="run")
+    assert code == 0 and "after 1 earlier case in one process: replication/twin" in output, output
+    case = written()
+    assert [case["args"]["padding"], *(later["args"]["padding"] for later in case["then"])] == [[2, 0], [0, 2]]
+
+
 def test_calls_of_several_operators_are_read_back():
     ops = [operators()[name] for name in ("aclnnInplaceFillScalar", "aclnnConstantPadNd", "aclnnInplaceFillScalar")]
     steps = [Step(op, build(op, base_recipe(op))) for op in ops]
@@ -85,11 +99,23 @@ def test_calls_of_several_operators_are_read_back():
     assert [(step.op, step.call.args) for step in loaded.steps(Target())] == [(s.op, s.call.args) for s in steps]
 
 
-def test_a_hang_is_kept_and_the_time_limit_ends_the_search(triage):
+def test_a_hang_is_kept_and_the_time_limit_ends_the_search(triage, monkeypatch):
+    run_job, first_calls = Worker.run_job, []
+
+    def watched(worker, job):
+        if not worker.has_used_process:
+            first_calls.append((job.case.op, job.settings.timeout))
+        return run_job(worker, job)
+
+    monkeypatch.setattr(Worker, "run_job", watched)
+    monkeypatch.setattr(shrinker, "_TRIAL_SECONDS", 0.5)
     code, output = triage("shrink", "fill/hang", "--out", "small.json", "--timeout=1", "--time-limit=0.1")
     assert code == 0, output
     assert "timeout: " in output and "cut short" in output
     assert written()["args"]["selfRef"]["shape"] == [1021]
+    # What CANN loads at a process's first call must not pass for the hang, so that call never has a trial's timeout.
+    assert ("aclnnConstantPadNd", 1) in first_calls
+    assert {timeout for _, timeout in first_calls} == {1}
 
 
 def test_a_failure_that_is_gone_is_explained(triage):
@@ -118,8 +144,8 @@ def test_bad_input_is_refused_and_nothing_is_lost(triage, command, case_id, out,
 
 def test_a_moved_run_finds_its_cases_beside_it(triage, failed_run):
     shutil.copytree(failed_run, "moved/run")
-    results = Path("moved/run/results.jsonl")
-    results.write_text(results.read_text("utf-8").replace(str(failed_run.parent), "/gone"), "utf-8")
+    for file in (Path("moved/run/run.json"), Path("moved/run/results.jsonl")):
+        file.write_text(file.read_text("utf-8").replace(str(failed_run.parent), "/gone"), "utf-8")
     code, output = triage("shrink", "pad/refused", "--out", "small.json", run="moved/run")
     assert code == 4 and "/gone/cases/pad.json of pad/refused is gone" in output
     shutil.copytree(failed_run.parent / "cases", "moved/cases")
