@@ -31,7 +31,15 @@ from ..staging import Staged
 from .failure import Failure
 
 # These name a cause. The other patterns of wrong values depend on the tensor's size, and fade as it shrinks.
-_CAUSES = ("read_as_dense", "rounded_through", "only_special_values", "sign_of_zero", "shape", "standard")
+_CAUSES = (
+    "read_as_dense",
+    "rounded_through",
+    "only_special_values",
+    "sign_of_zero",
+    "true_as_two",
+    "shape",
+    "standard",
+)
 _ATTEMPTS = 4
 _SEARCH_SECONDS = 300.0
 _ROW = {"dtype": "float32", "shape": [16]}

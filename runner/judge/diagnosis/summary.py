@@ -21,6 +21,7 @@ LARGEST_EXPLAINED = 1 << 26
 Explanation = Callable[[Sequence[Evidence]], Claim | None]
 # Causes come before positions, which may be a cause's side effect.
 _CAUSES: tuple[Explanation, ...] = (
+    values.true_as_two,
     values.sign_of_zero,
     values.special_values,
     values.rounded_through,

@@ -9,7 +9,7 @@ import numpy as np
 
 from ....golden.compare import same_bits
 from ....golden.conversion import readings
-from ....golden.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, Array, DType
+from ....golden.dtypes import BFLOAT16, BOOL, FLOAT16, FLOAT32, FLOAT64, Array, DType
 from ...staging import Staged
 from .evidence import CHANCE, Claim, Evidence
 from .spread import chunks
@@ -51,6 +51,18 @@ def sign_of_zero(evidence: Sequence[Evidence]) -> Claim | None:
     elif signs == {False}:
         words += ": +0 in place of -0"
     return Claim("sign_of_zero", words)
+
+
+def true_as_two(evidence: Sequence[Evidence]) -> Claim | None:
+    """A kernel that adds bools as bytes, and does not limit the sum."""
+    staged, dtype = evidence[0].staged, evidence[0].dtype
+    inputs = staged.call.members(*staged.op.input_tensors) if staged else []
+    if not inputs or any(tensor.dtype is not BOOL for tensor in inputs):
+        return None
+    for actual, expected in _pairs(evidence):
+        if (dtype.decode(actual) != 2).any() or (dtype.decode(expected) != 1).any():
+            return None
+    return Claim("true_as_two", "holds 2 where true is due, as if bools were added as integers")
 
 
 def narrower(dtype: DType) -> list[DType]:

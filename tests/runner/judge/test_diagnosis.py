@@ -210,3 +210,13 @@ def test_a_result_without_its_call_is_described_alike(spoil, pattern):
     found = finding(ROWS, spoil, alone=True)
     assert found.pattern == pattern
     assert found == finding(ROWS, spoil)
+
+
+@pytest.mark.parametrize("out", ["int8", "float16", "complex64"])
+@pytest.mark.parametrize(
+    ("operand", "held", "is_named"), [("bool", [2, 1, 1], True), ("bool", [2, 3, 1], False), ("int8", [2, 1, 1], False)]
+)
+def test_two_is_named_only_where_a_sum_of_bools_is_true(out, operand, held, is_named):
+    one, other = ({"dtype": operand, "values": values} for values in ([1, 1, 1], [0, 0, 0]))
+    call = ("aclnnAdd", {"self": one, "other": other, "alpha": 1, "out": {"dtype": out}})
+    assert (finding(call, lambda right, *_: np.array(held)).pattern == "true_as_two") == is_named
