@@ -64,7 +64,7 @@ class _Search:
     def __init__(self, paths: Iterable[Path]) -> None:
         self.files: dict[Path, bool] = {}  # whether each was reached through a linked folder
         self.problems: dict[Path, str] = {}
-        self._searched: set[str] = set()
+        self._searched: set[tuple[int, int]] = set()  # each folder's device and inode
         self._links: deque[Path] = deque()
         for path in paths:
             if os.path.isdir(path):  # noqa: PTH112  (never raises)
@@ -77,35 +77,35 @@ class _Search:
                 self._search(link, is_linked=True)
 
     def _search(self, folder: Path, is_linked: bool) -> None:
-        real = os.path.realpath(folder)
-        if is_linked and real in self._searched:
-            return
-        self._searched.add(real)
         try:
+            status = folder.stat()
+            if is_linked and (status.st_dev, status.st_ino) in self._searched:
+                return
+            self._searched.add((status.st_dev, status.st_ino))
             entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
         except OSError as error:
             self._report(folder, f"the folder cannot be read: {error.strerror}")
             return
         subfolders = []
         for entry in entries:
-            path = folder / entry.name
-            if not os.path.isdir(entry):  # noqa: PTH112  (never raises)
-                self._look_at(path, is_linked)
+            if not _is_folder(entry):
+                self._look_at(entry, is_linked)
             elif not _is_searched(entry.name):
                 continue
             elif entry.is_symlink():
-                self._links.append(path)
+                self._links.append(folder / entry.name)
             else:
-                subfolders.append(path)
+                subfolders.append(folder / entry.name)
         for subfolder in subfolders:
             self._search(subfolder, is_linked)
 
-    def _look_at(self, path: Path, is_linked: bool) -> None:
+    def _look_at(self, entry: os.DirEntry[str], is_linked: bool) -> None:
+        path = Path(entry.path)
         if has_case_name(path):
             self._add_file(path, is_linked)
         elif _SET_ASIDE.search(path.name):
             return
-        elif not os.path.exists(path):  # noqa: PTH110  (never raises)
+        elif entry.is_symlink() and not os.path.exists(path):  # noqa: PTH110  (never raises)
             if _may_be_folder(path.name):
                 self._report(path, _why_unreachable(path))
         elif meant := _meant_sources(path):
@@ -119,6 +119,13 @@ class _Search:
 
     def _report(self, path: Path, cause: str) -> None:
         self.problems[path] = encodable(f"{path}: {cause}")
+
+
+def _is_folder(entry: os.DirEntry[str]) -> bool:
+    try:
+        return entry.is_dir()
+    except OSError:
+        return False
 
 
 def _is_searched(name: str) -> bool:
@@ -147,7 +154,7 @@ def _why_unreachable(path: Path) -> str:
 def _meant_sources(path: Path) -> list[Source]:
     """The kinds of case file that this one looks like, though its name is not theirs."""
     near = [source for source in SOURCES if _is_near_name(path, source)]
-    if not near or not path.is_file():
+    if not near or not os.path.isfile(path):  # noqa: PTH113  (never raises)
         return []
     try:
         with path.open("rb") as file:

@@ -6,16 +6,18 @@ import unicodedata
 from abc import abstractmethod
 from collections import deque
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any
 
 from .errors import CaseFileError
-from .json_text import parse, without_comments
+from .json_text import parse
 from .source import Candidate, Source
 
 _ANY_KEY = re.compile(r"""["'”]\s*[:：]|[{,]\s*\w+\s*:""")
 # A log or a note may quote a case file, but does not begin as one.
-_OPENS_AS_DATA = re.compile(r"[\s-]*(\{|\[\s*[\[{]|(format|op)\s*:)")
-_OBJECTS_LOOKED_AT = 5000
+_COMMENT = r"(//|#|```).*\n|/\*([^*]|\*(?!/))*\*/"
+_OPENS_AS_DATA = re.compile(rf"([\s-]|{_COMMENT})*(\{{|\[\s*[\[{{/#]|(format|op)\s*:)")
+_OBJECTS_LOOKED_AT = 100
 
 
 class JsonSource(Source):
@@ -42,7 +44,7 @@ class JsonSource(Source):
         return self.recognises(document, file)
 
     def resembles(self, opening: str) -> bool:
-        return bool(_OPENS_AS_DATA.match(without_comments(opening))) and self.has_signs(opening)
+        return bool(_OPENS_AS_DATA.match(opening)) and self.has_signs(opening)
 
 
 def objects_in(document: Any) -> Iterator[dict[str, Any]]:
@@ -52,7 +54,12 @@ def objects_in(document: Any) -> Iterator[dict[str, Any]]:
 
 def plain_keys(written: dict[str, Any]) -> dict[str, Any]:
     """Without capitals, full-width letters or spaces around them."""
-    return {unicodedata.normalize("NFKC", key).strip().lower(): value for key, value in written.items()}
+    return dict(zip(map(_plain, written), written.values(), strict=True))
+
+
+@lru_cache(maxsize=4096)
+def _plain(key: str) -> str:
+    return unicodedata.normalize("NFKC", key).strip().lower()
 
 
 def _breadth_first(document: Any) -> Iterator[dict[str, Any]]:

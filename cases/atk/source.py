@@ -22,9 +22,9 @@ class AtkSource(JsonSource):
 
     def recognises(self, document: Any, file: Candidate) -> bool:
         if isinstance(document, list):
-            return any(map(_is_of_a_case, objects_in(document))) or _is_empty_suite(document, file)
+            return any(map(_has_a_case, document)) or _is_empty_suite(document, file)
         # A case on its own, or a list that something was put around. With an "op", it is a file of ours.
-        return isinstance(document, dict) and "op" not in document and any(map(_is_of_a_case, objects_in(document)))
+        return isinstance(document, dict) and "op" not in document and _has_a_case(document)
 
     def has_signs(self, text: str) -> bool:
         return bool(_SIGNS.search(text))
@@ -33,6 +33,10 @@ class AtkSource(JsonSource):
         from .files import load_atk
 
         return load_atk(file.path, file.parsed(parse), selection)
+
+
+def _has_a_case(value: Any) -> bool:
+    return any(map(_is_of_a_case, objects_in(value)))
 
 
 def _is_of_a_case(entry: dict[str, Any]) -> bool:
