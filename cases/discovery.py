@@ -11,8 +11,7 @@ from pathlib import Path
 
 from ..common.errors import UsageError
 from ..common.text import encodable
-from . import ids
-from .ids import is_shallowest
+from .ids import id_prefixes, is_shallowest
 from .source import Source
 from .sources import SOURCES, sources_for
 
@@ -37,7 +36,7 @@ def find_case_files(paths: Iterable[Path]) -> CaseFiles:
     ranks: dict[tuple[bool, int], list[Path]] = defaultdict(list)
     for file, is_linked in search.files.items():
         ranks[is_linked, SOURCES.index(sources_for(file)[0])].append(file)
-    prefixes = ids.id_prefixes([ranks[rank] for rank in sorted(ranks)], _Checkouts().usual_name)
+    prefixes = id_prefixes([ranks[rank] for rank in sorted(ranks)], _Checkouts().usual_name)
     return CaseFiles({file: prefixes[file] for file in search.files}, search.problems)
 
 
@@ -211,13 +210,6 @@ def _recurring_files(checkout: Path) -> dict[str, list[Path]]:
     return found
 
 
-# Until their callers have switched.
-is_json = has_case_name
-
-
+# Until its callers have switched.
 def json_files(paths: Iterable[Path]) -> list[Path]:
     return list(find_case_files(paths).prefixes)
-
-
-def id_prefixes(files: Iterable[Path]) -> dict[Path, str]:
-    return ids.id_prefixes([list(files)], _Checkouts().usual_name)

@@ -43,10 +43,6 @@ def find_cases(path: Path, ids: Sequence[str], selection: Selection) -> list[Cas
     raise CaseFileError(f"{path} no longer has the case {shown(missing[0])}.")
 
 
-def find_case(path: Path, full_id: str, selection: Selection) -> Case:
-    return find_cases(path, [full_id], selection)[0]
-
-
 def _all_cases(file: Candidate, selection: Selection) -> list[Case] | None:
     source = next((source for source in sources_for(file.path) if source.claims(file)), None)
     if source is None:
