@@ -15,8 +15,12 @@ import msgspec
 import pandas as pd
 
 from ..common.text import printable
-from .results import CONTRACT_KINDS, MEMORY_KINDS, PROCESS_KINDS, RESULTS_FILE, Metrics, Result, RunInfo
+from .counts import basis_of, excused_findings
+from .families import family_of
+from .rerun import Reruns
+from .results import CONTRACT_KINDS, MEMORY_KINDS, PROCESS_KINDS, RESULTS_FILE, Finding, Metrics, Result, RunInfo
 from .runs import RunError, parse_time, read_info, read_results
+from .words import symptom_key
 
 FAILING = ("fail", "crash", "timeout", "known")
 CATEGORIES = {
@@ -43,6 +47,8 @@ _COLUMNS = {
     "cached": "bool",
     **dict.fromkeys(("retry", "warnings", "overrides", "known", "file", "rerun"), _TEXT),
     **dict.fromkeys(("inputs_digest", "golden_digest", "outputs_digest"), _TEXT),
+    **dict.fromkeys(("family", "basis", "excused"), _TEXT),
+    "kernel_seconds": "float64",
 }
 _NO_METRICS = (None,) * len(Metrics.__struct_fields__)
 
@@ -63,9 +69,13 @@ def _gravest_category(result: Result) -> str | None:
 
 
 def symptom_of(result: Result) -> str | None:
-    if not result.findings:
-        return None if result.verdict == "pass" else result.verdict
-    return result.findings[0].pattern or result.findings[0].kind
+    if result.findings:
+        return symptom_key(result.findings[0])
+    return None if result.verdict == "pass" else result.verdict
+
+
+def _kinds(findings: list[Finding]) -> str | None:
+    return ", ".join(dict.fromkeys(finding.kind for finding in findings)) if findings else None
 
 
 def _row(result: Result) -> tuple[Any, ...]:
@@ -77,7 +87,7 @@ def _row(result: Result) -> tuple[Any, ...]:
         result.shapes,
         result.verdict,
         _gravest_category(result),
-        ", ".join(dict.fromkeys(finding.kind for finding in findings)) if findings else None,
+        _kinds(findings),
         symptom_of(result),
         findings[0].message.partition("\n")[0] if findings else None,
         result.expected,
@@ -92,7 +102,7 @@ def _row(result: Result) -> tuple[Any, ...]:
         result.varies,
         result.cached,
         result.retry,
-        ", ".join(dict.fromkeys(warning.kind for warning in result.warnings)) if result.warnings else None,
+        _kinds(result.warnings),
         "; ".join(result.overrides) or None,
         result.known,
         result.file,
@@ -100,6 +110,10 @@ def _row(result: Result) -> tuple[Any, ...]:
         digests.inputs,
         digests.golden,
         digests.outputs,
+        family_of(result.op),
+        basis_of(result),
+        _kinds(excused_findings(result)),
+        result.times.get("kernel"),
     )
 
 
@@ -110,6 +124,11 @@ def to_frame(results: Sequence[Result], columns: Iterable[str] = _COLUMNS) -> pd
         for start in range(0, len(results) or 1, _BLOCK)
     ]
     return pd.concat(blocks, ignore_index=True).astype(types)
+
+
+def with_reruns(frame: pd.DataFrame, results: Sequence[Result], info: RunInfo) -> pd.DataFrame:
+    commands = map(Reruns(info).command, results)
+    return frame.assign(rerun=pd.Series(list(commands), index=frame.index, dtype=_TEXT))
 
 
 @contextmanager
@@ -124,7 +143,7 @@ def without_garbage_collection() -> Iterator[None]:
             gc.enable()
 
 
-def _compact(results: Iterable[Result]) -> Iterator[Result]:
+def _sharing_repeats(results: Iterable[Result]) -> Iterator[Result]:
     """With one copy of what most results repeat."""
     checks: dict[tuple[str, ...], list[str]] = {}
     for result in results:
@@ -148,7 +167,7 @@ class Run:
     def read(cls, directory: Path) -> "Run":
         info = read_info(directory)
         # In the order of their ids, so that nothing depends on which worker finished first.
-        results = sorted(_compact(read_results(directory)), key=lambda result: result.id)
+        results = sorted(_sharing_repeats(read_results(directory)), key=lambda result: result.id)
         for earlier, later in pairwise(results):
             if earlier.id == later.id:
                 raise RunError(f"{directory / RESULTS_FILE} has two results for case {printable(later.id)}.")
@@ -157,6 +176,10 @@ class Run:
     @cached_property
     def frame(self) -> pd.DataFrame:
         return to_frame(self.results)
+
+    def frame_with_reruns(self) -> pd.DataFrame:
+        """Results record a command only where they fail. This has one for every case."""
+        return with_reruns(self.frame, self.results, self.info)
 
     @property
     def name(self) -> str:
@@ -178,8 +201,9 @@ def in_time_order(directories: Sequence[Path]) -> list[Path]:
 def load_run(directory: str | os.PathLike[str]) -> pd.DataFrame:
     """One row for each case of a run, in the order of their ids. `attrs["run"]` holds `run.json`."""
     run = Run.read(Path(directory))
-    run.frame.attrs["run"] = msgspec.to_builtins(run.info) | {"complete": run.complete}
-    return run.frame
+    frame = run.frame_with_reruns()
+    frame.attrs["run"] = msgspec.to_builtins(run.info) | {"complete": run.complete}
+    return frame
 
 
 def load_runs(directories: Iterable[str | os.PathLike[str]]) -> pd.DataFrame:
@@ -189,13 +213,10 @@ def load_runs(directories: Iterable[str | os.PathLike[str]]) -> pd.DataFrame:
     frames = []
     for directory in in_time_order([Path(directory) for directory in directories]):
         run = Run.read(directory)
-        started = pd.Series(parse_time(run.info.started), index=run.frame.index, dtype=object)
+        started = pd.to_datetime(pd.Series(parse_time(run.info.started), index=run.frame.index, dtype=object), utc=True)
         facts = {key: getattr(run.info, key) for key in ("cann", "soc", "backend", "simulated")}
-        frames.append(
-            run.frame.assign(
-                run=str(directory), started=pd.to_datetime(started, utc=True), complete=run.complete, **facts
-            )
-        )
+        frame = run.frame_with_reruns()
+        frames.append(frame.assign(run=str(directory), started=started, complete=run.complete, **facts))
     if not frames:
         raise RunError("No run directory was given.")
     return pd.concat(frames, ignore_index=True)

@@ -1,22 +1,31 @@
-"""Earlier runs, reduced to what trends need, so that a year of nights fits in memory."""
+"""What earlier runs say about the latest one. Each is reduced as it is read, so a year of nights fits in memory."""
 
+from collections import Counter
 from dataclasses import dataclass, field
+from functools import cache
 from typing import NamedTuple
 
 import pandas as pd
 
+from .counts import basis_of, was_not_launched
 from .frames import FAILING, Run
-from .results import RunInfo
-from .tables import Row, dtype_order, failed_count, precision_table
+from .results import Finding, Result, RunInfo
+from .tables import NO_DTYPE, failed_count, precision_table
+from .words import symptom_key, symptom_words
+
+ABSENT = "not in this run"
+NOT_REACHED = "not reached, as the run is unfinished"
+NO_VALUES = "values no longer compared"
 
 
-class Point(NamedTuple):
+class Night(NamedTuple):
     """One run on a time axis."""
 
     name: str
     info: RunInfo
     complete: bool
     table: pd.DataFrame  # by operator and dtype
+    lost: Counter[tuple[str, str]]  # cases that an earlier run tested and this one did not, by operator and dtype
 
     @property
     def failed(self) -> int:
@@ -26,26 +35,117 @@ class Point(NamedTuple):
     def known(self) -> int:
         return int(self.table["known"].sum())
 
+    @property
+    def errors(self) -> int:
+        return int(self.table["error"].sum())
+
+    @property
+    def circumstances(self) -> str:
+        """Such as "2026-03-03, CANN 9.0.0". The date is left out where the run is named by it."""
+        facts, date = [], self.info.started[:10]
+        if date not in self.name:
+            facts.append(date)
+        if self.info.cann:
+            facts.append(f"CANN {self.info.cann}")
+        return ", ".join(facts)
+
+
+class Loss(NamedTuple):
+    """A case that was tested before, and is not now."""
+
+    result: Result  # for a case that the run does not have, a skip that stands in
+    reason: str
+    since: int  # the index of a night
+
+    @property
+    def is_absent(self) -> bool:
+        return self.reason in (ABSENT, NOT_REACHED)
+
+
+class News(NamedTuple):
+    since: dict[str, int]  # for each failure and error, the index of the night since which it has been so
+    losses: list[Loss]
+
+
+class _LastTest(NamedTuple):
+    night: int
+    op: str
+    dtype: str | None
+    file: str
+    compared_values: bool
+
+
+_Onsets = dict[str, int]  # each symptom of a case, and the night since which it has shown
+
 
 @dataclass
 class History:
-    points: list[Point] = field(default_factory=list)
-    _failing: set[str] = field(default_factory=set)  # the cases whose latest verdict is a failure
+    nights: list[Night] = field(default_factory=list)
+    _tests: dict[str, _LastTest] = field(default_factory=dict)
+    _failures: dict[str, _Onsets] = field(default_factory=dict)
+    _errors: dict[str, _Onsets] = field(default_factory=dict)
 
-    def add(self, run: Run) -> None:
-        self.points.append(Point(run.name, run.info, run.complete, precision_table(run.frame)))
-        if run.info.backend != "none":
-            self._failing -= {result.id for result in run.results if result.verdict == "pass"}
-            self._failing |= {result.id for result in run.results if result.verdict in FAILING}
+    def add(self, run: Run) -> News:
+        """Append the next run, and tell how it stands to those before it."""
+        losses = []
+        if run.info.backend_info.launches:
+            losses = self._losses(run)
+            self._remember_tests(run)
+        since = self._follow_troubles(run)
+        lost = Counter((loss.result.op, loss.result.dtype or NO_DTYPE) for loss in losses)
+        self.nights.append(Night(run.name, run.info, run.complete, precision_table(run.frame), lost))
+        return News(since, losses)
 
-    def is_new(self, run: Run) -> "pd.Series[bool]":
-        """Which cases fail in `run` and did not when they last ran. Without an earlier run, none is called new."""
-        failing = run.frame["verdict"].isin(FAILING) & (run.frame["verdict"] != "known")
-        return failing & ~run.frame["id"].isin(self._failing) & bool(self.points)
+    def _follow_troubles(self, run: Run) -> dict[str, int]:
+        """Only a pass or another symptom ends a failure. A night on which the case was not judged does not."""
+        tonight, since = len(self.nights), {}
+        launches = run.info.backend_info.launches
+        for result in run.results:
+            if result.verdict == "error":
+                since[result.id] = _extend_streak(self._errors, result, tonight)
+            elif result.verdict in FAILING:
+                self._errors.pop(result.id, None)
+                since[result.id] = _extend_streak(self._failures, result, tonight)
+            elif result.verdict == "pass" and launches:
+                self._errors.pop(result.id, None)
+                self._failures.pop(result.id, None)
+        return since
+
+    def _remember_tests(self, run: Run) -> None:
+        tonight = len(self.nights)
+        shared_record = cache(_LastTest)  # most cases of a file have the same one
+        for result in filter(_was_tested, run.results):
+            compared_values = basis_of(result) == "values"
+            self._tests[result.id] = shared_record(tonight, result.op, result.dtype, result.file, compared_values)
+
+    def _losses(self, run: Run) -> list[Loss]:
+        results = {result.id: result for result in run.results}
+        why_absent = ABSENT if run.complete else NOT_REACHED
+        missed_since = cache(self._first_complete_night_after)
+        losses = []
+        for case_id, last in self._tests.items():
+            result = results.get(case_id)
+            if result is None:
+                losses.append(Loss(self._stand_in(case_id, last), why_absent, missed_since(last.night)))
+            elif last.compared_values and basis_of(result) in ("refusal", "not_launched"):
+                losses.append(Loss(result, NO_VALUES, len(self.nights)))
+            elif result.verdict == "skip" and not _was_tested(result):
+                losses.append(Loss(result, _why_skipped(result), missed_since(last.night)))
+        return losses
+
+    def _first_complete_night_after(self, night: int) -> int:
+        """Or else tonight. That an unfinished run lacks a case does not make its loss old news."""
+        tonight = len(self.nights)
+        could_test = (index for index in range(night + 1, tonight) if self.nights[index].info.backend_info.launches)
+        return next((index for index in could_test if self.nights[index].complete), tonight)
+
+    def _stand_in(self, case_id: str, last: _LastTest) -> Result:
+        finding = Finding("absent", f"It was last tested in {self.nights[last.night].name}.")
+        return Result(case_id, last.file, last.op, "skip", [finding], dtype=last.dtype)
 
     def version_changes(self) -> dict[int, str]:
         """The CANN version of the first run, and of each whose version differs from the one before."""
-        versions = [point.info.cann or "unknown" for point in self.points]
+        versions = [night.info.cann or "unknown" for night in self.nights]
         return {index: version for index, version in enumerate(versions) if not index or version != versions[index - 1]}
 
     def mixed(self) -> list[str]:
@@ -54,31 +154,24 @@ class History:
         return [
             f"The runs in the trends differ in {words}."
             for key, words in keys.items()
-            if len({getattr(point.info, key) for point in self.points}) > 1
+            if len({getattr(night.info, key) for night in self.nights}) > 1
         ]
 
-    def table(self) -> pd.DataFrame:
-        """One row for each run, operator and dtype."""
-        frames = [
-            point.table.assign(index=index, run=point.name, started=point.info.started, cann=point.info.cann)
-            for index, point in enumerate(self.points)
-        ]
-        joined = pd.concat([frame for frame in frames if len(frame)] or frames[:1], ignore_index=True)
-        first = ["index", "run", "started", "cann"]
-        return joined[first + [column for column in joined if column not in first]]
 
-    def series(self) -> list[Row]:
-        """For each operator and dtype, its failures and its worst error in each run; None where it did not run."""
-        table = self.table()
-        table = table.assign(failing=table[list(FAILING)].sum(axis=1))
-        table = table[table["pass"] + table["failing"] > 0]
-        found: dict[tuple[str, str], Row] = {}
-        columns = ["op", "dtype", "index", "failing", "allowance_used"]
-        for op, dtype, index, failing, used in table[columns].itertuples(index=False):
-            blank = [None] * len(self.points)
-            row = found.setdefault((op, dtype), {"op": op, "dtype": dtype, "failing": blank, "used": blank.copy()})
-            row["failing"][index] = failing
-            row["used"][index] = None if pd.isna(used) else used
-        for row in found.values():
-            row["moved"] = any(len(set(row[key]) - {None}) > 1 for key in ("failing", "used"))
-        return [found[cell] for cell in sorted(found, key=lambda cell: (cell[0], dtype_order(cell[1])))]
+def _was_tested(result: Result) -> bool:
+    return result.verdict in ("pass", *FAILING) or was_not_launched(result)
+
+
+def _why_skipped(result: Result) -> str:
+    return f"skipped: {symptom_words(result.findings[0].kind)}" if result.findings else "skipped"
+
+
+def _extend_streak(streaks: dict[str, _Onsets], result: Result, tonight: int) -> int:
+    """Record tonight's symptoms, and give the night since which the case has had them all."""
+    kinds = {finding.kind for finding in result.findings}
+    symptoms = kinds | set(map(symptom_key, result.findings)) or {result.verdict}
+    earlier = streaks.get(result.id, {})
+    onsets = streaks[result.id] = {symptom: earlier.get(symptom, tonight) for symptom in symptoms}
+    # A race leaves another pattern each night, and is the same failure still.
+    telling = kinds if result.varies and kinds else symptoms
+    return max(onsets[symptom] for symptom in telling)

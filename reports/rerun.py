@@ -34,7 +34,7 @@ class Reruns:
             ids[-1] = _without_folders(result)
             # A shipped file is named after its operator, and --op spares deriving the cases of the others.
             sources = [f"--op={op}" for op in dict.fromkeys(case_id.partition("/")[0] for case_id in ids)]
-        elif result.rerun and self._info.folder is None:
+        elif result.rerun and self._info.folder is None and not _may_be_a_checkouts(result.file):
             # Release 0.1 kept no working folder, so only the command that it wrote has the whole paths.
             return result.rerun
         else:
@@ -90,9 +90,19 @@ def _lies_in_an_install(file: Path) -> bool:
     if file.parent.match("*-packages/opconform/cases"):
         return True
     try:
-        return file.is_absolute() and (_OWN_CASES / file.name).is_file() and file.with_name("discovery.py").is_file()
+        return file.is_absolute() and file.name in _shipped_names() and file.with_name("discovery.py").is_file()
     except OSError:  # The run may be another user's, whose folders cannot be searched.
         return False
+
+
+def _may_be_a_checkouts(file: str) -> bool:
+    """As `make run` names a shipped file. It may as well be the user's, and this relative path serves both."""
+    return file.removeprefix("cases/") in _shipped_names() and file.startswith("cases/")
+
+
+@cache
+def _shipped_names() -> frozenset[str]:
+    return frozenset(file.name for file in _OWN_CASES.glob("*.json"))
 
 
 def _needs_other_files(result: Result) -> bool:

@@ -1,18 +1,26 @@
 """The tables of a report, computed from a run's frame."""
 
+import math
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 import pandas as pd
 
+from ..common.text import some
+from .counts import BASES, excused_findings, split_text
 from .frames import FAILING, Run
 from .known import FAILED
-from .results import VERDICTS
+from .results import VERDICTS, Result
+from .words import symptom_words
 
 NO_DTYPE = "none"
 ERRORS = ("max_abs", "max_rel", "max_ulp", "mere", "mare", "allowance_used")
+# For each basis of a pass, the column that counts it.
+PASS_COLUMNS = {basis: f"pass_{basis}" for basis in BASES}
 _DTYPE_FAMILIES = ("float16", "bfloat16", "float32", "float64", "int", "uint", "bool", "complex", "float8", "hifloat")
 _BLOCK = 5_000
+_LISTED_VALUES = 8
 
 Row = dict[Any, Any]
 
@@ -45,11 +53,18 @@ def listed(values: Iterable[str]) -> list[str]:
 
 def precision_table(frame: pd.DataFrame) -> pd.DataFrame:
     """For each operator and dtype: how many cases had each verdict, and the largest of each error."""
-    counts = {verdict: frame["verdict"] == verdict for verdict in VERDICTS}
-    refused = counts["pass"] & ((frame["status"].fillna(0) != 0) | frame["expected"].eq("refusal"))
-    groups = with_dtype(frame[["op", "dtype", *ERRORS]]).assign(cases=1, refused=refused, **counts)
-    by_cell = groups.groupby(["op", "dtype"])
-    table = by_cell[["cases", *VERDICTS, "refused"]].sum().join(by_cell[list(ERRORS)].max())
+    verdicts = {verdict: frame["verdict"] == verdict for verdict in VERDICTS}
+    passes = {column: verdicts["pass"] & (frame["basis"] == basis) for basis, column in PASS_COLUMNS.items()}
+    refused = verdicts["pass"] & ((frame["status"].fillna(0) != 0) | frame["expected"].eq("refusal"))
+    cases = with_dtype(frame[["op", "dtype", *ERRORS]]).assign(
+        cases=1, refused=refused, mismatches=failing_mismatches(frame), **verdicts, **passes
+    )
+    summaries = {
+        **dict.fromkeys(("cases", *VERDICTS, "refused"), "sum"),
+        **dict.fromkeys((*ERRORS, "mismatches"), "max"),
+        **dict.fromkeys(passes, "sum"),
+    }
+    table = cases.groupby(["op", "dtype"]).agg(summaries)
     return table.loc[sorted(table.index, key=lambda cell: (cell[0], dtype_order(cell[1])))].reset_index()
 
 
@@ -57,28 +72,43 @@ def failed_count(table: pd.DataFrame) -> "pd.Series[int]":
     return table[list(FAILED)].sum(axis=1)
 
 
-def failure_groups(run: Run, is_new: "pd.Series[bool]") -> list[Row]:
-    """Failures and errors by operator and symptom: the new first, then the larger, and the known last."""
-    frame = with_dtype(run.frame).assign(new=is_new, accepted=run.frame["verdict"] == "known")
-    frame = frame[frame["verdict"].isin((*FAILING, "error"))]
-    # The smallest case of a group is the easiest to debug.
-    frame = frame.sort_values(["new", "elements"], ascending=[False, True], kind="stable")
-    frame = frame.assign(position=frame.index, state=frame["verdict"].mask(frame["verdict"].isin(FAILED), "failed"))
-    groups = records(
-        frame.groupby(["op", "symptom", "state"], sort=False)
-        .agg(
-            cases=("id", "size"),
-            new=("new", "sum"),
-            category=("category", "first"),
-            position=("position", "first"),
-            dtypes=("dtype", listed),
-        )
-        .reset_index()
-    )
-    for group in groups:
-        group["example"] = run.results[group.pop("position")]
-    states = ("failed", "error", "known")
-    return sorted(groups, key=lambda group: (not group["new"], states.index(group["state"]), -group["cases"]))
+def failing_mismatches(frame: pd.DataFrame) -> "pd.Series[int]":
+    return frame["mismatches"].where(frame["verdict"].isin(FAILING)).fillna(0).astype("int64")
+
+
+def without_false_comfort(table: pd.DataFrame, mismatches: "pd.Series[int]", blank: float = math.nan) -> pd.DataFrame:
+    """Errors leave out NaN and unwritten elements. Where that makes wrong elements look harmless, they give way."""
+    has_wrong_elements = mismatches > 0
+    harmless = {name: table[name] == 0 for name in ERRORS} | {"allowance_used": table["allowance_used"] <= 1}
+    return table.assign(**{name: table[name].mask(has_wrong_elements & harmless[name], blank) for name in ERRORS})
+
+
+def pass_split(row: Row) -> str:
+    """What the passes of a row of the precision table rest on."""
+    return split_text(Counter({basis: row[column] for basis, column in PASS_COLUMNS.items()}))
+
+
+def largest_errors(frame: pd.DataFrame, precision: pd.DataFrame) -> list[Row]:
+    """The rows of the precision table that have any error, the worst first. `holders` names each figure's case."""
+    figures = [*ERRORS, "mismatches"]
+    cases = with_dtype(frame[["id", "op", "dtype", *ERRORS]]).assign(mismatches=failing_mismatches(frame))
+    holders = {name: _holders(cases, name) for name in figures}
+    table = precision[(precision[figures] > 0).any(axis=1)]
+    table = without_false_comfort(table, table["mismatches"]).assign(failed=failed_count(table))
+    # The figure that says most about a row comes first, and its case stands for the row.
+    telling = ["mismatches", "allowance_used", "max_ulp", "max_abs", "max_rel", "mare", "mere"]
+    rows = records(table.assign(fails=table["failed"] > 0).sort_values(["fails", *telling], ascending=False))
+    for row in rows:
+        row["holders"] = {name: holders[name][row["op"], row["dtype"]] for name in telling if row[name]}
+        row["id"] = next(iter(row["holders"].values()))
+    return rows
+
+
+def _holders(cases: pd.DataFrame, figure: str) -> dict[tuple[str, str], str]:
+    """For each operator and dtype, the id of the case in which the figure is largest."""
+    ordered = cases[cases[figure] > 0].sort_values(figure, ascending=False, kind="stable")
+    largest = ordered.drop_duplicates(["op", "dtype"])
+    return {(op, dtype): case_id for op, dtype, case_id in plain_rows(largest[["op", "dtype", "id"]])}
 
 
 def reason_groups(frame: pd.DataFrame) -> list[Row]:
@@ -93,13 +123,23 @@ def reason_groups(frame: pd.DataFrame) -> list[Row]:
 def totals(groups: list[Row], key: str) -> str:
     """Such as "12 too large, 3 not supported"."""
     counts = pd.DataFrame(groups).groupby(key)["cases"].sum().sort_values(ascending=False, kind="stable")
-    return ", ".join(f"{count:,} {str(name).replace('_', ' ')}" for name, count in counts.items())
+    return ", ".join(f"{count:,} {symptom_words(str(name))}" for name, count in counts.items())
 
 
 def warning_groups(run: Run) -> list[Row]:
-    found = [(warning.kind, case.op, case.id, warning.message) for case in run.results for warning in case.warnings]
-    groups = pd.DataFrame(found, columns=["kind", "op", "id", "message"]).groupby(["kind", "op"])
-    return records(groups.agg(cases=("id", "nunique"), message=("message", "first")).reset_index())
+    """By kind and operator. `company` holds the texts that the cases have in the frame's column of warnings."""
+    found = [
+        (warning.kind, case.op, case.id, warning.message, company)
+        for case, company in zip(run.results, run.frame["warnings"], strict=True)
+        for warning in case.warnings
+    ]
+    groups = pd.DataFrame(found, columns=["kind", "op", "id", "message", "company"]).groupby(["kind", "op"])
+    table = groups.agg(cases=("id", "nunique"), message=("message", "first"), company=("company", _distinct))
+    return records(table.reset_index())
+
+
+def _distinct(texts: Iterable[str]) -> list[str]:
+    return sorted(set(texts))
 
 
 def standard_table(frame: pd.DataFrame) -> list[Row]:
@@ -114,27 +154,36 @@ def standard_table(frame: pd.DataFrame) -> list[Row]:
 
 
 def override_table(run: Run) -> list[Row]:
-    """Each override, with the number of cases that it touched. One made in a case file is known by its reason."""
-    uses = pd.Series([reason for result in run.results for reason in result.overrides], dtype=object).value_counts()
-    written = list(run.info.overrides)
-    reasons = [str(override.get("reason", "")) for override in written]
-    written += [{"reason": reason} for reason in uses.index if reason not in reasons]
+    """Each override, with the cases that it touched and those in which it excused a finding."""
+    touched: Counter[str] = Counter()
+    excused: Counter[str] = Counter()
+    for result in run.results:
+        if result.overrides:
+            touched.update(set(result.overrides))
+            excused.update(_excusing_reasons(result))
+    written = [(str(override.get("reason", "")), as_settings(override)) for override in run.info.overrides]
+    # An override in a case file may be known only by its reason.
+    written += [(reason, "") for reason in touched if reason not in dict(written)]
     return [
-        {
-            "reason": (reason := str(override.get("reason", ""))),
-            "scope": as_settings(override),
-            "cases": int(uses.get(reason, 0)),
-        }
-        for override in written
+        {"reason": reason, "scope": scope, "cases": touched[reason], "excused": excused[reason]}
+        for reason, scope in written
     ]
 
 
+def _excusing_reasons(result: Result) -> set[str]:
+    reasons: set[str] = set()
+    for finding in excused_findings(result):
+        reasons.update([finding.excused_by] if finding.excused_by else result.overrides)
+    return reasons
+
+
 def as_settings(table: dict[str, Any]) -> str:
-    """An override or a known failure in one line, without its reason."""
+    """An override or a known failure in one line, without what explains it."""
+    settings = {key: value for key, value in table.items() if key not in ("reason", "source", "shipped")}
+    return "; ".join(f"{key}: {_as_text(value)}" for key, value in settings.items() if value is not None)
 
-    def text(value: Any) -> str:
-        if isinstance(value, list):
-            return ", ".join(map(text, value[:8])) + (f" and {len(value) - 8:,} more" if len(value) > 8 else "")
-        return f"({as_settings(value)})" if isinstance(value, dict) else str(value)
 
-    return "; ".join(f"{key}: {text(value)}" for key, value in table.items() if key != "reason" and value is not None)
+def _as_text(value: Any) -> str:
+    if isinstance(value, list):
+        return some(map(_as_text, value), _LISTED_VALUES)
+    return f"({as_settings(value)})" if isinstance(value, dict) else str(value)

@@ -85,6 +85,7 @@ function showRows(rows, page, note) {
   const onPage = rows.slice(start, start + PAGE_SIZE);
   const range = `${grouped(start + 1)} to ${grouped(start + onPage.length)} of ${grouped(rows.length)}`;
   body.replaceChildren(...onPage.map(caseRow));
+  body.closest(".scroll").scrollTop = 0;
   document.getElementById("shown").textContent = rows.length ? range : "No case matches";
   document.getElementById("found").textContent = `${grouped(rows.length)} of ${grouped(allRows.length)} ${note}`;
   document.getElementById("previous").disabled = shownPage === 1;

@@ -42,8 +42,7 @@ def test_the_table_filters_searches_sorts_and_pages(open_page, pages):
 def test_a_red_cell_leads_to_the_details_and_the_rerun_command(open_page, pages):
     page = open_page(pages / "report")
     page.click(".grid a.bad")
-    assert ids(page) == ["tail", "drift"]
-    page.click("tr.case >> nth=0")
+    assert ids(page) == ["tail"]
     assert page.locator(".detail pre").all_text_contents() == [
         "3 of 8 elements differ\nout[5] is 0",
         "opconform run --case tail",

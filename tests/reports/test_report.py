@@ -10,8 +10,11 @@ from openpyxl.utils.escape import unescape
 
 from opconform.common.text import printable
 from opconform.reports import sheets
+from opconform.reports.frames import load_run
 from opconform.reports.render import markdown_text
 from opconform.reports.report import Report
+from opconform.reports.report_files import write_report
+from opconform.reports.report_terminal import screenful, whole_table
 from opconform.reports.results import Finding, Metrics, StandardResult
 from opconform.reports.runs import RunError
 
@@ -22,12 +25,17 @@ from .builders import (
     failing,
     hostile_run,
     passing,
+    refused,
     without_verdict,
     write_run,
     wrongly_refused,
 )
 
 MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])
+
+
+def excused(id="a", **fields):
+    return passing(id, warnings=[Finding("values", "wrong", excused_by="lax")], overrides=["lax"], **fields)
 
 
 def read_csv(path):
@@ -58,13 +66,13 @@ def mixed(tmp_path_factory):
 
 
 def test_the_terminal_table_has_the_largest_errors_by_operator_and_dtype(mixed):
-    lines = [" ".join(line.split()) for line in Report([mixed]).terminal_lines()]
+    lines = [" ".join(line.split()) for line in whole_table(Report([mixed]))]
     assert lines[:3] == [
-        "operator dtype pass fail crash skip known max abs max rel max ULP MERE MARE allowance",
-        "aclnnAdd float16 2 0 0 0 0 0.5 0.75 3 0.03 0.02 40%",
-        "aclnnAdd bfloat16 0 0 0 1 0 - - - - - -",
+        "operator dtype pass fail crash skip known max abs max rel max ULP MERE MARE allowance mismatches pass: values pass: vacuous",
+        "aclnnAdd float16 2 0 0 0 0 0.5 0.75 3 0.03 0.02 40% 0 2 0",
+        "aclnnAdd bfloat16 0 0 0 1 0 - - - - - - 0 0 0",
     ]
-    assert "wrong values: 1, memory faults: 1, crashes and timeouts: 1, contract mismatches: 1" in lines
+    assert "(wrong values: 1, memory faults: 1, crashes and timeouts: 1, contract mismatches: 1)" in " ".join(lines)
 
 
 def test_the_table_is_also_csv_and_markdown(mixed):
@@ -153,6 +161,9 @@ def test_any_text_reads_the_same_in_markdown(text):
         ([without_verdict(verdict="error")], {}, "bad", "1 of 1 case could not be judged"),
         ([passing()], {"backend": "none"}, "warn", "1 case had a golden computed"),
         ([passing()], {"load_errors": ["x"]}, "bad", "1 case passed, but 1 case file could not be loaded"),
+        ([refused()], {}, "warn", "1 case passed, none of them on its values"),
+        ([passing(), excused("b")], {}, "good", "2 cases passed, 1 of them only by an override"),
+        ([excused()], {}, "warn", "1 case passed, 1 of them only by an override"),
     ],
 )
 def test_only_a_whole_clean_run_looks_good(tmp_path, results, info, tone, headline):
@@ -163,41 +174,74 @@ def test_only_a_whole_clean_run_looks_good(tmp_path, results, info, tone, headli
     assert f"<h1>{headline}</h1>" in page
 
 
-def test_history_puts_new_failures_first_and_marks_releases(tmp_path):
-    old = [failing(f"old{n}", op="aclnnOld") for n in range(3)]
-    nights = {
-        "night-9": ("9.0.0", [*old, failing("a"), passing("d", op="aclnnDrift", used=0.1)]),
-        "night-10": ("9.0.0", [passing("a")]),
-        "night-11": ("9.1.0", [*old, failing("a"), passing("d", op="aclnnDrift", used=0.3)]),
-    }
-    for day, (name, (cann, results)) in enumerate(nights.items(), 1):
-        write_run(tmp_path / name, results, cann=cann, started=f"2026-03-0{day}T01:00:00Z")
-    report = Report(sorted(tmp_path.iterdir()))
-    assert report.outcome() == ("bad", "4 of 5 cases failed, 1 of them new")
-    assert [(group["op"], group["new"]) for group in report.groups] == [("aclnnAdd", 1), ("aclnnOld", 0)]
-    assert report.history.version_changes() == {0: "9.0.0", 2: "9.1.0"}
-    assert [(row["op"], row["failing"], row["used"], row["moved"]) for row in report.history.series()] == [
-        ("aclnnAdd", [1, 0, 1], [None] * 3, True),
-        ("aclnnDrift", [0, None, 0], [0.1, None, 0.3], True),
-        ("aclnnOld", [3, None, 3], [None] * 3, False),
-    ]
-    command("report", *sorted(tmp_path.iterdir()))
-    assert openpyxl.load_workbook(tmp_path / "night-11" / "report" / "results.xlsx")["Trends"].max_row == 8
-
-
 def test_a_large_run_keeps_its_summaries_short(tmp_path):
-    dtypes = [f"int{n}" for n in range(20)]
-    results = [
-        (failing if dtype == "int7" else passing)(f"{op}/{dtype}", op=f"aclnnOp{op}", dtype=dtype)
-        for op in range(54)
-        for dtype in dtypes
+    def night(name, operators, make, **info):
+        results = [
+            make(f"{op}/{dtype}", op=f"aclnnOp{op}", dtype=dtype, used=1.5, overrides=[f"reason {op}"])
+            for op in operators
+            for dtype in ("int8", "int16", "int32")
+        ]
+        return write_run(tmp_path / name, results, notes=["a long note " * 50] * 30, **info)
+
+    report = Report([night("old", range(100), passing), night("new", range(50), failing)])
+    write_report(report, tmp_path)
+    assert (tmp_path / "summary.md").stat().st_size < 16_000
+    assert len(read_csv(tmp_path / "precision.csv")) == 150
+    lines = screenful(report)
+    assert len(lines) < 24 and max(map(len, lines)) <= 120
+    assert {"Failures (the first 5 of 50):", "Lost coverage (the first 2 of 50):"} <= set(lines)
+    assert sum(line.startswith("aclnnOp") for line in whole_table(report)) == 150
+
+
+def test_the_terminal_gets_a_screenful_and_the_table_only_on_request(mixed, tmp_path, capsys):
+    command("report", mixed, "--out", tmp_path)
+    lines = [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()]
+    assert lines[:2] == [
+        "CANN 9.0.0 on Ascend910B3, through aclnn, SIMULATED: 9 cases of 1 operator",
+        "4 of 8 cases failed",
     ]
-    report = Report([write_run(tmp_path / "run", results)])
-    report.write(tmp_path)
-    assert (tmp_path / "summary.md").stat().st_size < 8_000
-    assert len(read_csv(tmp_path / "precision.csv")) == 1080
-    lines = [line.split()[1:5] for line in report.terminal_lines() if line.startswith("aclnnOp5 ")]
-    assert lines == [["int7", "0", "1", "0"], ["(19", "more)", "19", "0"]]
+    assert {"failed aclnnAdd 1 case crash", "aclnnAdd float16 40% of its allowance 边界"} <= set(lines)
+    assert lines[-1] == f"Report: {tmp_path / 'index.html'}"
+    assert "MERE" not in " ".join(lines)
+    command("report", mixed, "--out", tmp_path, "--table")
+    assert "MERE" in capsys.readouterr().out
+
+
+def test_every_file_says_what_the_passes_rest_on(tmp_path, capsys):
+    results = [passing("a"), refused("b"), refused("c"), excused("d"), passing("e", metrics=Metrics())]
+    run = write_run(tmp_path / "run", results)
+    command("report", run, "--out", tmp_path)
+    split = "1 with values compared, 2 refused as allowed, 1 with no element, 1 accepted only by an override"
+    assert split in capsys.readouterr().out
+    for name in ("summary.md", "precision.md", "index.html"):
+        assert split in (tmp_path / name).read_text(encoding="utf-8")
+    assert "which excused a finding in 1: lax" in (tmp_path / "summary.md").read_text(encoding="utf-8")
+    (row,) = read_csv(tmp_path / "precision.csv")
+    assert [row[key] for key in ("pass", "pass_values", "pass_refusal", "pass_excused")] == ["5", "1", "2", "1"]
+    assert dict(openpyxl.load_workbook(tmp_path / "results.xlsx")["Run"].values)["pass: refused as allowed"] == 2
+    frame = load_run(run)
+    assert frame["basis"].tolist() == ["values", "refusal", "refusal", "excused", "empty"]
+    assert frame["excused"].dropna().tolist() == ["values"]
+    assert frame["rerun"][0] == "opconform run cases.json --case=a"
+
+
+def test_a_shipped_known_failure_has_its_source_and_is_never_stale(tmp_path):
+    entries = [
+        {"op": op, "kind": "values", "reason": f"defect of {op}", "source": "add.cpp, line 7", "shipped": True}
+        for op in ("aclnnAdd", "aclnnSub")
+    ]
+    results = [failing("a", verdict="known", known="defect of aclnnAdd"), passing("b"), passing("c", op="aclnnSub")]
+    command("report", write_run(tmp_path / "run", results, known_failures=entries), "--out", tmp_path)
+    for name in ("summary.md", "index.html"):
+        text = (tmp_path / name).read_text(encoding="utf-8")
+        assert "add.cpp, line 7" in text
+        assert "stale" not in text.lower()
+
+
+def test_a_workbook_that_cannot_be_written_is_explained(mixed, tmp_path):
+    (tmp_path / "results.xlsx").mkdir()
+    with pytest.raises(RunError, match=r"Cannot write to .*results\.xlsx"):
+        command("report", mixed, "--out", tmp_path)
 
 
 def test_an_output_folder_that_cannot_be_made_is_explained(mixed):

@@ -65,6 +65,11 @@ def test_a_run_without_a_folder_keeps_the_whole_paths_that_it_wrote():
     assert rerun_command(run_info(), failing(rerun="opconform run /w/cases.json")) == "opconform run /w/cases.json"
 
 
+def test_a_run_without_a_folder_does_not_name_the_checkout_that_it_was_made_in():
+    result = replace(failing("aclnnAdd/a", rerun="opconform run /ci/cases/aclnnAdd.json"), file="cases/aclnnAdd.json")
+    assert rerun_command(run_info(), result) == "opconform run cases/aclnnAdd.json --case=aclnnAdd/a"
+
+
 def test_a_shell_reads_any_id_back():
     ids = [text.replace("\0", "") for text in (*HOSTILE, "$(exit 1) `exit 1` !! *")]
     line = command("a b.json", ids[-1], ids[:-1], options={"paths": ["a b.json"]})

@@ -1,0 +1,85 @@
+"""How each operator and dtype fared from night to night."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from .frames import FAILING
+from .history import Night
+from .tables import PASS_COLUMNS, dtype_order, pass_split, plain_rows, records, without_false_comfort
+
+
+@dataclass
+class Trend:
+    """Each list has a value for each night, and None where no case was judged."""
+
+    op: str
+    dtype: str
+    failing: list[int | None]
+    used: list[float | None]  # the worst error over its allowance
+    lost: list[int]  # how many cases that had been tested were not
+    moved: bool = False
+
+    @property
+    def lacks_cases(self) -> bool:
+        """In the latest run."""
+        return self.failing[-1] is None or self.lost[-1] > 0
+
+    @property
+    def states(self) -> list[tuple[int | None, int]]:
+        return list(zip(self.failing, self.lost, strict=True))
+
+
+def trend_table(nights: list[Night]) -> pd.DataFrame:
+    """One row for each run, operator and dtype."""
+    frames = [night.table.assign(run=night.name, started=night.info.started, cann=night.info.cann) for night in nights]
+    joined = pd.concat([frame for frame in frames if len(frame)] or frames[:1], ignore_index=True)
+    # One text in place of many columns, since cells are what makes a long history slow to write.
+    split = joined[list(PASS_COLUMNS.values())]
+    joined = joined.drop(columns=split.columns).assign(passes=[pass_split(row) or None for row in records(split)])
+    first = ["run", "started", "cann"]
+    return joined[first + [column for column in joined if column not in first]]
+
+
+def trends(nights: list[Night]) -> list[Trend]:
+    """Those that lack cases in the latest run come first, then those that fail in it."""
+    found: dict[tuple[str, str], Trend] = {}
+    for index, night in enumerate(nights):
+        for op, dtype, failing, used in plain_rows(_judged_cells(night)):
+            if (op, dtype) not in found:
+                lost = [each.lost[op, dtype] for each in nights]
+                found[op, dtype] = Trend(op, dtype, [None] * len(nights), [None] * len(nights), lost)
+            found[op, dtype].failing[index], found[op, dtype].used[index] = failing, used
+    for trend in found.values():
+        trend.moved = _has_moved(trend, nights)
+    by_urgency = sorted(found.values(), key=_urgency)
+    # One operator's many dtypes must not push the other operators out of sight.
+    leaders = {trend.op: trend for trend in reversed(by_urgency) if trend.moved}
+    return sorted(by_urgency, key=lambda trend: trend.moved and leaders[trend.op] is not trend)
+
+
+def _judged_cells(night: Night) -> pd.DataFrame:
+    table = without_false_comfort(night.table, night.table["mismatches"])
+    table = table.assign(failing=table[list(FAILING)].sum(axis=1))
+    is_judged = (table["pass"] + table["failing"] > 0) & night.info.backend_info.launches
+    return table.loc[is_judged, ["op", "dtype", "failing", "allowance_used"]]
+
+
+def _has_moved(trend: Trend, nights: list[Night]) -> bool:
+    if trend.lacks_cases or any(lost for lost, night in zip(trend.lost, nights, strict=True) if night.complete):
+        return True
+    return _differ(trend.failing, nights) or _differ(trend.used, nights)
+
+
+def _differ(values: list[Any], nights: list[Night]) -> bool:
+    """An unfinished night saw only part of the cases, so its figure tells something only if it is the largest."""
+    known = [(value, night) for value, night in zip(values, nights, strict=True) if value is not None]
+    telling = {value for value, night in known if night.complete}
+    if known:
+        telling.add(max(value for value, _ in known))
+    return len(telling) > 1
+
+
+def _urgency(trend: Trend) -> tuple[Any, ...]:
+    return not trend.lacks_cases, not trend.failing[-1], trend.op, dtype_order(trend.dtype)
