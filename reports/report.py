@@ -72,7 +72,10 @@ class Report:
         has_new_losses = any(group["age"] == news.NEW for group in self.loss_groups)
         if self.failed or self.counts["error"] or self.run.info.load_errors or has_new_losses:
             return "bad"
-        return "good" if self.run.complete and self.passes["values"] and not self.losses else "warn"
+        return "good" if self.run.complete and self._has_passes_on_values() and not self.losses else "warn"
+
+    def _has_passes_on_values(self) -> bool:
+        return self.run.info.backend_info.launches and self.passes["values"] + self.passes["unspecified"] > 0
 
     def _main_result(self) -> str:
         counts, ran = self.counts, len(self.run.results) - self.counts["skip"]
@@ -89,7 +92,7 @@ class Report:
         text = f"{plural(counts['pass'], 'case')} passed"
         if self.passes["excused"]:
             text += f", {self.passes['excused']:,} of them only by an override"
-        elif counts["pass"] and not (self.passes["values"] or self.passes["unspecified"]):
+        elif counts["pass"] and not self._has_passes_on_values():
             text += ", none of them on its values"
         return f"{text}, with {plural(counts['known'], 'known failure')}" if counts["known"] else text
 

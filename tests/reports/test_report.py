@@ -68,7 +68,8 @@ def mixed(tmp_path_factory):
 def test_the_terminal_table_has_the_largest_errors_by_operator_and_dtype(mixed):
     lines = [" ".join(line.split()) for line in whole_table(Report([mixed]))]
     assert lines[:3] == [
-        "operator dtype pass fail crash skip known max abs max rel max ULP MERE MARE allowance mismatches pass: values pass: vacuous",
+        "operator dtype pass fail crash skip known max abs max rel max ULP MERE MARE allowance "
+        "mismatches pass: values pass: vacuous",
         "aclnnAdd float16 2 0 0 0 0 0.5 0.75 3 0.03 0.02 40% 0 2 0",
         "aclnnAdd bfloat16 0 0 0 1 0 - - - - - - 0 0 0",
     ]
