@@ -16,7 +16,7 @@ from .results import Result, RunInfo
 FAILED = ("fail", "crash", "timeout")
 CANN_DEFECTS = Path(__file__).with_name("cann-defects.toml")
 # The keys of a run's options that leave out some of an operator's cases.
-_THINNING_OPTIONS = ("case", "keyword", "markexpr", "deselect", "smallest", "max_case_bytes")
+_THINNING_OPTIONS = ("case", "keyword", "markexpr", "deselect", "ignore", "ignore_glob", "smallest", "max_case_bytes")
 
 
 @dataclass
