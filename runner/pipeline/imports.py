@@ -84,21 +84,22 @@ class Imports:
     def _used_by(self, file: Path, folders: Sequence[Path], reach: Reach) -> Iterator[Path]:
         if file not in self._sources:
             self._sources[file] = _read(file)
-        source, is_shipped = self._sources[file], self._shipped in file.parents
+        source = self._sources[file]
         for dots, module, names in source.imports:
             parts = list(filter(None, module.split(".")))
             if dots:
-                yield from _modules_in(file.parents[:dots][-1], parts, names)
+                packages = file.parents[:dots]
+                yield from _modules_in(packages[-1], parts, names)
             elif parts[0] == "opconform":
                 yield from _modules_in(self._shipped, parts[2:], names)
-            elif parts[0] not in _NOT_FOLLOWED and not is_shipped:
+            elif parts[0] not in _NOT_FOLLOWED:
                 found = _imported(parts, names, [file.parent, *folders])
                 if not found:
                     # It may be imported from a folder that is put on the path only later.
                     reach.is_whole = False
                     found = [path for near in _nearby(file, source) for path in _top_level_in(near, parts, names)]
                 yield from found
-        if source.is_indirect and not is_shipped:
+        if source.is_indirect:
             reach.is_whole = False
             yield from _named_in_strings(file, source)
 
@@ -136,7 +137,9 @@ def _read(file: Path) -> _Source:
                 source.imports.append((node.level, node.module or "", [alias.name for alias in node.names]))
             case ast.Constant(value=str(text)) if 0 < len(text) < 1000 and text.isprintable():
                 source.strings.append(text)
-            case ast.Name(id=name) | ast.Attribute(attr=name) | ast.alias(name=name) if name in _INDIRECT:
+            case ast.Call(func=ast.Name(id=name)) | ast.Attribute(attr=name) | ast.alias(name=name) if (
+                name in _INDIRECT
+            ):
                 source.is_indirect = True
     return source
 

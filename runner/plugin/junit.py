@@ -7,7 +7,8 @@ from _pytest.junitxml import LogXML, xml_key
 
 from ...reports.counts import BASES, basis_of, split_text
 from ...reports.results import Result, RunInfo
-from ..terminal import Tally, excuses_of, subject
+from ..terminal import subject
+from .tally import Tally, excuses_of
 
 
 class JUnit:

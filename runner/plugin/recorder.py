@@ -12,12 +12,12 @@ from ...reports.known import KnownFailures
 from ...reports.results import Finding, Result, RunInfo
 from ...reports.runs import read_results
 from ..options import Settings
-from ..terminal import Tally
 from .junit import JUnit
 from .messages import LOGS_ATTRIBUTE, RESULT_ATTRIBUTE, UPDATE_ATTRIBUTE, Greeting, Update
 from .run_directory import RunDirectory, new_folder, now
 from .screen import Screen
 from .sigterm import SigtermAsCtrlC
+from .tally import Tally
 
 _decode_result = msgspec.json.Decoder(Result).decode
 

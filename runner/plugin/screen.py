@@ -11,7 +11,9 @@ import pytest
 from ...common.text import plural, printable
 from ...reports.counts import split_text
 from ...reports.results import Result, RunInfo
-from ..terminal import Likeness, Tally, alike_text, group_failures, subject
+from ..terminal import subject
+from .repeats import Likeness, alike_text, group_failures
+from .tally import Tally
 
 _SECONDS_IN_PLACE, _SECONDS_IN_A_LOG = 0.5, 30.0
 # How many of each are shown without -v.
@@ -24,6 +26,7 @@ class Screen:
         self._failures: dict[str, Likeness] = {}  # by node id
         self._left_out: list[list[str]] = []  # the groups of failures that are not shown in full
         self._planned = self._resumed = 0
+        self._progress_stands = False
         self._started = self._progress_shown = time.monotonic()
 
     @property
@@ -69,9 +72,14 @@ class Screen:
         line = f"{done:,} of {self._planned:,} cases, {tally.failed:,} failed, about {estimate} left"
         if in_place:
             terminal.rewrite(line, erase=True)
+            self._progress_stands = True
         else:
             terminal.write_line(line)
         terminal.flush()
+
+    def pytest_sessionfinish(self) -> None:
+        if self._progress_stands:
+            self._terminal.rewrite("", erase=True)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_terminal_summary(self, terminalreporter: Any) -> Generator[None, None, None]:

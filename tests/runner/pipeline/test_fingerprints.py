@@ -129,6 +129,11 @@ def test_an_edit_after_loading_is_not_taken_for_the_code_that_runs(load, tmp_pat
     assert running.of_operator("aclnnMine") == key
 
 
+def test_every_shipped_operator_can_be_cached():
+    code = Code(())
+    assert [op for op in registry.entries() if code.of_operator(op) != code.of_operator(op)] == []
+
+
 def missed_after_editing(monkeypatch, file, ops):
     before, digest_of = Code(()), imports._digest_of
     assert file.is_file()

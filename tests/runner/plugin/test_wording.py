@@ -1,5 +1,7 @@
 from opconform.reports.results import Finding, Result
-from opconform.runner.terminal import Likeness, Tally, failure_text, group_failures
+from opconform.runner.plugin.repeats import Likeness, group_failures
+from opconform.runner.plugin.tally import Tally
+from opconform.runner.terminal import failure_text
 
 
 def result(name, op, verdict, kind, message, pattern=None, **more):
