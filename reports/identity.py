@@ -111,6 +111,9 @@ _DIGESTED = (
     _digests(CUSTOM_PACKAGES, "the build of the custom packages", "builds of the custom packages"),
     _digests(CODE, "opconform's own contracts, goldens or judge", "versions of opconform's contracts or judge"),
 )
+_IN_PLACE_OF_DIGESTS = (
+    Aspect("the operators with a user's executor", "operators with a user's executor", lambda i: sorted(i.executors)),
+)
 # The shards of a run may come from a pool of unlike hosts, but the results in one directory may not.
 _OF_ONE_SHARD = (
     Aspect("the SoC", "SoCs", lambda info: info.soc),
@@ -122,11 +125,10 @@ _OF_ONE_SHARD = (
 
 
 def differences(first: RunInfo, second: RunInfo, *, same_shard: bool = False) -> list[Difference]:
-    """Empty if their results may stand together. Release 0.1 recorded no digests, so its runs differ in none."""
+    """Empty if their results may stand together. Release 0.1 recorded no digests."""
     aspects = list(_OF_ONE_SHARD if same_shard else ())
     aspects += _STATED
-    if first.identity and second.identity:
-        aspects += _DIGESTED
+    aspects += _DIGESTED if first.identity and second.identity else _IN_PLACE_OF_DIGESTS
     compared = (Difference(aspect, aspect.value(first), aspect.value(second)) for aspect in aspects)
     return [difference for difference in compared if difference.first != difference.second]
 

@@ -2,25 +2,14 @@
 
 import re
 from collections.abc import Sequence
-from pathlib import Path
 
 from .. import simulator
 from ..common.names import operator_key
 from ..common.text import some
-from ..reports import rerun
 from ..reports.results import Finding, Result, RunInfo
-from .options import Settings
 
 _RETRY_LABELS = {"always": "it failed every time", "sometimes": "it fails only sometimes"}
 _WORDS_WITH_DIGITS = re.compile(r"\S*\d\S*|\bbool\b")
-
-
-def rerun_command(settings: Settings, info: RunInfo, file: Path, case_id: str, tier: str | None) -> str:
-    """Until its caller has switched to reports/rerun.py."""
-    import msgspec
-
-    info = msgspec.structs.replace(info, seed=settings.seed)
-    return rerun.rerun_command(info, Result(case_id, str(file), "", "fail", []))
 
 
 def subject(info: RunInfo) -> str:

@@ -52,6 +52,8 @@ class Screen:
     def begin(self, info: RunInfo, folder: Path, resumed: int) -> None:
         self._planned, self._resumed = info.planned or 0, resumed
         self._started = self._progress_shown = time.monotonic()
+        if self._terminal is not None and self._terminal.isatty:
+            self._erase_line()  # pytest's count of what it has collected
         self.say(f"opconform: {plural(self._planned, 'case')}, {subject(info)}", bold=True, yellow=info.simulated)
         self.say(f"Writing to {folder}")
 
@@ -79,7 +81,11 @@ class Screen:
 
     def pytest_sessionfinish(self) -> None:
         if self._progress_stands:
-            self._terminal.rewrite("", erase=True)
+            self._erase_line()
+
+    def _erase_line(self) -> None:
+        self._terminal.rewrite("", erase=True)
+        self._terminal.write("\r")
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_terminal_summary(self, terminalreporter: Any) -> Generator[None, None, None]:

@@ -39,4 +39,5 @@ def test_only_shards_may_come_from_unlike_hosts():
 def test_a_run_of_the_first_release_fits_with_a_caveat():
     old, new = changed(identity={}), changed(known_failures=[{"op": "Add", "reason": "r", "shipped": True}])
     assert not differences(old, new, same_shard=True)
+    assert differences(old, changed(executors={"aclnnExp": "exp.py"}))
     assert "earlier opconform" in caveats(old, new)[0] and not caveats(old, old)

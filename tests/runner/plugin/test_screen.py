@@ -26,6 +26,15 @@ def test_repeated_failures_are_printed_once_unless_all_are_asked_for(jobs, case_
     assert jobs.call(*words, "-v", "--out=all")[1].count("rerun: ") == 50
 
 
+def test_a_great_many_kinds_of_failure_still_fit_a_few_screens(jobs, case_file):
+    raising = "def golden(x):\n    raise type('E' * len(x), (Exception,), {})"
+    (jobs.folder / "mine.py").write_text(raising + EXECUTOR.format("Exp", "golden"))
+    code, output = jobs.call(case_file("Exp", sizes(50)), "--plugin=mine.py")
+    brief = output.partition("further failures")[2].partition("= opconform =")[0]
+    assert (code, output.count("rerun: "), brief.count("cases/n/")) == (1, 10, 20), output
+    assert "and 20 more, which -v shows" in brief
+
+
 def test_an_operator_that_the_simulator_lacks_is_named_with_what_to_do(jobs, case_file):
     (jobs.folder / "mine.py").write_text(EXECUTOR.format("NotSimulated", "torch.abs"))
     code, output = jobs.call(case_file("NotSimulated", sizes(2)), "--plugin=mine.py")
