@@ -18,7 +18,7 @@ from pathlib import Path
 
 import numpy as np
 
-from opconform.cases.discovery import json_files
+from opconform.cases.discovery import find_case_files
 from opconform.cases.loader import load_cases
 from opconform.executors.contract.call import Scalar
 from opconform.golden.dtypes import DTYPES, DType
@@ -42,7 +42,7 @@ def read_prototypes(files, checkouts):
         found |= {op: [p["c_type"] for p in own[:-2]] for op, own in json.loads(file.read_text()).items()}
     for header in (header for checkout in checkouts if not files for header in sorted(checkout.rglob("acl*.h"))):
         for op, prototype in parse_header(header.read_text(errors="replace")).items():
-            found[op] = ["const " * p.const + p.c_type for p in prototype.parameters]
+            found[op] = [f"const {p.c_type}" if p.const else p.c_type for p in prototype.parameters]
     return found
 
 
@@ -78,7 +78,9 @@ def is_as_planned(found, due):
             return described
         return described and found["bytes"] == due.bits[:RECORDED_ELEMENTS].tobytes().hex()
     due = due.value if isinstance(due, Scalar) else due
-    return found == due if isinstance(due, str) else not found if due is None else same_number(found, due)
+    if due is None:
+        return not found
+    return found == due if isinstance(due, str) else same_number(found, due)
 
 
 def is_as_written(found, written):
@@ -106,8 +108,10 @@ def is_member_as_written(found, member):
     low, high = (
         min(max(bound, member.dtype.limits[0]), member.dtype.limits[1]) for bound in (min(values), max(values))
     )
-    step = member.dtype.part.smallest if member.dtype.is_inexact else 1 - all(type(v) is int for v in values)
-    slack = step + (member.dtype.part.epsilon * max(abs(low), abs(high)) if member.dtype.is_inexact else 0)
+    if member.dtype.is_inexact:
+        slack = member.dtype.part.smallest + member.dtype.part.epsilon * max(abs(low), abs(high))
+    else:
+        slack = 0 if all(type(value) is int for value in values) else 1
     return all(low - slack <= value <= high + slack for value in (found if isinstance(found, list) else [found]))
 
 
@@ -140,7 +144,8 @@ def main():
 
     def listening(*arguments):
         answer = ask(*arguments)
-        plans.extend([answer] * isinstance(answer, Planned))
+        if isinstance(answer, Planned):
+            plans.append(answer)
         return answer
 
     ExecutorProcess.ask = listening
@@ -153,7 +158,7 @@ def main():
         with open_worker(settings) as worker:
             # The library computes nothing, so every case fails, and the worker would restart its device process.
             worker.cards.stop, stop = (lambda: None), worker.cards.stop
-            for file in (file for file in json_files(args.checkouts) if file.name.startswith("atk_")):
+            for file in (file for file in find_case_files(args.checkouts).prefixes if file.name.startswith("atk_")):
                 troubles = []
                 for case in load_cases(file, settings.selection()):
                     if case.op not in prototypes:

@@ -1,6 +1,5 @@
 """The aclnn back end: CANN's two-phase C interface, through ctypes."""
 
-import contextlib
 import ctypes
 import os
 import time
@@ -13,7 +12,7 @@ from . import statuses
 from .backend import Place
 from .descriptors import Descriptors, argument_types
 from .install import Install, driver_version
-from .libraries import Libraries, check_one_install
+from .libraries import Libraries, c_text, check_one_install
 from .operator_libraries import OperatorLibraries, Phases
 from .protocol import CardError, Hello, NodeError, Reply, Request, Setup, Stop
 from .stopwatch import Stopwatch
@@ -203,7 +202,7 @@ class Aclnn:
 def describe_install(cann: Libraries, hello: Hello) -> None:
     """Needs a current device."""
     install = Install(Path(os.environ["ASCEND_HOME_PATH"]))
-    hello.soc = (cann.aclrtGetSocName() or b"").decode(errors="replace") or None
+    hello.soc = c_text(cann.aclrtGetSocName()) or None
     hello.platform = install.platform(hello.soc) if hello.soc else {}
     hello.cann = install.version() or _version_by_call(cann, b"runtime") or _version_by_number(cann)
     hello.driver = driver_version() or _version_by_call(cann, b"driver")
@@ -214,17 +213,16 @@ def describe_install(cann: Libraries, hello: Hello) -> None:
 
 
 def _version_by_call(cann: Libraries, package: bytes) -> str | None:
-    text = ctypes.create_string_buffer(128)
-    with contextlib.suppress(Stop):
-        if cann.aclsysGetVersionStr(package, text) == 0:
-            return text.value.decode(errors="replace") or None
-    return None
+    return _text_from(cann, "aclsysGetVersionStr", package, 128)
 
 
 def _version_by_number(cann: Libraries) -> str | None:
     """aclCANNPackageVersion is six arrays of characters, 512 in all, and the first is the version."""
-    text = ctypes.create_string_buffer(512)
-    with contextlib.suppress(Stop):
-        if cann.aclsysGetCANNVersion(_CANN_PACKAGE, text) == 0:
-            return text.value.decode(errors="replace") or None
+    return _text_from(cann, "aclsysGetCANNVersion", _CANN_PACKAGE, 512)
+
+
+def _text_from(cann: Libraries, function: str, subject: bytes | int, room: int) -> str | None:
+    text = ctypes.create_string_buffer(room)
+    if cann.has(function) and getattr(cann, function)(subject, text) == 0:
+        return c_text(text.value) or None
     return None

@@ -85,8 +85,12 @@ class Libraries:
 
     def recent_error(self) -> str:
         """Reading the text clears it."""
-        text = self.aclGetRecentErrMsg() if self.has("aclGetRecentErrMsg") else None
-        return (text or b"").decode(errors="replace").strip()
+        return c_text(self.aclGetRecentErrMsg()) if self.has("aclGetRecentErrMsg") else ""
+
+
+def c_text(text: bytes | None) -> str:
+    """A string that CANN gave, which may be NULL or in any encoding."""
+    return (text or b"").decode(errors="replace").strip()
 
 
 def open_library(path: Path, scope: int) -> ctypes.CDLL:

@@ -79,7 +79,7 @@ def test_one_that_hangs_is_stopped(worker, tmp_path, monkeypatch):
     code = golden("hangs", "import time; time.sleep(600)") + golden("fine", "return x")
     path = write_suite(tmp_path, own("hangs", "fine"), code)
     with monkeypatch.context() as patch:
-        patch.setattr(worker._atk, "_timeout", 0.2)
+        patch.setattr("opconform.runner.pipeline.by_executor._EXECUTOR_SECONDS", 0.2)
         assert "did not end within 0.2 s" in run_suite(worker, path)[0].findings[0].message
     assert outcome(run_suite(worker, write_suite(tmp_path, own("fine")))[0]) == ("pass",)
 

@@ -47,7 +47,7 @@ def open_bench(tmp_path_factory):
         if backend == "torch_npu" and importlib.util.find_spec("torch_npu") is None:
             pytest.skip("torch_npu is not installed")
         folder = tmp_path_factory.mktemp("bench")
-        plugin = (str(ROUTES),) * routes
+        plugin = (str(ROUTES),) if routes else ()
         settings = Settings(root=folder, backend=backend, simulate=True, no_cache=True, plugin=plugin, **options)
         with pytest.MonkeyPatch.context() as patch, contextlib.ExitStack() as stack:
             patch.setattr(registry, "_entries", registry.entries())
