@@ -50,8 +50,7 @@ def failure_text(result: Result) -> str:
         lines += [f"{finding.kind}: {first}", *(f"    {detail}" for detail in details)]
     lines += [f"case:  {result.id}", f"call:  {result.op}({result.shapes})"]
     if result.after:
-        earlier = some(result.after)
-        lines.append(f"after: {earlier}. It fails only after that in one process, as the rerun arranges")
+        lines.append(f"after: {some(result.after)}, which the rerun runs first, in the same process")
     if result.standard is not None and result.standard.passed and result.verdict == "fail":
         lines.append(f'note:  its values pass the standard "{result.standard.name}"')
     if result.retry:

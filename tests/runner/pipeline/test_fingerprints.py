@@ -148,7 +148,7 @@ def test_an_edit_to_a_shipped_executor_spares_the_operators_that_do_not_import_i
     ops = ["aclnnConstantPadNd", "aclnnReplicationPad1d", "aclnnAdd", "aclnnInplaceFillScalar"]
     sources = {op: registry.entries()[op].source.resolve() for op in ops}
     assert missed_after_editing(monkeypatch, sources["aclnnAdd"], ops) == ["aclnnAdd"]
-    assert missed_after_editing(monkeypatch, sources["aclnnConstantPadNd"], ops) == ops[:2]
+    assert missed_after_editing(monkeypatch, sources["aclnnConstantPadNd"].with_name("shapes.py"), ops) == ops[:2]
 
 
 @pytest.mark.parametrize(

@@ -43,6 +43,6 @@ def test_a_call_that_was_accepted_and_not_launched_counts_as_having_run():
 
 
 def test_a_failure_names_the_cases_that_must_come_before_it():
-    assert "after: pad/a, pad/b." in failure_text(
+    assert "after: pad/a, pad/b, which" in failure_text(
         result("c", "aclnnAdd", "fail", "values", "m", after=["pad/a", "pad/b"])
     )
