@@ -13,11 +13,11 @@ if (($# < 3)); then
 fi
 set_env=$1 history=$2 out=$3
 options=("${@:4}")
+rm -f "$out"/{index.html,summary.md,junit.xml} # last night's must not pass for tonight's
 set -- # set_env.sh would take this script's arguments for its own
 source "$set_env" || exit 4
 
 mkdir -p "$history" "$out"
-rm -f "$out"/{index.html,summary.md,junit.xml} # last night's must not pass for tonight's
 run=$history/$(date -u +%Y-%m-%d-%H%M%S)
 status=0
 opconform run --no-simulate --tier nightly -n auto --out="$run" --junitxml="$out/junit.xml" "${options[@]}" || status=$?

@@ -13,6 +13,7 @@ if (($# < 3)); then
 fi
 old_env=$1 new_env=$2 out=$3
 options=("${@:4}")
+rm -f "$out"/diff/{index.html,summary.md,diff.json} # an earlier approval must not outlive a check that gives no decision
 
 # The round brackets keep each install's variables to its own run.
 run_on() (
