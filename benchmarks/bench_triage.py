@@ -1,7 +1,8 @@
-"""Scores the diagnosis on the simulator's value faults, and times the shrinking of large failures.
+"""Scores the diagnosis on the simulator's value faults, and times shrinking and the search for earlier cases.
 
     python benchmarks/bench_triage.py diagnosis [--cases N] [--seed N] [--fault NAME] [--found FILE]
     python benchmarks/bench_triage.py shrink
+    python benchmarks/bench_triage.py history
 
 A fault is scored on the first shipped cases that catch it, in a shuffled order with the small ones first. Its label is
 the `pattern` in the simulator's catalogue, which is model-labelled and was not changed to suit the diagnosis.
@@ -15,6 +16,7 @@ the `pattern` in the simulator's catalogue, which is model-labelled and was not 
 import argparse
 import contextlib
 import json
+import os
 import resource
 import subprocess
 import sys
@@ -149,7 +151,8 @@ def diagnosis(args: argparse.Namespace) -> int:
         scores = [score(fault, result) for result in results]
         firsts.update(scores[:1])
         every.update(scores)
-        unscored += [fault.name] * (not results)
+        if not results:
+            unscored.append(fault.name)
         for verdict, result in zip(scores, results, strict=True):
             print(f"{verdict:9} {fault.name} [{fault.pattern}] {result.shapes[:150]}")
             for finding in (finding for finding in result.findings if finding.map):
@@ -227,9 +230,36 @@ def shrink(args: argparse.Namespace) -> int:
     return int(missed > 0)
 
 
+# A fault of each call's own, one that a single earlier call causes, and one that builds up over many.
+HISTORY_FAULTS = ("tail-unwritten", "pad-atomic-left-on", "inplace-clamp-event-leak")
+
+
+def history(args: argparse.Namespace) -> int:
+    """Runs an operator's small ci cases, with and without finding out what each failure needs."""
+
+    def timed(fault, checks_history: bool) -> tuple[list[Result], float]:
+        settings = Settings(simulate=True, sim_fault=(fault.name,), no_cache=True, max_case_bytes=8192)
+        suite = list(load_suite((), replace(settings, op=fault.ops[:1]).selection()))
+        before = sum(os.times()[:4])
+        with open_worker(settings, checks_history) as worker:
+            results = [worker.run(case, case_id, "") for _, case_id, case in suite]
+        return results, sum(os.times()[:4]) - before
+
+    changed = 0
+    for name in (name for name in HISTORY_FAULTS if name in (args.fault or [name])):
+        fault = simulator.catalogue()[name]
+        (plain, plain_seconds), (checked, seconds) = timed(fault, False), timed(fault, True)
+        changed += [result.verdict for result in plain] != [result.verdict for result in checked]
+        failed = [result for result in checked if result.verdict == "fail"]
+        traced = sum(bool(result.after) for result in failed)
+        print(f"{name}: {len(failed):,} of {len(checked):,} cases fail, {traced:,} after earlier ones;", end=" ")
+        print(f"{seconds:.0f} s of CPU, and {plain_seconds:.0f} s without the check", flush=True)
+    return int(changed > 0)
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("what", nargs="?", choices=("diagnosis", "shrink"), help="by default both")
+    parser.add_argument("what", nargs="?", choices=("diagnosis", "shrink", "history"), help="by default all")
     parser.add_argument("--fault", action="append", help="only this fault; repeatable")
     parser.add_argument("--cases", type=int, default=3, help="failing cases to score for each fault")
     parser.add_argument("--seed", type=int, default=0, help="other data, and other cases")
@@ -238,7 +268,7 @@ def main() -> int:
     args = parser.parse_args()
     started = time.perf_counter()
     with _open:
-        status = max(part(args) for part in (diagnosis, shrink) if args.what in (None, part.__name__))
+        status = max(part(args) for part in (diagnosis, shrink, history) if args.what in (None, part.__name__))
     print(f"{time.perf_counter() - started:.0f} s")
     return status
 

@@ -8,7 +8,7 @@ T = TypeVar("T")
 Shows = Callable[[Sequence[T]], bool]
 
 _GROWTH = 8
-_MOST_REDUCING_TRIALS = 40
+_MOST_REDUCING_TRIALS, _MOST_MISSES_IN_A_ROW = 40, 10
 
 
 def needed_before(
@@ -38,14 +38,15 @@ def _suspects(history: Sequence[T], is_alike: Callable[[T], bool]) -> Iterator[S
 
 def _reduced(suspects: Sequence[T], shows: Shows[T], is_late: Callable[[], bool]) -> Sequence[T]:
     """Where a failure needs dozens of calls, proving that it needs each is not worth a process for each."""
-    trials = 0
+    trials = misses = 0
 
     def suffices(fewer: Sequence[T]) -> bool:
-        nonlocal trials
-        if not fewer or trials == _MOST_REDUCING_TRIALS or is_late():
+        nonlocal trials, misses
+        if not fewer or trials == _MOST_REDUCING_TRIALS or misses == _MOST_MISSES_IN_A_ROW or is_late():
             return False
         trials += 1
-        return shows(fewer)
+        misses = 0 if shows(fewer) else misses + 1
+        return misses == 0
 
     return without_unneeded(suspects, suffices)
 

@@ -48,6 +48,11 @@ class _Cause:
     proofs: int = 0
 
 
+class _Answer(NamedTuple):
+    after: Sequence[Earlier] = ()
+    remark: str = ""  # empty for a failure of the case's own
+
+
 def fails_alike(failure: Result, again: Result) -> bool:
     """Whether wrong elements differ between launches, or count as never written, can change with what memory held."""
 
@@ -116,7 +121,8 @@ class HistoryCheck:
         self._started, self._seconds_spent = time.monotonic(), 0.0
         self._failures = 0
         self._causes: dict[Hashable, _Cause] = {}
-        self._doubted_ops: set[str] = set()  # one of their failures did not come back in another process
+        # Operators with a failure that did not come back in another process, each with its latest cause.
+        self._doubted_ops: dict[str, Sequence[Earlier]] = {}
 
     def explain(self, job: Job, failure: Result, history: Sequence[Earlier]) -> list[Job]:
         """Fills `failure.after`, and adds to its text. Gives the cases of `after`."""
@@ -129,20 +135,23 @@ class HistoryCheck:
             failure.findings[0].message += f"\n{remark}"
         return [earlier.job for earlier in after]
 
-    def _examine(self, job: Job, failure: Result, history: Sequence[Earlier]) -> tuple[Sequence[Earlier], str]:
+    def _examine(self, job: Job, failure: Result, history: Sequence[Earlier]) -> _Answer:
         symptom = (failure.op, *((finding.kind, finding.pattern) for finding in failure.findings))
         self._failures += 1
         is_early = self._failures <= _FIRST_FAILURES and self._seconds_spent < _FIRST_SECONDS
         is_news = is_early or symptom not in self._causes
         cause = self._causes.setdefault(symptom, _Cause())
+        cause.cases = cause.cases or self._doubted_ops.get(failure.op, ())
         has_time = self._has_time()
         is_screened = not (is_news and has_time) and self._can_screen(failure)
         if is_screened:
             if self._second.shows(failure, job, (), 0.0, fresh=False):
-                return (), ""
-            self._doubted_ops.add(failure.op)
+                return _Answer()
+            self._doubted_ops.setdefault(failure.op, ())
+        if not has_time and cause.proofs:
+            return _presumed(cause)
         if not has_time:
-            return (), _NOT_FOUND_IN_TIME if is_screened else _NOT_TRIED
+            return _Answer(remark=_NOT_FOUND_IN_TIME if is_screened else _NOT_TRIED)
         started = time.monotonic()
         try:
             return self._look_closely(job, failure, history, cause)
@@ -161,9 +170,7 @@ class HistoryCheck:
         run_seconds = time.monotonic() - self._started - self._seconds_spent
         return self._seconds_spent < self._search_seconds() + _SHARE_OF_RUN * run_seconds
 
-    def _look_closely(
-        self, job: Job, failure: Result, history: Sequence[Earlier], cause: _Cause
-    ) -> tuple[Sequence[Earlier], str]:
+    def _look_closely(self, job: Job, failure: Result, history: Sequence[Earlier], cause: _Cause) -> _Answer:
         started = time.monotonic()
 
         def deadline() -> float:
@@ -179,26 +186,31 @@ class HistoryCheck:
             return (earlier.job.case.op, earlier.dtype) == (job.case.op, failure.dtype)
 
         if cause.proofs >= _ENOUGH_PROOFS and shows(cause.cases, fresh=False):
-            return cause.cases, f"It was not tried alone. Like others of its kind, it fails {_after(cause.cases)}."
+            return _presumed(cause)
         if shows(()):
             cause.proofs = 0
-            return (), ""
-        self._doubted_ops.add(failure.op)
+            return _Answer()
+        self._doubted_ops.setdefault(failure.op, ())
         if cause.cases and shows(cause.cases):
             cause.proofs += 1
         else:
             found = needed_before(history, is_alike, shows, is_late)
             if not found:
-                return (), _NOT_FOUND_IN_TIME if is_late() else _NOT_FOUND
+                return _Answer(remark=_NOT_FOUND_IN_TIME if is_late() else _NOT_FOUND)
             # A fault that comes and goes would otherwise be laid at the door of whatever ran when it came.
             if not self._second.shows(failure, job, found, math.inf, fresh=True):
-                return (), _NOT_FOUND
+                return _Answer(remark=_NOT_FOUND)
             cause.cases, cause.proofs = found, 1
-        return cause.cases, f"It did not fail alone. In a fresh process it fails {_after(cause.cases)}."
+            self._doubted_ops[failure.op] = found
+        return _Answer(cause.cases, f"It did not fail alone. In a fresh process it fails {_after(cause.cases)}.")
 
 
 def note_not_tried(failure: Result) -> None:
     failure.findings[0].message += f"\n{_NOT_TRIED}"
+
+
+def _presumed(cause: _Cause) -> _Answer:
+    return _Answer(cause.cases, f"It was not tried alone. Failures like it needed to run {_after(cause.cases)}.")
 
 
 def _after(cases: Sequence[Earlier]) -> str:

@@ -71,7 +71,7 @@ def test_a_cause_that_keeps_proving_right_is_no_longer_searched_for(run, monkeyp
     monkeypatch.setattr(history, "_ENOUGH_PROOFS", 2)
     results = run(PAD, [case for number in range(20) for case in crop_then_pad(number)], "pad-atomic-left-on")
     assert [results[f"pad{number}"].after for number in range(20)] == [["crop0"]] * 20
-    assert last_line(results["pad19"]).startswith("It was not tried alone. Like others")
+    assert last_line(results["pad19"]).startswith("It was not tried alone. Failures like it")
     assert run.starts <= 12
 
 
@@ -114,6 +114,14 @@ def test_a_late_failure_is_traced_among_many_that_look_the_same(case_file):
     assert not any(explained(check, case_file).after for _ in range(20))
     second.rule = lambda after: "a" in after
     assert explained(check, case_file).after == ["a"]
+
+
+def test_without_time_a_failure_gets_the_cause_of_those_like_it(case_file, monkeypatch):
+    check = history.HistoryCheck(Scripted(lambda after: "b" in after))
+    explained(check, case_file)
+    monkeypatch.setattr(check, "_has_time", lambda: False)
+    failure = explained(check, case_file)
+    assert failure.after == ["b"] and last_line(failure).startswith("It was not tried alone")
 
 
 def test_a_second_process_that_cannot_start_does_not_end_the_run(case_file):
