@@ -39,7 +39,7 @@ def difference(process, arena, case, op):
     process.load(case.file, case.modules, SECONDS)
     goldens = process.ask(Compute(case, 0, False, True, 1 << 24, host.available_memory()), SECONDS, "the golden")
     bound = bind(op.prototype, process.ask(Plan(op.prototype), SECONDS, "the hooks").arguments, op)
-    view = bound.view_for(op)
+    view = bound.op.view_for(op, bound.call)
     expected = expect(op, view.call, TARGET)
     if not expected.launches:
         return f"the contract has no values, as {expected.reason}", str(view.call)

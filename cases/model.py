@@ -45,6 +45,7 @@ class Case:
     input_bytes: int = 0
     overrides: tuple[Override, ...] = ()
     atk: "AtkCase | None" = None  # the runner may take it through its own executors, and not through `steps`
+    launches: int | None = None  # how often a recorded program launched this call
     by_contract: bool = True  # False where `steps` has nothing to give
 
 

@@ -10,8 +10,10 @@ FORMAT = 1
 RUN_FILE = "run.json"
 RESULTS_FILE = "results.jsonl"
 
-Verdict = Literal["pass", "fail", "crash", "timeout", "error", "skip", "known"]
-VERDICTS: tuple[Verdict, ...] = ("pass", "fail", "crash", "timeout", "error", "skip", "known")
+Verdict = Literal["pass", "fail", "crash", "timeout", "error", "skip", "known", "unjudged"]
+VERDICTS: tuple[Verdict, ...] = ("pass", "unjudged", "fail", "crash", "timeout", "error", "skip", "known")
+# Nothing went wrong in these.
+UNFAILED: tuple[Verdict, ...] = ("pass", "unjudged", "skip")
 
 # What the contract expected: values, a refusal, either of the two, or nothing at all.
 Expected = Literal["values", "refusal", "disputed", "outside"]
@@ -21,6 +23,7 @@ MEMORY_KINDS = ("out_of_bounds", "input_modified")
 CONTRACT_KINDS = ("status",)
 PROCESS_KINDS = ("crash", "timeout")
 FAILURE_KINDS = VALUE_KINDS + MEMORY_KINDS + CONTRACT_KINDS + PROCESS_KINDS
+UNJUDGED_KINDS = ("no_golden",)
 ERROR_KINDS = ("case", "golden", "harness")
 SKIP_KINDS = (
     "too_large",
@@ -92,6 +95,7 @@ class Result(Struct, omit_defaults=True):
     warnings: list[Finding] = []  # seen but not held against the operator, such as kind "vacuous"
     dtype: str | None = None
     shapes: str = ""
+    launches: int | None = None  # how often the program from which the case was recorded launched this call
     expected: Expected | None = None
     status: int | None = None  # what CANN returned: 0 when the call was accepted, None when none was made
     step: int | None = None  # which call of a sequence the findings are about, counted from 1

@@ -1,13 +1,13 @@
 """Fits the arguments that an executor made to the operator's prototype, and states them as a call."""
 
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from ...cases.model import Settled
 from ...executors.contract.call import Call, Scalar, Slot, Tensor
+from ...executors.contract.described import Described, described, looks_written
 from ...executors.contract.operator import Operator
 from ...executors.contract.prototype import Parameter, Prototype
 from ...golden.data import Given
@@ -18,69 +18,13 @@ from .messages import TensorArgument, Value
 _DTYPES = {dtype.code: dtype for dtype in DTYPES}
 _FORMATS = {code: name for name, code in FORMATS.items()}
 _SCALAR_DTYPES = {bool: BOOL, int: INT64, float: FLOAT64}
-# CANN declares many of these const, and writes to them.
-_WRITTEN_NAME = re.compile(r"(Ref|_ref|[a-z0-9]Out(put)?|^out(put)?\d*)(Optional)?$|^running")
-
-
-def _no_golden(*arguments: Any) -> Any:
-    raise NotImplementedError("the suite's own executor gives the golden")
-
-
-@dataclass(frozen=True, eq=False)
-class Described(Operator):
-    """An operator that is known only by one call."""
-
-    stated: Prototype | None = None
-    updated: tuple[str, ...] = field(default=(), kw_only=True)
-
-    @cached_property
-    def prototype(self) -> Prototype:
-        assert self.stated is not None
-        return self.stated
-
-    @cached_property
-    def in_place(self) -> tuple[str, ...]:
-        return self.updated
-
-    @cached_property
-    def written(self) -> tuple[str, ...]:
-        return self.outputs
-
-    def names(self, *kinds: str) -> tuple[str, ...]:  # type: ignore[override]
-        """Not cached, which would keep every case's operator for ever."""
-        return tuple(name for name, parameter in self.parameters.items() if parameter.kind in kinds)
-
-
-def _described(prototype: Prototype, written: Sequence[str], updated: Sequence[str] = (), **more: Any) -> Described:
-    return Described(
-        "", prototype, golden=_no_golden, dtypes=(), outputs=tuple(written), updated=tuple(updated), **more
-    )
-
-
-@dataclass(frozen=True)
-class ContractView:
-    """An executor's call, as the operator's contract would state it."""
-
-    op: Operator
-    call: Call
-    staged_names: Mapping[str, str]
-
-    def staged_slot(self, slot: Slot) -> Slot:
-        name, member = slot
-        return self.staged_names[name], member
 
 
 @dataclass
 class Bound:
-    op: Operator
+    op: Described
     call: Call
     slots: dict[int, Slot]  # where each of the executor's tensors went, by its number
-
-    def view_for(self, contract: Operator) -> ContractView:
-        """Parameters go by position, since a header may name them otherwise than the contract does."""
-        pairs = zip(contract.prototype.parameters, self.op.prototype.parameters, strict=True)
-        names = {ours.name: self.op.aliases.get(theirs.name, theirs.name) for ours, theirs in pairs}
-        return ContractView(contract, contract.call({name: self.call.args[names[name]] for name in names}), names)
 
 
 def inferred_prototype(op: str, arguments: Sequence[Value]) -> Prototype:
@@ -129,9 +73,8 @@ def bind(prototype: Prototype, arguments: Sequence[Value], contract: Operator | 
             # Memory that is passed twice in a way that cannot be shared is read back from where it is written.
             if isinstance(member, TensorArgument) and (member.number not in slots or name in written):
                 slots[member.number] = (name, index if parameter.kind == "tensors" else None)
-    op = _described(prototype, list(written), [name for name in updated if updated[name]], aliases=aliases)
-    lead = next((one for value in args.values() for one in _listed(value) if isinstance(one, Tensor)), None)
-    return Bound(op, Call(args, lead), slots)
+    op = described(prototype, list(written), [name for name in updated if updated[name]], aliases=aliases)
+    return Bound(op, op.call(args), slots)
 
 
 def _argument(prototype: Prototype, position: int, argument: Value) -> Any:
@@ -160,8 +103,7 @@ def _is_written(
         return True
     if contract is not None:
         return contract.prototype.parameters[position].name in contract.written
-    suggested = _WRITTEN_NAME.search(parameter.name) and not parameter.name.lower().startswith("grad")
-    return not parameter.const or bool(suggested) or any(member.may_change for member in members)
+    return looks_written(parameter) or any(member.may_change for member in members)
 
 
 def _fitted(parameter: Parameter, value: Any) -> Any:

@@ -10,6 +10,7 @@ import xxhash
 from ...cases.model import Settled
 from ...common.text import plural
 from ...executors.contract.call import Slot, slot_text
+from ...executors.contract.described import ContractView
 from ...executors.contract.operator import Operator
 from ...golden.compare import Piece, same_bits
 from ...golden.dtypes import Array, DType
@@ -23,7 +24,6 @@ from ..judge.golden import Output
 from ..judge.launches import Launches, differ
 from ..judge.survey import Survey
 from ..staging import Staged
-from .binding import ContractView
 from .leeway import ContractLeeway, may_accumulate, other_overflows, row_scale
 from .messages import Goldens, Held, Outcome
 
@@ -45,6 +45,8 @@ class ExecutorCall:
 
 class ExecutorGolden:
     """`shapes` and `tolerances` are filled by `outputs`, since only `after_call` tells what the results are."""
+
+    has_values = True
 
     def __init__(self, call: ExecutorCall, staged: Staged, target: Target, policy: Policy) -> None:
         self._call, self._policy = call, policy

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from ...executors.contract.call import Slot
+from ...executors.contract.described import ContractView
 from ...executors.contract.operator import Operator
 from ...executors.contract.reference import GoldenError, Reference
 from ...golden.compare import Comparison, Piece
@@ -18,7 +19,6 @@ from ...golden.targets import Target
 from ...golden.tolerance import Tolerance
 from ..judge.contract_golden import toleranced_names, tolerances_of
 from ..staging import Staged
-from .binding import ContractView
 
 
 class ContractLeeway:
@@ -27,8 +27,8 @@ class ContractLeeway:
     def __init__(self, view: ContractView, staged: Staged, target: Target, policy: Policy) -> None:
         self._view = view
         tolerances = tolerances_of(view.op, view.call, policy)
-        self.tolerances = {view.staged_slot(slot): tolerance for slot, tolerance in tolerances.items()}
-        slots = {slot: view.staged_slot(slot) for slot, _ in view.call.slots(view.op.input_tensors)}
+        self.tolerances = {view.own_slot(slot): tolerance for slot, tolerance in tolerances.items()}
+        slots = {slot: view.own_slot(slot) for slot, _ in view.call.slots(view.op.input_tensors)}
         inputs = {slot: staged.inputs[own] for slot, own in slots.items() if own in staged.inputs}
         self._reference = None
         # An executor may pass a fresh output where the contract reads an input.
@@ -48,7 +48,7 @@ class ContractLeeway:
             self._pieces = {}
             try:
                 for slot, piece in self._reference.pieces() if self._reference else ():
-                    self._pieces.setdefault(self._view.staged_slot(slot), []).append(piece)
+                    self._pieces.setdefault(self._view.own_slot(slot), []).append(piece)
             except GoldenError:
                 self._pieces = {}  # the case is the executor's, and does not depend on our golden
         return self._pieces

@@ -40,6 +40,8 @@ def toleranced_names(tolerances: Mapping[Slot, Tolerance | None]) -> frozenset[s
 
 
 class ContractGolden:
+    has_values = True
+
     def __init__(self, staged: Staged, target: Target, policy: Policy) -> None:
         self._op, self._tensors = staged.op, dict(staged.outputs())
         self.tolerances: Mapping[Slot, Tolerance | None] = tolerances_of(staged.op, staged.call, policy)

@@ -37,6 +37,7 @@ class Output:
 class Golden(Protocol):
     """The right values of one staged call. Any method may raise `Settled` or `GoldenError`."""
 
+    has_values: bool  # without them, only what the launches show by themselves is judged
     survey: Survey  # complete once the outputs have been compared
 
     @property

@@ -12,6 +12,8 @@ from ...reports.results import (
     FAILURE_KINDS,
     MEMORY_KINDS,
     SKIP_KINDS,
+    UNFAILED,
+    UNJUDGED_KINDS,
     VALUE_KINDS,
     Finding,
     Result,
@@ -29,6 +31,7 @@ _GRAVEST_FIRST: tuple[tuple[tuple[str, ...], Verdict], ...] = (
     (MEMORY_KINDS, "fail"),
     (ERROR_KINDS, "error"),
     (SKIP_KINDS, "skip"),
+    (UNJUDGED_KINDS, "unjudged"),
 )
 _RANKS = {kind: rank for rank, (kinds, _) in enumerate(_GRAVEST_FIRST) for kind in kinds}
 _VERDICTS = {kind: verdict for kinds, verdict in _GRAVEST_FIRST for kind in kinds}
@@ -47,9 +50,9 @@ def conclude(result: Result, overrides: Sequence[Override], reply: Reply | None,
     if not result.findings and not _has_earned_a_pass(result, reply, backend):
         result.findings = [_why_unchecked(result)]
     result.verdict = verdict_of(result.findings)
-    if result.verdict != "skip":
+    if result.verdict not in UNFAILED:
         # They would keep a known failure from being recognised.
-        _demote(result, [finding for finding in result.findings if finding.kind in SKIP_KINDS])
+        _demote(result, [finding for finding in result.findings if _VERDICTS[finding.kind] in UNFAILED])
     result.findings.sort(key=lambda finding: _RANKS[finding.kind])
 
 

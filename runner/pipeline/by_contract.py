@@ -43,11 +43,14 @@ class ContractSource:
         expectation = expectation_of(step, trial.target, trial.overrides)
         trial.result.expected = expected_in_result(expectation)
         self.prototypes.of(step.op.name, step.op)
-        trial.check_size(sum(call_bytes(step.op, step.call)), "inputs and outputs")
-        trial.claim_memory(self._memory_needed(step))
+        self.claim_memory(trial, step)
         golden = partial(_checked_golden, step, trial.target)
         accuracy = trial.known_standard(step.accuracy)
         return Plan(step.op, step.call, self.key, expectation, step.op, golden, accuracy, is_cacheable=True)
+
+    def claim_memory(self, trial: Trial, step: Step) -> None:
+        trial.check_size(sum(call_bytes(step.op, step.call)), "inputs and outputs")
+        trial.claim_memory(_memory_needed(step, self.device_is_on_host))
 
     def check(self, trial: Trial) -> None:
         trial.stage(self.plan(trial))
@@ -56,16 +59,17 @@ class ContractSource:
         trial.result.digests.golden = trial.golden.digest()
         trial.lap("golden")
 
-    def _memory_needed(self, step: Step) -> int:
-        inputs, outputs = call_bytes(step.op, step.call)
-        views = [tensor for tensor in step.call.members(*step.op.tensors) if not tensor.is_contiguous]
-        needed = inputs + outputs + sum(view.size * view.dtype.itemsize for view in views)
-        needed += outputs // 2  # for the masks of a failure
-        if step.op.in_place:
-            needed += outputs
-        if self.device_is_on_host:
-            needed += inputs + outputs
-        return needed
+
+def _memory_needed(step: Step, device_is_on_host: bool) -> int:
+    inputs, outputs = call_bytes(step.op, step.call)
+    views = [tensor for tensor in step.call.members(*step.op.tensors) if not tensor.is_contiguous]
+    needed = inputs + outputs + sum(view.size * view.dtype.itemsize for view in views)
+    needed += outputs // 2  # for the masks of a failure
+    if step.op.in_place:
+        needed += outputs
+    if device_is_on_host:
+        needed += inputs + outputs
+    return needed
 
 
 def expectation_of(step: Step, target: Target, overrides: Sequence[Override]) -> Expectation:

@@ -7,6 +7,7 @@ from functools import cache, partial
 from ...cases.model import Case, Settled
 from ...common.backends import BackendInfo
 from ...common.text import suggest
+from ...executors.contract.described import ContractView
 from ...executors.contract.expectation import VALUES, Expectation, broken_rules, expect, is_invalid_everywhere
 from ...executors.contract.operator import Operator
 from ...executors.contract.prototype import Prototype, parse_prototype
@@ -16,7 +17,7 @@ from ...golden.standards.policy import Policy
 from ...golden.targets import Target
 from ...reports.results import Finding
 from ..atk import messages
-from ..atk.binding import Bound, ContractView, bind, inferred_prototype
+from ..atk.binding import Bound, bind, inferred_prototype
 from ..atk.golden import Contents, ExecutorCall, ExecutorGolden
 from ..atk.messages import COPIES_TO_CHECK, COPIES_TO_RUN, Goldens, Held, Outcome, Planned
 from ..atk.process import ExecutorProcess
@@ -103,7 +104,7 @@ class ExecutorSource:
         trial.claim_memory(goldens.nbytes * COPIES_TO_RUN)
         contract = _contract_of(case.op)
         bound = self._bound(trial, contract)
-        view = bound.view_for(contract) if contract else None
+        view = bound.op.view_for(contract, bound.call) if contract else None
         by_contract = self._contracts_expectation(trial, view)
         expectation = self._expectation(goldens, by_contract)
         trial.result.shapes, trial.result.expected = str(bound.call), expected_in_result(expectation)

@@ -144,6 +144,9 @@ class Pipeline:
         launch_findings, launch_warnings = judge.launch_findings()
         result.findings += launch_findings
         result.warnings += launch_warnings
+        if not golden.has_values:
+            result.findings += golden.shortfalls
+            return
 
         cached = remembered.judgement if remembered and remembered.outputs_digest == judge.outputs_digest else None
         judgement = cached or judge.judgement()

@@ -3,15 +3,19 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from msgspec import structs
+
 from ...cases.model import Settled, data_key
 from ...common.errors import unexpected
+from ...executors.contract.described import Described
 from ...executors.contract.overrides import Override
-from ...reports.results import Finding, Result
+from ...reports.results import UNFAILED, Finding, Result
 from ..device.protocol import NodeError
 from ..judge.verdict import verdict_of
 from ..node.choose import Node
 from .by_contract import ContractSource
 from .by_executor import Executors, ExecutorSource, is_for_executor
+from .by_prototype import PrototypeSource
 from .call import Pipeline
 from .prototypes import Prototypes
 from .sequence import joined
@@ -42,7 +46,7 @@ class CaseRunner:
         except Exception as error:
             self._pipeline.cards.stop()
             finding = Finding("harness", unexpected(error))
-        return Ending(Result(job.id, job.file, job.case.op, verdict_of([finding]), [finding]))
+        return Ending(structs.replace(job.new_result(), verdict=verdict_of([finding]), findings=[finding]))
 
     def _sources(self, job: Job) -> list[GoldenSource]:
         """One for each call."""
@@ -50,10 +54,12 @@ class CaseRunner:
         if is_for_executor(case, settings.backend_info, target):
             return [ExecutorSource(case, self._executors, settings)]
         on_host = self._is_simulated or settings.backend_info.takes_device
-        return [
-            ContractSource(step, data_key(case.op, case.name, number, settings.seed), self._prototypes, on_host)
-            for number, step in enumerate(case.steps(target))
-        ]
+        sources: list[GoldenSource] = []
+        for number, step in enumerate(case.steps(target)):
+            key = data_key(case.op, case.name, number, settings.seed)
+            source = ContractSource(step, key, self._prototypes, on_host)
+            sources.append(PrototypeSource(source) if isinstance(step.op, Described) else source)
+        return sources
 
     def _run_calls(self, job: Job, sources: Sequence[GoldenSource]) -> Ending:
         overrides = (*self._overrides, *job.case.overrides)
@@ -61,7 +67,7 @@ class CaseRunner:
         for source in sources:
             trial = self._pipeline.run(job, source, overrides)
             results.append(trial.result)
-            if trial.result.verdict not in ("pass", "skip"):
+            if trial.result.verdict not in UNFAILED:
                 break
         if len(sources) == 1:
             return Ending(trial.result, trial)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import xxhash
 
-from ...reports.results import Digests, Finding, Result
+from ...reports.results import UNFAILED, Digests, Finding, Result
 
 
 def joined(op: str, results: Sequence[Result], planned: int, launches: bool) -> Result:
@@ -16,10 +16,12 @@ def joined(op: str, results: Sequence[Result], planned: int, launches: bool) -> 
     made = [result for result in results if result.verdict != "skip"]
     skipped = [result for result in results if result.verdict == "skip"]
     missed = [result for result in skipped if not _may_be_passed_over(result, op, launches)]
-    if made and made[-1].verdict != "pass":
+    if made and made[-1].verdict not in UNFAILED:
         speaker = _blamed(made[-1], len(results), planned)
     elif missed or not any(result.op == op for result in made):
         speaker = _left_unchecked(op, missed or skipped, planned)
+    elif unjudged := [result for result in made if result.verdict == "unjudged"]:
+        speaker = unjudged[0]
     else:
         speaker = made[0]
         speaker.metrics = max(made, key=_share_of_allowance).metrics

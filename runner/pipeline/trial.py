@@ -40,7 +40,7 @@ class Job:
     keeps_outputs: bool = False  # for those who read the last call's tensors afterwards
 
     def new_result(self) -> Result:
-        return Result(self.id, self.file, self.case.op, "error", [])
+        return Result(self.id, self.file, self.case.op, "error", [], launches=self.case.launches)
 
 
 @dataclass(frozen=True)

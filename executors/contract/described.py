@@ -1,0 +1,90 @@
+"""An operator as one call describes it: a prototype, and which of the arguments are written."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from .call import Call, Slot, Tensor
+from .operator import Operator
+from .prototype import Parameter, Prototype
+
+# CANN declares many of these const, and writes to them.
+_WRITTEN_NAME = re.compile(r"(Ref|_ref|[a-z0-9]Out(put)?|^out(put)?\d*)(Optional)?$|^running")
+
+
+def _no_golden(*arguments: Any) -> Any:
+    raise NotImplementedError("a call that describes its own operator has no contract's golden")
+
+
+@dataclass(frozen=True)
+class ContractView:
+    """A call of a `Described` operator, as that operator's contract would state it."""
+
+    op: Operator
+    call: Call
+    own_names: Mapping[str, str]  # of each of the contract's parameters, in the described call
+
+    def own_slot(self, slot: Slot) -> Slot:
+        name, member = slot
+        return self.own_names[name], member
+
+
+@dataclass(frozen=True, eq=False)
+class Described(Operator):
+    """It has no rules and no golden. Make one with `described`."""
+
+    stated: Prototype | None = None
+    updated: tuple[str, ...] = field(default=(), kw_only=True)
+
+    @cached_property
+    def prototype(self) -> Prototype:
+        assert self.stated is not None
+        return self.stated
+
+    @cached_property
+    def in_place(self) -> tuple[str, ...]:
+        return self.updated
+
+    @cached_property
+    def written(self) -> tuple[str, ...]:
+        return self.outputs
+
+    def names(self, *kinds: str) -> tuple[str, ...]:  # type: ignore[override]
+        """Not cached, which would keep every case's operator for ever."""
+        return tuple(name for name, parameter in self.parameters.items() if parameter.kind in kinds)
+
+    def call(self, args: Mapping[str, Any]) -> Call:
+        """Nothing can be filled in, so the outputs must be given whole."""
+        call = Call({name: args.get(name) for name in self.parameters}, None)
+        tensors = [member for member in call.members(*self.tensors) if isinstance(member, Tensor)]
+        return Call(call.args, tensors[0] if tensors else None)
+
+    def view_for(self, contract: Operator, call: Call) -> ContractView:
+        """Parameters go by position, since a header may name them otherwise than the contract does."""
+        pairs = zip(contract.prototype.parameters, self.prototype.parameters, strict=True)
+        names = {ours.name: self.aliases.get(theirs.name, theirs.name) for ours, theirs in pairs}
+        return ContractView(contract, contract.call({name: call.args[own] for name, own in names.items()}), names)
+
+
+def described(
+    prototype: Prototype, written: Sequence[str], updated: Sequence[str] = (), aliases: Mapping[str, str] | None = None
+) -> Described:
+    """`updated` are those of `written` that are read too. `aliases` gives, for a parameter that is passed the very
+    tensor of another, that other's name; only the other is an argument of the call."""
+    return Described(
+        "",
+        prototype,
+        golden=_no_golden,
+        dtypes=(),
+        outputs=tuple(written),
+        updated=tuple(updated),
+        aliases=aliases or {},
+    )
+
+
+def looks_written(parameter: Parameter) -> bool:
+    """By the header alone."""
+    is_named_so = _WRITTEN_NAME.search(parameter.name) and not parameter.name.lower().startswith("grad")
+    return not parameter.const or bool(is_named_so)
