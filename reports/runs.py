@@ -41,7 +41,9 @@ def _why_not_a_run(directory: Path) -> str:
     if not directory.is_dir():
         return "it is a file; name the folder that holds it"
     inner = max(directory.glob(f"*/{RUN_FILE}"), default=None)
-    return f"it has no {RUN_FILE}" + (f". Name a folder inside it, such as {inner.parent}" if inner else "")
+    if inner is None:
+        return f"it has no {RUN_FILE}"
+    return f"it has no {RUN_FILE}. Name a folder inside it, such as {inner.parent}"
 
 
 def write_info(directory: Path, info: RunInfo) -> None:
@@ -82,7 +84,8 @@ def read_lines(directory: Path) -> Iterator[tuple[Result, bytes]]:
                 try:
                     yield _decode_result(text), text
                 except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-                    if line.endswith(b"\n") or isinstance(error, msgspec.ValidationError):
+                    was_cut_short = not line.endswith(b"\n") and not isinstance(error, msgspec.ValidationError)
+                    if not was_cut_short:
                         raise RunError(f"{path}, line {number}, is damaged: {error}.") from None
     except FileNotFoundError:
         if read_info(directory).complete:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from . import identity
 from .counts import was_not_launched
 from .outcomes import (
     differ,
@@ -130,8 +131,8 @@ class Yardsticks:
         self._same_standard = old.standard == new.standard
         self._same_torch = old.versions.get("torch") == new.versions.get("torch")
         self._are_recorded = bool(old.identity and new.identity)
-        edited = [key for key in old.identity | new.identity if old.identity.get(key) != new.identity.get(key)]
-        self._edited_subjects = {key.partition(":")[2] for key in edited}
+        keys = old.identity | new.identity if self._are_recorded else {}
+        self._edited = [key.partition(":") for key in keys if old.identity.get(key) != new.identity.get(key)]
 
     def what_was_lost(self, old: Result, new: Result) -> str | None:
         """Both were judged, and the new call was not refused."""
@@ -161,6 +162,9 @@ class Yardsticks:
             return "other bits, held to another golden"
         if self._tolerance_may_be_edited(old, new) and _exceeds_old_allowance(old.metrics, new.metrics):
             return "other bits, held to a looser tolerance"
+        # Without an old error, nothing tells how much the old executor allowed.
+        if not old.metrics.max_abs and self._edits_for(new) - {identity.CASES, identity.CODE}:
+            return "other bits, judged by an edited executor"
         return None
 
     def _leaves_more_unjudged(self, old: Result, new: Result) -> bool:
@@ -173,9 +177,15 @@ class Yardsticks:
 
     def _may_be_edited(self, result: Result) -> bool:
         """Whether the case's file, its executor or opconform's own judge is not known to be the same."""
-        return not self._are_recorded or any(
-            subject in ("", result.op) or result.id.startswith(f"{subject}/") for subject in self._edited_subjects
-        )
+        return not self._are_recorded or bool(self._edits_for(result))
+
+    def _edits_for(self, result: Result) -> set[str]:
+        """The kinds of digest that bear on the case, and differ between the runs."""
+        return {
+            kind
+            for kind, _, subject in self._edited
+            if subject in ("", result.op) or result.id.startswith(f"{subject}/")
+        }
 
     def _golden_may_be_edited(self, result: Result) -> bool:
         """Another torch, which comes with most upgrades, moves a golden's last bits by itself."""

@@ -212,6 +212,12 @@ def test_other_bits_under_an_edited_executor_are_not_approved(new):
     assert not blocks(old, new, old_info=recorded, identity=IDENTITY | {"executor:aclnnSub": "2"})
 
 
+def test_an_exact_result_may_change_its_bits_only_under_the_same_executor():
+    old, new, recorded = passing(), passing(outputs="x"), {"identity": IDENTITY}
+    assert blocks(old, new, old_info=recorded, identity=IDENTITY | {"executor:aclnnAdd": "2"})
+    assert not blocks(old, new, old_info=recorded, identity=IDENTITY | {"opconform": "2"})
+
+
 def test_a_looser_standard_hides_nothing_and_a_drift_under_it_is_no_alarm():
     same = {"old_info": {"identity": IDENTITY}, "identity": IDENTITY}
     outside_ours = passing(outputs="x", metrics=Metrics(8, 2, max_abs=0.1, allowance_used=10))
