@@ -88,6 +88,7 @@ def test_paper_loses_no_column_and_no_operator(open_page, pages, name, paper):
     headings = page.locator("#operators thead").first.locator("th").all_inner_texts()
     assert headings == ["Operator", "blocking", *(name.replace("_", " ") for name in SHOWN_CLASSES)]
     assert set(page.inner_text("#operators").split()) >= {*MANY, LONG_NAME}
+    assert page.locator("#blocking tbody th:visible").count() == {"approved": 0, "blocked": 60}[name]
     assert page.locator("#changes td").first.bounding_box()["width"] > PRINTED_WIDTHS[paper] / 3
 
 
