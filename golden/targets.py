@@ -57,6 +57,7 @@ class Target:
     saturates: bool = False
     product_known: bool = True
     release_known: bool = True
+    has_cann: bool = False  # without one, the defaults above stand in for a product and a release
 
     @cached_property
     def candidates(self) -> tuple[tuple[str, Release], ...]:
@@ -114,6 +115,7 @@ def identify(soc: str | None, cann: str | None, saturates: bool | None, platform
         saturates=product in SATURATING or bool(saturates),
         product_known=product is not None,
         release_known=is_final and stated in RELEASES,
+        has_cann=True,
     )
 
 

@@ -9,7 +9,7 @@ from ...golden.targets import NEXT_RELEASE, PRODUCTS, RELEASES, Release, Target,
 from .call import Call
 from .operator import Operator, Rule
 from .overrides import Override, last
-from .rules import DTYPE_RULE, NULL_RULE, foreign_dtypes, rules_of
+from .rules import DTYPE_RULE, NULL_RULE, foreign_dtypes, overlong_lists, rules_of
 
 _MILDEST_FIRST = ("values", "disputed", "outside", "unsettled", "refused", "absent")
 _WITHOUT_VALUES = ("refused", "unsettled")
@@ -67,7 +67,7 @@ def is_invalid_everywhere(broken: Iterable[Rule]) -> bool:
 
 
 def expect(op: Operator, call: Call, target: Target, overrides: Sequence[Override] = ()) -> Expectation:
-    broken = _broken_despite_overrides(op, call, overrides)
+    broken = _broken_despite_overrides(op, call, overrides) + overlong_lists(op, call)
     by_candidate = {
         (product, release): _expect_on(op, call, broken, product, release, overrides)
         for product, release in target.candidates

@@ -45,12 +45,16 @@ class Override(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=Tr
 
     def _is_for_product(self, target: Target) -> bool:
         """An unknown chip borrows A2's sizes, and is no A2 for that."""
-        return self.product is None or (target.product_known and self.product.lower() == target.product.lower())
+        if self.product is None:
+            return True
+        if target.has_cann and not target.product_known:
+            return False
+        return self.product.lower() == target.product.lower()
 
     def _is_for_release(self, target: Target) -> bool:
         if self.cann is None:
             return True
-        if target.cann is None and not target.release_known:
+        if target.has_cann and target.cann is None:
             return False
         return (target.cann or release_text(target.release)) in VersionRange(self.cann)
 

@@ -13,6 +13,7 @@ from .operator import NULL_POINTER, Operator, Rule
 # Which dtypes a target lacks is not a property of the call alone, so this rule is applied apart from the others.
 DTYPE_RULE = "dtype"
 NULL_RULE = "null"
+_LONGEST_LIST = Rule("at most 256 tensors", outcome="unsettled")
 
 
 @cache
@@ -58,6 +59,16 @@ def _standard_rules(op: Operator) -> list[Rule]:
     if op.converts:
         standard.append(Rule("value fits", partial(_unfit_value, op), "disputed"))
     return standard
+
+
+def overlong_lists(op: Operator, call: Call) -> list[Rule]:
+    """A generated entry point may accept over 256 tensors, and then runs on those of an earlier call.
+
+    This is no standard rule, which would change the choice of derived cases. One of the operator's own replaces it.
+    """
+    if not op.per_member or any(rule.name == _LONGEST_LIST.name for rule in op.rules):
+        return []
+    return [_LONGEST_LIST] if any(len(call.members(name)) > 256 for name in op.names("tensors")) else []
 
 
 def valid_dim(dim: int, rank: int) -> bool:

@@ -6,6 +6,7 @@ import math
 
 import numpy as np
 
+from ..arguments import Tensor
 from ..call import Call
 from ..dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, HALVES, INT8, INT16, INT32, INT64, Array, bits
 from ..hardware import BLOCK, REPEAT
@@ -41,6 +42,12 @@ def _border_from_next_row(call: Call, work: Work) -> None:
     beyond = source.view(source.shape[:-1], source.strides[:-1])
     beyond.offset += source.shape[-1]
     bits(work.out.array)[..., -right:] = bits(beyond.array)[..., None]
+
+
+def _rest_of_four_blocks(out: Tensor) -> tuple[int, int]:
+    if out.nbytes >= BLOCK:
+        return 0, 0
+    return out.reach[1] * out.dtype.size, out.offset * out.dtype.size + 4 * BLOCK
 
 
 def _load_whole_repeats(call: Call) -> None:
@@ -108,7 +115,7 @@ FAULTS = [
     Fault("foreach-minimum-store", "F01", FOREACH,
           "A bfloat16 member shorter than a block is stored as four blocks.",
           lambda f: f.dtype is BFLOAT16,
-          m.scribble(lambda out: (out.reach[1] * 2, out.offset * 2 + 4 * BLOCK if out.nbytes < BLOCK else 0))),
+          m.scribble(_rest_of_four_blocks)),
     Fault("clamp-store-before", "F01", CLAMP,
           "When a float32 output starts inside a block, the first store begins at that block's start.",
           lambda f: f.out.dtype is FLOAT32 and f.out.dense and f.out.offset % 8,

@@ -195,7 +195,9 @@ def foreach_add_list_v2(call: Call, x1: list[Tensor], x2: list[Tensor], alpha: S
     _tile(call, x1, out)
     dtype = x1[0].dtype
 
+    rounded_alpha = alpha.to(dtype if dtype is FLOAT16 else working(dtype))
+
     def add(first: Array, second: Array, factor: Array) -> Array:
         return first + cast(cast(second * factor, _core_dtype(call, dtype)), working(dtype))
 
-    return _each(call, add, [x1, x2], [alpha.to(dtype if dtype is FLOAT16 else working(dtype))] * len(x1), out)
+    return _each(call, add, [x1, x2], [rounded_alpha] * len(x1), out)

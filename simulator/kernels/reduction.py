@@ -24,7 +24,8 @@ def _reduce(call: Call, self: Tensor, dims: list[int], keep: bool, dtype: DType,
     axes = checked_axes(call, dims, self.rank)
     if not self.size:
         call.require(out.dtype not in COMPLEX, "an empty input cannot give a complex result")
-        return (lambda: call.store(out, np.float32(np.nan if mean else 0))) if out.size else None
+        of_no_terms = np.float32(np.nan if mean else 0)
+        return (lambda: call.store(out, of_no_terms)) if out.size else None
     shape = tuple(1 if axis in axes else n for axis, n in enumerate(self.shape) if keep or axis not in axes)
     if {shape, out.shape} != {(), (1,)}:
         call.require_shape(out, shape)

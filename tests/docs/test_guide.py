@@ -1,6 +1,5 @@
 """docs/adding-an-operator.md, followed from an empty folder with the commands and files that it shows."""
 
-import dataclasses
 import json
 import os
 import re
@@ -9,9 +8,10 @@ import sys
 from pathlib import Path
 
 import pytest
+import torch
 
 from opconform import executors
-from opconform.executors.contract.operator import Operator
+from opconform.executors.contract.registry import find_operator
 
 pytestmark = pytest.mark.usefixtures("own_registry")
 
@@ -24,9 +24,14 @@ def blocks(language):
 
 
 def test_the_guide_explains_every_field_and_name():
-    explained = set(re.findall(r"^\| `(\w+)` \|", GUIDE, re.MULTILINE))
-    assert explained == {field.name for field in dataclasses.fields(Operator)} - {"declaration", "aliases"}
+    tables = "".join(re.findall(r"^\| Field \|.*?\n\n", GUIDE, re.DOTALL | re.MULTILINE))
+    assert set(re.findall(r"^\| `(\w+)` \|", tables, re.MULTILINE)) == set(executors.Contract.__annotations__)
     assert [name for name in executors.__all__ if not re.search(rf"`[^`]*\b{name}\b", GUIDE)] == []
+
+
+def test_the_example_of_shared_fields_defines_an_operator():
+    exec(blocks("python")[1], {**vars(executors), "torch": torch})
+    assert find_operator("Silu").ranks == (1, 8)
 
 
 def test_a_new_user_follows_the_guide(tmp_path, opconform):

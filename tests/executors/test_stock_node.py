@@ -5,6 +5,7 @@ import re
 import pytest
 
 from opconform import simulator
+from opconform.reports.counts import basis_of
 from opconform.reports.known import CANN_DEFECTS, load_known
 
 DEFECTS = tuple(name for name, fault in simulator.catalogue().items() if fault.tier == "defect")
@@ -67,14 +68,16 @@ def test_an_entry_covers_no_more_than_its_defect(run, soc, cann, faults, op, pat
     assert {result.verdict for result in results} == {"fail"}
 
 
-@pytest.mark.parametrize(
-    ("soc", "quirk", "op", "pattern"),
-    [
-        ("A2", "rounded-mean", "aclnnLayerNorm", "off-centre"),
-        ("910", "narrowing-through-half", "aclnnCast", "/int64/.*uint8"),
-    ],
-)
-def test_a_kernels_own_rounding_changes_values_and_fails_nothing(run, soc, quirk, op, pattern):
-    plain, rounded = (run(soc, faults, [(op, "ci", pattern)]) for faults in ((), (quirk,)))
-    assert {result.verdict for result in rounded} == {"pass"}
-    assert [result.digests.outputs for result in plain] != [result.digests.outputs for result in rounded]
+def test_a_rounded_mean_changes_values_and_fails_nothing(run):
+    plain, rounded = (run("A2", faults, [("aclnnLayerNorm", "ci", "off-centre")]) for faults in ((), ("rounded-mean",)))
+    assert [basis_of(result) for result in rounded] == ["values", "values"]
+    assert not {result.digests.outputs for result in plain} & {result.digests.outputs for result in rounded}
+
+
+def test_the_910s_narrowing_is_left_unjudged_only_where_it_is_inexact(run_cases, case_file):
+    cases = [
+        {"id": name, "args": {"self": {"dtype": "int64", "values": values}, "dtype": "uint8"}}
+        for name, values in (("small", [-2048, 255, 2047]), ("large", [7, 2049]))
+    ]
+    results = run_cases(case_file("aclnnCast", cases), sim_soc="910", sim_fault=("narrowing-through-half",))
+    assert [basis_of(results[name]) for name in ("small", "large")] == ["values", "unspecified"]

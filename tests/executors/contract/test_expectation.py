@@ -3,6 +3,7 @@
 import pytest
 
 from opconform.cases.native.arguments import read_call
+from opconform.executors import FLOAT32, Support, define
 from opconform.executors.contract.expectation import expect
 from opconform.executors.contract.overrides import Override
 from opconform.executors.contract.registry import find_operator, operators
@@ -158,6 +159,12 @@ def test_a_list_of_over_256_is_never_launched(op, target):
     assert expected(op.name, *args, target=target) in ("refused", "unsettled")
 
 
+@pytest.mark.usefixtures("own_registry")
+def test_nor_is_that_of_a_users_operator():
+    define("aclnnMine(const aclTensorList* x, aclTensorList* out)", golden=abs, dtypes=[Support([FLOAT32])])
+    assert [expected("Mine", [t(2)] * count) for count in (256, 257)] == ["values", "unsettled"]
+
+
 TAKES_BOOL = {"dtype": "bool", "supported": True}
 ALLOW_NULL = {"rule": "null", "outcome": "allowed"}
 
@@ -185,6 +192,8 @@ def test_an_override_lifts_only_what_it_names(overrides, call, outcome):
 
 def test_an_override_for_one_product_or_release_is_not_for_an_unknown_one():
     known, unknown = identify("Ascend910B3", "9.1.0", None, {}), identify("AscendNew", None, None, {})
+    without_cann = Target(product_known=False, release_known=False)
     for scope in ({"product": "A2"}, {"cann": "9.1"}):
         override = Override("why", rtol=0.5, **scope)
-        assert [override.applies("aclnnExp", None, target) for target in (known, unknown)] == [True, False]
+        applies = [override.applies("aclnnExp", None, target) for target in (known, unknown, without_cann)]
+        assert applies == [True, False, True]

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from opconform.cases.document import CaseFileError
 from opconform.cases.loader import load_cases
+from opconform.common.errors import UsageError
 from opconform.executors.contract.registry import entries, find_operator
 from opconform.runner.cli import main
 from opconform.runner.options import Settings
@@ -157,5 +157,5 @@ def test_a_broken_executor_names_its_file(tmp_path, text, cause):
     path = tmp_path / "executors/own.py"
     path.parent.mkdir()
     path.symlink_to("gone") if text is None else path.write_text(text)
-    with pytest.raises(CaseFileError, match=f"own.py: .*{cause}"):
+    with pytest.raises(UsageError, match=f"own.py: .*{cause}"):
         load_project(Settings(tmp_path))
