@@ -149,7 +149,7 @@ def test_only_executors_are_run(tmp_path):
         (
             "from opconform.executors import *\n"
             "define('aclnnA(aclTensor* xRef)', golden=abs, dtypes=[Support(FLOATS)], optional=['x_ref'])",
-            'line 2: ValueError: aclnnA has no parameter "x_ref"',
+            'line 2: .*aclnnA: optional: "x_ref" is no parameter',
         ),
     ],
 )
