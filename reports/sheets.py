@@ -23,7 +23,8 @@ _COLOURS = {"fail": "#FBD9D7", "crash": "#FBD9D7", "timeout": "#FBD9D7", "error"
 
 def write_csv(frame: pd.DataFrame, path: Path) -> None:
     """A byte-order mark tells Excel that it is UTF-8, and an apostrophe that what follows is no formula."""
-    defused = {name: frame[name].map(_defuse, na_action="ignore") for name in frame if _needs_defusing(frame[name])}
+    risky = [name for name in frame.columns if _needs_defusing(frame[name])]
+    defused = {name: frame[name].map(_defuse, na_action="ignore") for name in risky}
     with path.open("w", encoding="utf-8-sig", newline="") as file:
         writer = csv.writer(file)
         writer.writerow(frame.columns)

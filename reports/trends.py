@@ -37,7 +37,7 @@ def trend_table(nights: list[Night]) -> pd.DataFrame:
     joined = pd.concat([frame for frame in frames if len(frame)] or frames[:1], ignore_index=True)
     # One text in place of many columns, since cells are what makes a long history slow to write.
     split = joined[list(PASS_COLUMNS.values())]
-    joined = joined.drop(columns=split.columns).assign(passes=[pass_split(row) or None for row in records(split)])
+    joined = joined.drop(columns=split.columns).assign(passes=[pass_split(row) for row in records(split)])
     first = ["run", "started", "cann"]
     return joined[first + [column for column in joined if column not in first]]
 
