@@ -19,8 +19,6 @@ from markupsafe import Markup
 from ..common.text import plural, printable, some
 from . import plots, words
 from .runs import RunError
-from .words import number as number
-from .words import share as share
 
 _TEMPLATES = Path(__file__).parent / "templates"
 _SCRIPTS = ("search.js", "address.js", "cases.js")

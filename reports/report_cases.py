@@ -30,7 +30,7 @@ _COLUMNS = [
     Column("loss", "Why lost", "hidden"),
     Column("basis", "Rests on", "hidden", filter=True),
     Column("official", "Standard", "hidden", filter=True),
-    Column("standard", "Its name", "hidden"),
+    Column("standard", "Name of the standard", "hidden"),
     Column("warnings", "Warning", "hidden", filter=True),
     Column("known", "Known failure", "hidden"),
     Column("status", "Status", "hidden"),

@@ -100,8 +100,10 @@ function turnPage(step) {
 
 function caseCell(column, row) {
   const text = cellText(column, row);
-  if (column.style !== "badge") return element("td", column.style, text);
-  return element("td", "tight", element("span", `badge ${text}`, text.replaceAll("_", " ")));
+  if (column.style === "badge") return element("td", "tight", element("span", `badge ${text}`, text.replaceAll("_", " ")));
+  const cell = element("td", column.style, text);
+  cell.dataset.column = column.key;
+  return cell;
 }
 
 function caseRow(row) {
