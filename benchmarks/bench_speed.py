@@ -17,7 +17,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from opconform.cases.discovery import json_files
+from opconform.cases.discovery import find_case_files
 from opconform.cases.loader import load_cases
 from opconform.cases.model import Case
 from opconform.executors.contract.call import Call
@@ -140,7 +140,8 @@ def peak_memory(args: argparse.Namespace, folder: Path) -> None:
 
 
 def pad_cases(args: argparse.Namespace) -> list[tuple[Path, Case, Call]]:
-    files = [file for file in json_files([Path(args.atk)]) if file.stem in [f"atk_{op}" for op in PADS]]
+    found = find_case_files([Path(args.atk)]).prefixes
+    files = [file for file in found if file.stem in [f"atk_{op}" for op in PADS]]
     cases = [(file, case) for file in files for case in load_cases(file, Settings().selection()) or ()]
     return [(file, case, case.steps(Target())[0].call) for file, case in cases]
 

@@ -208,8 +208,3 @@ def _recurring_files(checkout: Path) -> dict[str, list[Path]]:
         for name in filter(_is_recurring, names):
             found[Path(name).stem].append(Path(folder, name))
     return found
-
-
-# Until its callers have switched.
-def json_files(paths: Iterable[Path]) -> list[Path]:
-    return list(find_case_files(paths).prefixes)
