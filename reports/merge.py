@@ -13,12 +13,11 @@ import msgspec
 
 from ..common.text import some
 from .identity import caveats, differences
-from .results import RESULTS_FILE, RunInfo
+from .results import LOGS_FOLDER, RESULTS_FILE, RunInfo
 from .runs import RunError, parse_time, read_info, read_lines, write_info
 
 T = TypeVar("T")
 
-LOGS_FOLDER = "cann-logs"
 # Hosts of one pool may differ in these. The first shard's value is kept, and the others are noted.
 _MAY_DIFFER = ("soc", "driver", "opconform", "versions", "environment")
 

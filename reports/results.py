@@ -9,6 +9,7 @@ from ..common.backends import BackendInfo, backend_named
 FORMAT = 1
 RUN_FILE = "run.json"
 RESULTS_FILE = "results.jsonl"
+LOGS_FOLDER = "cann-logs"
 
 Verdict = Literal["pass", "fail", "crash", "timeout", "error", "skip", "known", "unjudged"]
 VERDICTS: tuple[Verdict, ...] = ("pass", "unjudged", "fail", "crash", "timeout", "error", "skip", "known")

@@ -14,7 +14,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from ...common.text import encodable
-from ...reports.merge import LOGS_FOLDER
+from ...reports.results import LOGS_FOLDER
 
 # What was logged after a worker's last failure.
 _REST_FOLDER = "other"
