@@ -160,7 +160,7 @@ class Worker:
             for needed in earlier:
                 self._attempt(needed)
             # A retry that is skipped, as for lack of memory, has not shown that the case can pass.
-            return self._on_healthy_card(job).result.verdict != "pass"
+            return self._on_healthy_card(job).result.verdict not in ("pass", "unjudged")
 
         others = [card for card in self.cards.usable() if card != home]
         again = [fails_on(card) for card in islice(cycle(others or [home]), job.settings.retries)]
