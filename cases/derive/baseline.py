@@ -23,7 +23,7 @@ class StatedRule(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=
 
     name: str
     outcome: Literal["refused", "disputed", "unsettled", "outside"] = "refused"
-    on: Names = Rule.on
+    on: Names = tuple(Rule.on)
     since: Release = Rule.since
     until: Release = Rule.until
     tightened: bool = False
