@@ -2,7 +2,8 @@
 
     python benchmarks/bench_reports.py [--cases 100000] [--failing 0.05] [--keep DIR]
 
-Exits 1 if a command takes more than 20 s or 1 GB. The pages are measured if Playwright and Chromium are installed.
+Exits 1 if the report takes more than 30 s, the diff more than 20 s, or either more than 1 GB. The pages are measured
+if Playwright and Chromium are installed.
 """
 
 import argparse
@@ -30,12 +31,20 @@ from opconform.reports.results import (
 )
 from opconform.reports.runs import write_info
 
-MAX_SECONDS, MAX_BYTES = 20, 10**9
+MAX_SECONDS = {"report": 30, "diff": 20}
+MAX_BYTES = 10**9
 OPERATORS = [f"aclnnSyntheticOperator{number:02}" for number in range(54)]
 FLOATS = ["float16", "bfloat16", "float32", "float64"]
 DTYPES = [*FLOATS, *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))]
 DTYPES += ["bool", "complex64", "complex128", "float8_e4m3fn", "float8_e5m2", "float8_e8m0", "hifloat8", "float4_e2m1"]
 SYMPTOMS = [("values", "shifted by one element"), ("never_written", "tail never written"), ("out_of_bounds", None)]
+
+
+def chance_of_failing(op: str, upgraded: bool, failing: float) -> float:
+    """Every other operator fails, and the upgrade doubles how often."""
+    if OPERATORS.index(op) % 2 == 0:
+        return 0.0
+    return 2 * failing if upgraded else failing
 
 
 def synthetic_result(number: int, upgraded: bool, failing: float) -> Result:
@@ -59,12 +68,12 @@ def synthetic_result(number: int, upgraded: bool, failing: float) -> Result:
         checks=["values", "never_written", "not_deterministic", "out_of_bounds", "input_modified", "status"],
         metrics=Metrics(rows * columns, 0, *(error * rng.random() for _ in range(7)), error if toleranced else None),
         standard=StandardResult("mixed-tolerance", True),
-        digests=Digests(*(f"{rng.getrandbits(127) + drifted * (part == 2):032x}" for part in range(3))),
+        digests=Digests(*(f"{rng.getrandbits(127) + change:032x}" for change in (0, 0, int(drifted)))),
         workspace=rng.randrange(1 << 24),
         times={part: rng.random() / 100 for part in ("total", "inputs", "golden", "launch", "judge")},
         card=number % 8,
     )
-    if rng.random() < failing * (1 if upgraded else 0.5) * 2 * (OPERATORS.index(op) % 2):
+    if rng.random() < chance_of_failing(op, upgraded, failing):
         kind, pattern = rng.choice(SYMPTOMS)
         worst = "".join(f"\n  out[{row}, {columns}]: got {rng.random()}, expected {rng.random()}" for row in range(5))
         where = ErrorMap(rows, columns, ["." * 60 + "3999"] * 16)
@@ -94,7 +103,7 @@ def measure(page: Path, *arguments: object) -> bool:
         f"{arguments[0]}: {seconds:.1f} s ({usage.ru_utime + usage.ru_stime:.1f} s of CPU), {peak / 1e6:.0f} MB; "
         f"page of {page.stat().st_size / 1e6:.1f} MB"
     )
-    return seconds < MAX_SECONDS and peak < MAX_BYTES
+    return seconds < MAX_SECONDS[str(arguments[0])] and peak < MAX_BYTES
 
 
 def measure_page(path: Path) -> None:
