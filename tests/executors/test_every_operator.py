@@ -120,14 +120,18 @@ def test_every_operator_has_a_kernel_in_the_module_of_its_family():
 
 
 def rounds_of_faults():
-    """Those outside the core, in groups that can share a process since no two of one touch the same operator."""
+    """Those of shipped operators outside the core, in groups that share a process and no operator."""
     rounds = []
     for fault in CATALOGUE.values():
-        if not fault.legal and fault.tier == "ci" and not set(fault.ops) <= set(CORE):
-            free = (group for group in rounds if not any(set(other.ops) & set(fault.ops) for other in group))
-            if (group := next(free, None)) is None:
-                rounds.append(group := [])
-            group.append(fault)
+        ops = set(fault.ops)
+        if fault.legal or fault.tier != "ci" or ops <= set(CORE) or not ops <= OPERATORS.keys():
+            continue
+        for group in rounds:
+            if not any(ops & set(other.ops) for other in group):
+                group.append(fault)
+                break
+        else:
+            rounds.append([fault])
     return rounds
 
 
