@@ -95,7 +95,10 @@ def _write_libraries(folder: Path, entries: list[Entry], wheel: list[Path]) -> N
     runtime = build.library("libacl_rt.so", build.native_source(*parts))
     # Callers find operator delete[] through this library, as they do in CANN.
     base = build.library(
-        "libnnopbase.so", build.native_source("descriptors", "executor"), [runtime], ["-l:libstdc++.so.6"]
+        "libnnopbase.so",
+        build.native_source("descriptors", "executor", "torch_cache"),
+        [runtime],
+        ["-l:libstdc++.so.6"],
     )
     math = operators("math", [base, runtime])
     nn = operators("nn", [math, base, runtime])

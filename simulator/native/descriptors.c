@@ -1,10 +1,7 @@
 /* Tensors, scalars, arrays and lists. As in CANN, creating one checks next to nothing. */
 #include "sim.h"
 
-static int64_t *copy_dims(const int64_t *dims, uint64_t count) {
-    int64_t *copy = sim_allocate(count * sizeof *copy);
-    return count ? memcpy(copy, dims, count * sizeof *copy) : copy;
-}
+static int64_t *copy_dims(const int64_t *dims, uint64_t count) { return sim_copy(dims, count * sizeof *dims); }
 
 void sim_reshape(Tensor *tensor, const int64_t *shape, int64_t rank) {
     free(tensor->shape), free(tensor->strides);
@@ -41,6 +38,33 @@ aclTensor *aclCreateTensor(const int64_t *viewDims, uint64_t viewDimsNum, aclDat
     sim_reshape(tensor, viewDims, viewDimsNum);
     if (stride) memcpy(tensor->strides, stride, viewDimsNum * sizeof *stride);
     return sim_new_handle(TENSOR, tensor);
+}
+
+/* As in CANN, a shape or an address that is not given stays as it was. */
+aclnnStatus aclInitTensor(aclTensor *handle, const int64_t *viewDims, uint64_t viewDimsNum, aclDataType dataType,
+                          const int64_t *stride, int64_t offset, aclFormat format, const int64_t *storageDims,
+                          uint64_t storageDimsNum, void *tensorDataAddr) {
+    Tensor *tensor = sim_body(handle, TENSOR);
+    if (!tensor) return NULL_ARGUMENT;
+    int64_t rank = viewDims && viewDimsNum ? (int64_t)viewDimsNum : tensor->rank;
+    int64_t *shape = copy_dims(viewDims && viewDimsNum ? viewDims : tensor->shape, rank);
+    sim_reshape(tensor, shape, rank);
+    free(shape);
+    if (stride && viewDimsNum == (uint64_t)rank) memcpy(tensor->strides, stride, rank * sizeof *stride);
+    if (storageDims && storageDimsNum) {
+        free(tensor->storage);
+        tensor->storage_rank = storageDimsNum, tensor->storage = copy_dims(storageDims, storageDimsNum);
+    }
+    tensor->dtype = known(dataType, DTYPES), tensor->format = known(format, FORMATS), tensor->offset = offset;
+    if (tensorDataAddr) tensor->data = tensorDataAddr;
+    return 0;
+}
+
+aclnnStatus aclSetRawTensorAddr(aclTensor *handle, void *address) {
+    Tensor *tensor = sim_body(handle, TENSOR);
+    if (!tensor) return NULL_ARGUMENT;
+    tensor->data = address;
+    return 0;
 }
 
 aclScalar *aclCreateScalar(void *value, aclDataType dataType) {

@@ -3,16 +3,9 @@
 
 #include <inttypes.h>
 
-typedef struct {
-    const char *name;
-    Request request;
-    const void **tensors; /* their handles, in the order of request.addresses */
-    aclnnStatus launch_status;
-    bool synchronous, repeatable;
-} Executor;
-
-static void free_executor(Executor *executor) {
-    free(executor->request.text), free(executor->request.addresses), free(executor->tensors), free(executor);
+void sim_free_executor(Executor *executor) {
+    free(executor->request.text), free(executor->request.addresses), free(executor->tensors);
+    free(executor->key.bytes), free(executor);
 }
 
 static void print_dims(FILE *out, const int64_t *dims, int64_t count) {
@@ -88,8 +81,9 @@ aclnnStatus sim_plan(const char *module, const char *name, const Argument *argum
     Executor *executor = sim_allocate(sizeof *executor);
     executor->name = name;
     Reply reply = {.status = describe(executor, module, arguments, count)};
+    sim_take_cache_key(executor);
     if (!reply.status) reply = sim_ask("plan", &executor->request, sim_device(), false, NULL);
-    if (reply.status) return free_executor(executor), (aclnnStatus)reply.status;
+    if (reply.status) return sim_free_executor(executor), (aclnnStatus)reply.status;
     executor->launch_status = (aclnnStatus)reply.launch_status, executor->synchronous = reply.synchronous;
     *workspace_size = executor->request.workspace_size = reply.workspace_size;
     *handle = sim_new_handle(EXECUTOR, executor);
@@ -110,9 +104,11 @@ static aclnnStatus launch(const char *name, void *workspace, uint64_t size, Exec
     if (strcmp(name, executor->name)) return sim_fail(INNER_ERROR, "%s: the executor is of %s", name, executor->name);
     if (size && !workspace) return sim_fail(NULL_ARGUMENT, "%s: the workspace is null", name);
     if (size < executor->request.workspace_size) return sim_fail(INVALID_ARGUMENT, "%s: workspace too small", name);
-    for (size_t i = 0; i < executor->request.tensors; i++)
-        if (!sim_body(executor->tensors[i], TENSOR))
-            return sim_fail(INNER_ERROR, "%s: a tensor was destroyed before the launch", name);
+    for (size_t i = 0; executor->tensors && i < executor->request.tensors; i++) {
+        const Tensor *tensor = sim_body(executor->tensors[i], TENSOR);
+        if (!tensor) return sim_fail(INNER_ERROR, "%s: a tensor was destroyed before the launch", name);
+        if (executor->repeatable) executor->request.addresses[i] = tensor->data;
+    }
     if (executor->launch_status) return sim_fail(executor->launch_status, "%s: the kernel was not launched", name);
     executor->request.workspace = workspace;
     return executor->synchronous ? run_and_reshape(executor, stream) : sim_enqueue(stream, &executor->request);
@@ -123,6 +119,7 @@ aclnnStatus sim_launch(const char *name, void *workspace, uint64_t size, aclOpEx
     Executor *executor = sim_body(handle, EXECUTOR);
     if (!executor) return aclDestroyAclOpExecutor(handle); /* which counts and reports the second use */
     aclnnStatus status = launch(name, workspace, size, executor, stream);
+    if (!status) sim_keep_in_cache(executor);
     if (!executor->repeatable) aclDestroyAclOpExecutor(handle);
     return status;
 }
@@ -138,6 +135,18 @@ aclnnStatus aclSetAclOpExecutorRepeatable(aclOpExecutor *handle) {
 aclnnStatus aclDestroyAclOpExecutor(aclOpExecutor *handle) {
     Executor *executor = sim_release(handle, EXECUTOR);
     if (!executor) return sim_fail(INNER_NULL, "the executor is null, or was already used");
-    free_executor(executor);
+    sim_free_executor(executor);
     return 0;
 }
+
+/* As for CANN's composite operators, the index is not needed: a repeatable executor asks its tensors at each launch. */
+#define ADDRESS_SETTER(Which)                                                                                    \
+    aclnnStatus aclSet##Which##TensorAddr(aclOpExecutor *executor, size_t index, aclTensor *tensor, void *addr) { \
+        if (aclSetRawTensorAddr(tensor, addr) || !sim_body(executor, EXECUTOR))                                  \
+            return sim_fail(INNER_NULL, "tensor %zu or its executor is null, or was destroyed", index);          \
+        return 0;                                                                                                \
+    }
+
+ADDRESS_SETTER()
+ADDRESS_SETTER(Input)
+ADDRESS_SETTER(Output)

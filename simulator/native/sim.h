@@ -37,6 +37,21 @@ typedef struct {
     uint64_t workspace_size;
 } Request;
 
+/* What torch_npu tells calls apart by. With no bytes, a call is not cached. */
+typedef struct {
+    void *bytes;
+    size_t size;
+} CacheKey;
+
+typedef struct {
+    const char *name;
+    Request request;
+    const void **tensors; /* their handles, in the order of request.addresses; NULL if it came from the cache */
+    CacheKey key;
+    aclnnStatus launch_status;
+    bool synchronous, repeatable;
+} Executor;
+
 typedef enum { NO_ACTION, SEGFAULT, ABORT, HANG } Action;
 
 /* Laid out as helper.py packs it. */
@@ -80,12 +95,14 @@ int sim_lock(void);
 void sim_unlock(int *unused);
 #define LOCKED int lock_held __attribute__((cleanup(sim_unlock), unused)) = sim_lock()
 void *sim_allocate(size_t bytes);
+void *sim_copy(const void *bytes, size_t size);
 void *sim_new_handle(Kind kind, void *body);
 void *sim_body(const void *handle, Kind kind);
 void *sim_release(const void *handle, Kind kind);
 void sim_count(Kind kind, int change);
 void sim_count_double_free(Kind kind);
 void sim_count_launch(int64_t nanoseconds);
+void sim_count_cache_hit(void);
 void sim_write_stats(void);
 
 /* device.c */
@@ -112,6 +129,11 @@ void sim_reshape(Tensor *tensor, const int64_t *shape, int64_t rank);
 aclnnStatus sim_plan(const char *module, const char *name, const Argument *arguments, size_t count,
                      uint64_t *workspace_size, aclOpExecutor **executor);
 aclnnStatus sim_launch(const char *name, void *workspace, uint64_t size, aclOpExecutor *executor, aclrtStream stream);
+void sim_free_executor(Executor *executor);
+
+/* torch_cache.c */
+void sim_take_cache_key(Executor *executor);
+void sim_keep_in_cache(const Executor *executor);
 
 #pragma GCC visibility pop
 

@@ -18,6 +18,11 @@ void *sim_allocate(size_t bytes) {
     return memory;
 }
 
+void *sim_copy(const void *bytes, size_t size) {
+    void *copy = sim_allocate(size);
+    return size ? memcpy(copy, bytes, size) : copy;
+}
+
 /* The install's own settings lie beside this library, as NAME=value strings that end in a zero byte. */
 static char installed[16384];
 
@@ -90,7 +95,7 @@ typedef struct Handle {
 
 enum { RESTING_HANDLES = 16384 };
 static Handle *oldest, *newest;
-static long resting, live[KINDS], double_freed[KINDS], launches;
+static long resting, live[KINDS], double_freed[KINDS], launches, cache_hits;
 static int64_t kernel_nanoseconds;
 
 void *sim_new_handle(Kind kind, void *body) {
@@ -128,6 +133,7 @@ void *sim_release(const void *pointer, Kind kind) {
 void sim_count(Kind kind, int change) { live[kind] += change; }
 void sim_count_double_free(Kind kind) { double_freed[kind]++; }
 void sim_count_launch(int64_t nanoseconds) { launches++, kernel_nanoseconds += nanoseconds; }
+void sim_count_cache_hit(void) { cache_hits++; }
 
 static int print_counts(char *out, const long *counts) {
     static const char *names[KINDS] = {"tensor",      "scalar",   "int_array", "float_array", "bool_array",
@@ -147,9 +153,10 @@ void sim_write_stats(void) {
     end += print_counts(end, live);
     end += sprintf(end, "}, \"double_freed\": {");
     end += print_counts(end, double_freed);
-    end += sprintf(end, "}, \"launches\": %ld, \"kernel_seconds\": %ld.%09ld}\n", launches,
+    end += sprintf(end, "}, \"launches\": %ld, \"cache_hits\": %ld", launches, cache_hits);
+    end += sprintf(end, ", \"kernel_seconds\": %ld.%09ld}\n",
                    (long)(kernel_nanoseconds / 1000000000), (long)(kernel_nanoseconds % 1000000000));
     if (write(file, line, end - line) < 0) perror("opconform simulator: OPCONFORM_SIM_STATS");
     close(file);
-    launches = kernel_nanoseconds = 0;
+    launches = cache_hits = kernel_nanoseconds = 0;
 }

@@ -129,10 +129,9 @@ aclError sim_enqueue(aclrtStream handle, const Request *request) {
     if (status) return status;
     if (stream->device->poisoned) return sim_poisoned(stream->device);
     Request *copy = &append(stream)->request;
-    size_t address_bytes = request->tensors * sizeof(void *);
     *copy = *request;
     copy->text = strdup(request->text);
-    copy->addresses = memcpy(sim_allocate(address_bytes), request->addresses, address_bytes);
+    copy->addresses = sim_copy(request->addresses, request->tensors * sizeof(void *));
     return ACL_SUCCESS;
 }
 
