@@ -1,0 +1,52 @@
+"""Faults and quirks of operators that have no contract. Only `diff` can tell them, on a recorded workload."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ..call import Call
+from ..dtypes import HALVES, Array, cast
+from ..errors import INVALID_ARGUMENT
+from ..kernels.numerics import exp
+from ..tiling import Tile, Work
+from . import mechanisms as m
+from .model import Effect, Fault
+
+SILU, MM, RSQRT = ("aclnnSilu",), ("aclnnMm", "aclnnBatchMatMul"), ("aclnnRsqrt",)
+INDEX_COPY = ("aclnnInplaceIndexCopy",)
+
+
+def _starts_last_share(_call: Call, work: Work, tile: Tile) -> Array:
+    return np.equal(m.indices(tile), (work.cores - 1) * work.share)
+
+
+def _multiply_from_the_end(_call: Call, left: Array, right: Array) -> Array:
+    starts = reversed(range(0, left.shape[-1], 16))
+    return np.sum([left[..., at : at + 16] @ right[..., at : at + 16, :] for at in starts], axis=0)
+
+
+def _silu_with_stored_sigmoid(call: Call) -> None:
+    x, out = call.args["self"], call.args["out"]
+    call.kernel = lambda: call.map(lambda wide: wide * cast(1 / (1 + exp(-wide)), x.dtype), out, x)
+
+
+# fmt: off
+FAULTS = [
+    Fault("silu-one-element", "F09", SILU,
+          "From 32,768 elements, the first one of the last core's share is too large by 0.25.",
+          lambda f: f.out.size >= 1 << 15,
+          m.wrong_where(_starts_last_share, lambda values: values + 0.25), "other"),
+    Fault("rsqrt-unrefined", "F32", RSQRT,
+          "The first estimate, of 6 bits, is not refined.",
+          lambda f: f.dtype.kind == "f", m.step("function", lambda x: m.cut(1 / np.sqrt(x), 17)), "other"),
+    Fault("index-copy-dense-only", "F33", INDEX_COPY,
+          "A tightened check refuses a source that is not contiguous.",
+          lambda f: not f["source"].dense, m.refuse(INVALID_ARGUMENT)),
+    Fault("mm-from-the-end", None, MM,
+          "The inner dimension is added up from its end, 16 terms at a time.",
+          lambda _: True, m.step("multiply", _multiply_from_the_end), legal=True),
+    Fault("silu-rounds-twice", None, SILU,
+          "For 16-bit floats, the sigmoid is rounded to them before it is multiplied.",
+          lambda f: f.dtype in HALVES and f.out.size, Effect(planned=_silu_with_stored_sigmoid), legal=True),
+]
+# fmt: on
