@@ -19,7 +19,7 @@ from opconform.reports.known import KnownFailures
 from opconform.reports.runs import write_info
 from opconform.runner.options import Settings
 from opconform.runner.pipeline.worker import open_worker
-from opconform.runner.terminal import Tally
+from opconform.runner.plugin.tally import Tally
 
 CASES = [
     atk_case("ReplicationPad1d", "fp16", [9, 33], (1, 5)),
