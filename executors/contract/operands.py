@@ -12,6 +12,7 @@ from ...golden.layout import Shape
 from ...golden.tensors import HALVES, NATIVE, as_integers, cast, from_bits, torch
 from .call import Call, Scalar, Slot, Tensor
 from .operator import Operator
+from .registry import is_shipped
 
 Slab = tuple[slice, ...]
 
@@ -79,6 +80,8 @@ class Operands:
 
     def _tensor(self, slot: Slot, dtype: DType, variant: Variant) -> torch.Tensor:
         op, bits = self._op, self._in_slab(self._inputs[slot])
+        if not is_shipped(op):
+            bits = bits.copy()  # a user's golden may work in place, and the device is reading these very bytes
         is_promoted = slot[0] not in op.fixed
         if self.as_bits and is_promoted:
             return as_integers(bits)

@@ -91,3 +91,11 @@ def test_the_case_is_an_error_though_the_device_is_right(run_cases, case_file):
     define("aclnnExp(const aclTensor* self, aclTensor* out)", **fields)
     result = run_cases(case_file("aclnnExp", [{"id": "c", "args": {"self": {"dtype": "float32", "shape": [3]}}}]))["c"]
     assert (result.verdict, result.findings[0].kind) == ("error", "golden")
+
+
+def test_a_golden_that_works_in_place_leaves_the_devices_input_alone():
+    op = define("aclnnMine(const aclTensor* x, aclTensor* out)", golden=torch.Tensor.neg_, dtypes=[Support([INT32])])
+    call = read_call(op, {"x": {"dtype": "int32", "shape": [2, 3]}}, "")
+    values = np.array(VALUES, np.int32)
+    ((_, piece),) = Reference(op, call, {("x", None): values.view(INT32.storage)}, Target(), frozenset()).pieces()
+    assert (values.tolist(), piece.golden.view(np.int32)[0]) == (VALUES, -1)
