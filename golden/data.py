@@ -8,6 +8,7 @@ import math
 import statistics
 from collections.abc import Callable
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ import xxhash
 from msgspec import Struct
 
 from .dtypes import BOOL, FLOAT16, Array, DType, Number
+from .npy import read_bits
 
 _BLOCK = 1 << 16
 # No float type holds it, so a scalar of this value shows in which type it was added.
@@ -33,6 +35,7 @@ class Normal(Struct, frozen=True):
 
     mean: tuple[float, float]
     deviation: tuple[float, float]
+    bounds: tuple[float, float] | None = None  # to which the values are clipped
 
 
 class Choice(Struct, frozen=True):
@@ -40,9 +43,15 @@ class Choice(Struct, frozen=True):
 
 
 class Given(Struct, frozen=True):
-    """The bits of every element, in row-major order."""
+    """The bits of every element, in row-major order. An expanded dimension counts as one element."""
 
     bits: Array
+
+
+class Stored(Struct, frozen=True):
+    """A .npy file, which is read when the tensor is made."""
+
+    path: Path
 
 
 class Named(Struct, frozen=True):
@@ -51,7 +60,7 @@ class Named(Struct, frozen=True):
     name: str
 
 
-Data = Uniform | Normal | Choice | Given | Named
+Data = Uniform | Normal | Choice | Given | Stored | Named
 ORDINARY_DATA = Named("ordinary")
 Filler = Callable[["Stream", Array], None]
 
@@ -73,6 +82,9 @@ def generate(data: Data, dtype: DType, key: str, out: Array) -> None:
     """Fill the one-dimensional array of bits `out`."""
     if isinstance(data, Given):
         out[:] = data.bits
+        return
+    if isinstance(data, Stored):
+        out[:] = read_bits(data.path, dtype).reshape(-1)
         return
     if dtype.kind == "complex":
         if isinstance(data, Choice):
@@ -98,7 +110,7 @@ def _filler(data: Data, dtype: DType, stream: Stream, count: int) -> Filler:
     if isinstance(data, Choice):
         return _choice(encode_exactly(data.values, dtype))
     if isinstance(data, Normal):
-        return _normal(stream.between(*data.mean), stream.between(*data.deviation), dtype, count)
+        return _normal(stream.between(*data.mean), stream.between(*data.deviation), data.bounds, dtype, count)
     assert isinstance(data, Uniform)
     return _uniform(data.low, data.high, dtype, count)
 
@@ -182,9 +194,11 @@ def _normal_quantiles() -> Array:
     return np.round(np.array([quantile((step + 0.5) / (_BLOCK + 1)) for step in range(_BLOCK + 1)]) * 2**20) / 2**20
 
 
-def _normal(mean: float, deviation: float, dtype: DType, count: int) -> Filler:
+def _normal(mean: float, deviation: float, bounds: tuple[float, float] | None, dtype: DType, count: int) -> Filler:
     quantiles = _normal_quantiles()
     low, high = dtype.limits
+    if bounds is not None:
+        low, high = (max(low, min(bound, high)) for bound in bounds)
     # The largest 64-bit integer is not a float, and the nearest float lies beyond it.
     high = high if float(high) <= high else math.nextafter(float(high), 0)
 
@@ -193,7 +207,11 @@ def _normal(mean: float, deviation: float, dtype: DType, count: int) -> Filler:
         step = position.astype(np.intp)
         below = quantiles.take(step)
         values = (below + (quantiles.take(step + 1) - below) * (position - step)) * deviation + mean
-        return values > mean if dtype is BOOL else np.clip(values, float(low), float(high))
+        if dtype is BOOL and bounds is None:
+            return values > mean
+        if not dtype.is_inexact and bounds is not None:
+            values = np.rint(values)
+        return np.clip(values, float(low), float(high))
 
     return _mapped(to_values, dtype, count)
 

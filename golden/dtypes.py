@@ -209,6 +209,7 @@ ORDINARY = (*BASE, BOOL, *COMPLEX, *WIDE_UNSIGNED)
 TENSOR_DTYPES = (*ORDINARY, *FP8, *FP4)
 DTYPES = (*TENSOR_DTYPES, *FP6)
 
+DTYPE_BY_CODE = {dtype.code: dtype for dtype in DTYPES}
 _BY_SPELLING = {word.replace("_", ""): dtype for dtype in DTYPES for word in (dtype.name, *dtype.aliases)}
 _PREFIXES = ("torch.", "torch_npu.", "numpy.", "np.", "acl_", "dt_")
 

@@ -28,6 +28,9 @@ FORMATS = {
     "NC": 35,
     "NCL": 47,
 }
+_FORMAT_NAMES = {code: name for name, code in FORMATS.items()}
+# These only name the dimensions. The others say where elements lie, whatever the strides are. -1 is "undefined".
+PLAIN_FORMATS = ("ND", "NCHW", "NHWC", "HWCN", "NDHWC", "NCDHW", "NC", "NCL", "-1")
 
 
 class Layout(Struct, frozen=True):
@@ -60,6 +63,22 @@ class Layout(Struct, frozen=True):
                 return 0 not in shape
             reach += (extent - 1) * stride
         return False
+
+    def distinct(self, shape: Shape) -> Shape:
+        """The shape without what repeats: an expanded dimension has one element in memory."""
+        return tuple(extent if stride else min(extent, 1) for extent, stride in zip(shape, self.strides, strict=True))
+
+    def positions(self, shape: Shape) -> Array:
+        """Of each element, in the storage."""
+        steps = (index * stride for index, stride in zip(np.indices(shape, sparse=True), self.strides, strict=True))
+        return np.asarray(sum(steps, start=self.offset))
+
+    def contradicts(self, bits: Array) -> bool:
+        """Whether elements that share a position have different bits."""
+        if not self.overlaps(bits.shape):
+            return False
+        _, firsts, groups = np.unique(self.positions(bits.shape).reshape(-1), return_index=True, return_inverse=True)
+        return bits.reshape(-1)[firsts[groups]].tobytes() != bits.tobytes()
 
     def view(self, storage: Array, shape: Shape) -> Array:
         if 0 in shape:
@@ -131,6 +150,15 @@ def format_named(name: str) -> str:
         hint = suggest(word, FORMATS) or f" The formats are {', '.join(FORMATS)}."
         raise ValueError(f'unknown format "{name}".{hint}')
     return word
+
+
+def format_numbered(code: int) -> str:
+    """A format that has no name here goes by its number."""
+    return _FORMAT_NAMES.get(code, str(code))
+
+
+def format_code(name: str) -> int:
+    return FORMATS[name] if name in FORMATS else int(name)
 
 
 def slabs(shape: Shape, dims: int, elements: int) -> list[tuple[slice, ...]]:

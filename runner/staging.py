@@ -10,7 +10,7 @@ from ..executors.contract.call import Call, Scalar, Slot, Tensor, slot_text
 from ..executors.contract.operator import Operator
 from ..golden.data import encode_exactly, generate
 from ..golden.dtypes import Array, DType
-from ..golden.layout import FORMATS
+from ..golden.layout import format_code
 from .device.arena import Arena
 from .device.protocol import Buffer, DTypeValue, Request, ScalarValue
 
@@ -63,7 +63,7 @@ class Staged:
             layout, dtype = tensor.placement, tensor.dtype
             where = (tensor.nbytes, source, first, first + results)
             view = (dtype.name, dtype.code, tensor.shape, layout.strides, layout.offset, layout.storage)
-            buffers.append(Buffer(slot_text(slot), role, *(*where, *view, FORMATS[tensor.format])))
+            buffers.append(Buffer(slot_text(slot), role, *(*where, *view, format_code(tensor.format))))
             if role != "output":
                 source += size
             if role != "input":

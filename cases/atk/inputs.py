@@ -16,7 +16,8 @@ from ...golden.data import Choice, Data, Normal, Stream, Uniform, sample
 from ...golden.dtypes import BOOL, DType, Number, dtype_named
 from ..errors import CaseFileError, shown, within
 from ..fields import as_list, integer, name_of, real, required, text_of
-from ..native.arguments import MAX_RANK, check_tensor, read_shape
+from ..native.arguments import check_tensor
+from ..native.tensor_data import MAX_RANK, read_shape
 
 Kind = Literal["tensor", "scalar", "attr"]
 _KINDS: tuple[Kind, ...] = ("tensor", "scalar", "attr")

@@ -2,40 +2,38 @@
 
 import math
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
-import numpy as np
+from msgspec import structs
 
-from ...common.text import suggest
-from ...executors.contract.call import Call, Scalar, Tensor
+from ...executors.contract.call import Call, Memory, Scalar, Tensor
+from ...executors.contract.described import Described
 from ...executors.contract.operator import Operator
-from ...golden.conversion import fits, readings
-from ...golden.data import CLASSES, ORDINARY_DATA, Choice, Data, Given, Named, Normal, Uniform, encode_exactly, sample
-from ...golden.dtypes import FLOAT32, FP6, Array, DType, Number, dtype_named
-from ...golden.layout import Layout, Shape, format_named, layout_named, strided
+from ...golden.data import ORDINARY_DATA, Data, Given, sample
+from ...golden.dtypes import DTYPE_BY_CODE, FLOAT32, FP6, DType, dtype_named
+from ...golden.layout import Layout, Shape, format_named, format_numbered, layout_named, strided
 from ..coerce import coerce
-from ..errors import CaseFileError, shown, within
+from ..errors import CaseFileError, within
 from ..fields import integer, list_of, name_of, number, real, required, table, text_of
-from .keys import DATA_KEYS, LAYOUT_KEYS, SCALAR_KEYS, TENSOR_KEYS
+from .keys import DATA_KEYS, LAYOUT_KEYS, MEMORY_KEYS, SCALAR_KEYS, TENSOR_KEYS
+from .tensor_data import MAX_LIST_LENGTH, fitted, held, read_data, read_range, read_shape
 
-# A CANN shape has room for 25 dimensions.
-MAX_RANK = 25
-MAX_LIST_LENGTH = 10_000
 _MAX_ELEMENTS = 2**58
 
 
-def read_call(op: Operator, written: Any, key: str) -> Call:
-    """`key` seeds the scalars that are given as a range."""
+def read_call(op: Operator, written: Any, key: str, folder: Path = Path()) -> Call:
+    """`key` seeds the scalars that are given as a range. Data files are named from `folder`."""
     with within('"args"'):
-        written = table(written, op.parameters, f'{{"{op.tensors[0]}": ...}}')
+        written = table(written, op.parameters, f'{{"{next(iter(op.parameters), "self")}": ...}}')
     args: dict[str, Any] = {}
     for name in sorted(op.parameters, key=lambda name: name not in op.tensors):
         if name not in written:
-            if name not in op.pure_outputs and name not in op.optional:
+            if not _follows_from_contract(op, name) and name not in op.optional:
                 raise CaseFileError(f'the argument "{name}" is missing. The prototype is {op.prototype}')
             continue
         with within(f'"{name}"'):
-            args[name] = _argument(op, name, written[name], _lead_dtype(op, args), f"{key}/{name}")
+            args[name] = _argument(op, name, written[name], _lead_dtype(op, args), f"{key}/{name}", folder)
     call = op.call(args)
     for (name, _), tensor in call.slots(op.tensors):
         with within(f'"{name}"'):
@@ -43,24 +41,30 @@ def read_call(op: Operator, written: Any, key: str) -> Call:
     return call
 
 
+def _follows_from_contract(op: Operator, name: str) -> bool:
+    return name in op.pure_outputs and not isinstance(op, Described)
+
+
 def _lead_dtype(op: Operator, args: dict[str, Any]) -> DType:
-    lead = args.get(op.tensors[0])
+    lead = args.get(op.tensors[0]) if op.tensors else None
     lead = next(iter(lead), None) if isinstance(lead, list) else lead
     return lead.dtype if isinstance(lead, Tensor) else FLOAT32
 
 
-def _argument(op: Operator, name: str, value: Any, lead: DType, key: str) -> Any:
+def _argument(op: Operator, name: str, value: Any, lead: DType, key: str, folder: Path) -> Any:
     parameter = op.parameters[name]
     if value is None and parameter.is_pointer:
         return None
 
     def tensor(written: Any) -> Any:
-        return _output_fields(written) if name in op.pure_outputs else _input(written, op.data.get(name))
+        if _follows_from_contract(op, name):
+            return _output_fields(written)
+        return _whole_tensor(written, op.data.get(name), folder)
 
     match parameter.kind:
         case "tensor":
             return tensor(_single(value))
-        case "tensors" if name in op.pure_outputs and isinstance(value, dict) and "count" not in value:
+        case "tensors" if _follows_from_contract(op, name) and isinstance(value, dict) and "count" not in value:
             return tensor(value)
         case "tensors":
             return _members(value, lambda member, index: tensor(member))
@@ -75,8 +79,15 @@ def _argument(op: Operator, name: str, value: Any, lead: DType, key: str) -> Any
         case "int" | "float" | "bool":
             return coerce(parameter, real(value))
         case "dtype":
-            return dtype_named(name_of(value))
+            return _dtype_or_code(value)
     return value if value == "" else text_of(value)
+
+
+def _dtype_or_code(value: Any) -> DType | int:
+    """Some operators take ACL_DT_UNDEFINED, which is -1, for "as the input"."""
+    if not isinstance(value, int):
+        return dtype_named(name_of(value))
+    return DTYPE_BY_CODE.get(value) or integer(value, -1, 2**31 - 1)
 
 
 def _single(value: Any) -> Any:
@@ -118,37 +129,26 @@ def _fields(written: dict[str, Any]) -> dict[str, Any]:
     return fields
 
 
-def _input(value: Any, usual: Data | None) -> Tensor:
+def _whole_tensor(value: Any, usual: Data | None, folder: Path) -> Tensor:
     written = table(value, TENSOR_KEYS, '{"dtype": "float16", "shape": [2, 3]}')
     dtype = dtype_named(name_of(required(written, "dtype")))
-    sources = [key for key in DATA_KEYS if key in written]
-    if len(sources) > 1:
-        raise CaseFileError(f'"{sources[0]}" and "{sources[1]}" both give the data. Keep one of them.')
-    data = usual
-    if sources == ["values"]:
-        with within('"values"'):
-            bits = literal(written["values"], dtype)
-        written = {"shape": list(bits.shape), **written}
-        data = Given(bits.reshape(-1))
-    elif sources:
-        with within(f'"{sources[0]}"'):
-            data = _data(sources[0], written[sources[0]], dtype)
+    data = read_data(written, dtype, folder)
+    if isinstance(data, Given):
+        tensor = Tensor(**_fields({"shape": list(data.bits.shape), **written}))
+        return structs.replace(tensor, data=fitted(data.bits, tensor))
     required(written, "shape")
-    tensor = Tensor(**_fields(written), data=ORDINARY_DATA if data is None else data)
-    if isinstance(data, Given) and len(data.bits) != tensor.size:
-        raise CaseFileError(f"there are {len(data.bits)} values, and the shape {list(tensor.shape)} has {tensor.size}")
-    if isinstance(data, Given) and tensor.placement.overlaps(tensor.shape):
-        raise CaseFileError('elements of this layout share memory, so they cannot each have their own "values"')
-    return tensor
+    return Tensor(**_fields(written), data=data or usual or ORDINARY_DATA)
 
 
-def read_shape(value: Any) -> Shape:
-    if len(list_of(value)) > MAX_RANK:
-        raise CaseFileError(f"a tensor can have at most {MAX_RANK} dimensions")
-    try:
-        return tuple(integer(extent, 0) for extent in value)
-    except CaseFileError as error:
-        raise CaseFileError(f"{error}, in {shown(value)}. Sizes are whole numbers from 0 up.") from None
+def _memory(value: Any) -> Memory:
+    written = table(value, MEMORY_KEYS, '{"name": "qkv", "at": 0}')
+    return Memory(text_of(required(written, "name")), integer(written.get("at", 0), 0, _MAX_ELEMENTS))
+
+
+def _format(value: Any) -> str:
+    if isinstance(value, str) and not name_of(value).removeprefix("-").isdecimal():
+        return format_named(name_of(value))
+    return format_numbered(integer(value, -1, 2**31 - 1))
 
 
 def _layout(value: Any) -> Any:
@@ -171,7 +171,8 @@ _FIELD_READERS: dict[str, Callable[[Any], Any]] = {
     "dtype": lambda value: dtype_named(name_of(value)),
     "shape": read_shape,
     "layout": _layout,
-    "format": lambda value: format_named(name_of(value)),
+    "format": _format,
+    "memory": _memory,
 }
 
 
@@ -189,64 +190,6 @@ def check_tensor(tensor: Tensor) -> None:
             raise CaseFileError(f"the view reaches from {first} to {last}, in a storage of {tensor.layout.size}")
 
 
-def _data(source: str, value: Any, dtype: DType) -> Data:
-    if source == "data":
-        if (name := name_of(value).lower()) not in CLASSES:
-            hint = suggest(value, CLASSES) or f" The classes are {', '.join(CLASSES)}."
-            raise CaseFileError(f"unknown class of values {shown(value)}.{hint}")
-        return Named(name)
-    if source in ("fill", "choice"):
-        values = [value] if source == "fill" else list_of(value)
-        if not 0 < len(values) <= MAX_LIST_LENGTH:
-            raise CaseFileError(f"there must be 1 to {MAX_LIST_LENGTH:,} values to choose from")
-        return Choice(tuple(held(item, dtype) for item in values))
-    pair = [real(item) for item in list_of(value)]
-    if len(pair) != 2 or any(math.isnan(item) for item in pair):
-        raise CaseFileError(f"expected two numbers, and found {shown(value)}")
-    if source == "normal":
-        if not all(map(math.isfinite, pair)) or pair[1] < 0:
-            raise CaseFileError(f"expected a finite mean and deviation, and found {shown(value)}")
-        return Normal((pair[0], pair[0]), (pair[1], pair[1]))
-    if pair[0] > pair[1]:
-        raise CaseFileError(f"the range {shown(value)} runs backwards")
-    if not dtype.is_inexact and (pair[1] < dtype.limits[0] or pair[0] > dtype.limits[1]):
-        raise CaseFileError(f"{dtype} holds nothing in the range {shown(value)}")
-    return Uniform(*pair)
-
-
-def held(value: Any, dtype: DType) -> Number:
-    """The written number, rounded to the dtype. One that the dtype cannot hold is a mistake."""
-    found = number(value)
-    if not _can_hold(dtype, found):
-        raise CaseFileError(f"{dtype} cannot hold {shown(value)}")
-    if dtype.kind == "float" and isinstance(found, int):
-        found = float(found)
-    return readings(found, dtype)[0]
-
-
-def _can_hold(dtype: DType, value: Number) -> bool:
-    if dtype.kind == "bool" and value not in (0, 1):
-        return False
-    if not isinstance(value, float):
-        return fits(value, dtype)
-    if dtype.is_inexact:
-        # A float type's largest value is usually written with too few digits.
-        return fits(value * (1 - 1e-7), dtype)
-    return value.is_integer() and fits(value, dtype)
-
-
-def literal(value: Any, dtype: DType) -> Array:
-    """The bits of nested lists, in their shape."""
-    shape, level = [], [value]
-    while level and isinstance(level[0], list):
-        if any(not isinstance(item, list) or len(item) != len(level[0]) for item in level):
-            raise CaseFileError("the lists at one depth differ in length")
-        shape.append(len(level[0]))
-        level = [child for item in level for child in item]
-    bits = encode_exactly([held(item, dtype) for item in level], dtype) if level else np.empty(0, dtype.storage)
-    return bits.reshape(read_shape(shape))
-
-
 def _scalar(op: Operator, value: Any, lead: DType, key: str) -> Scalar:
     written = table(value, SCALAR_KEYS, "") if isinstance(value, dict) else {"value": value}
     if ("value" in written) == ("range" in written):
@@ -256,5 +199,5 @@ def _scalar(op: Operator, value: Any, lead: DType, key: str) -> Scalar:
     else:
         dtype = op.scalar_dtype(lead, number(written.get("value", 0)))
     if "range" in written:
-        return Scalar(dtype, sample(_data("range", written["range"], dtype), dtype, key))
+        return Scalar(dtype, sample(read_range(written["range"], dtype), dtype, key))
     return Scalar(dtype, held(written["value"], dtype))

@@ -38,6 +38,7 @@ _SIZES = _array({"type": "integer", "minimum": 0})
 _PAIR = _array(_NUMBER, minItems=2, maxItems=2)
 _DTYPE = _key("such as float16, bfloat16 or int8", _TEXT)
 _COUNT = _key("in place of a list: this many members, all alike", {"type": "integer", "minimum": 0})
+_LAUNCHES = {"description": "how often the recorded program launched it", "type": "integer", "minimum": 0}
 _NOTE = {"description": "for readers"}
 
 LAYOUT_KEYS = {
@@ -45,11 +46,16 @@ LAYOUT_KEYS = {
     "offset": _key("in elements", {"type": "integer", "minimum": 0}),
     "storage": _key("the storage's shape; by default just large enough", _SIZES),
 }
+MEMORY_KEYS = {
+    "name": _key("tensors of a call that give the same name lie in one allocation", _TEXT),
+    "at": _key("the byte of the allocation at which this tensor's storage starts", {"type": "integer", "minimum": 0}),
+}
 DATA_KEYS = {
     "values": _key("every element, in nested lists", {"type": ["array", "number", "boolean", "string"]}),
+    "file": _key("a .npy file with every element, named from the case file's folder", _TEXT),
     "fill": _key("one value for every element", _NUMBER),
     "range": _key("uniform from the first to the second, both included", _PAIR),
-    "normal": _key("the mean and the deviation", _PAIR),
+    "normal": _key("the mean and the deviation; a range beside it clips the values", _PAIR),
     "choice": _key("each element is one of these", _array(_NUMBER, minItems=1)),
     "data": _key("a class of values", {"enum": list(CLASSES)}),
 }
@@ -58,7 +64,8 @@ TENSOR_KEYS = {
     "shape": _key("may be left out beside values", _SIZES),
     **DATA_KEYS,
     "layout": _key("a name, or strides", {"anyOf": [{"enum": list(LAYOUTS)}, _object(LAYOUT_KEYS, "strides")]}),
-    "format": _key("the aclFormat tag; ND by default", _TEXT),
+    "format": _key("the aclFormat, by name or number; ND by default", {"type": ["string", "integer"]}),
+    "memory": _key("memory that it shares with other arguments", _object(MEMORY_KEYS, "name")),
     "count": _COUNT,
 }
 SCALAR_KEYS = {"dtype": _DTYPE, "value": _key("the value", _NUMBER), "range": DATA_KEYS["range"], "count": _COUNT}
@@ -69,6 +76,9 @@ STEP_KEYS = {
         "type": "object",
         "additionalProperties": {"anyOf": [_ref("argument"), {"type": "array", "items": _ref("argument")}]},
     },
+    "writes": _key(
+        "with no contract, the tensors that are written; by default as the prototype suggests", _array(_TEXT)
+    ),
     "expect": _key(
         "a status, or an output's values under its name",
         {"type": "object", "properties": {"status": _key("a code, any refusal, or what the contract says", _STATUS)}},
@@ -84,6 +94,8 @@ CASE_KEYS = {
         "type": "object",
         "additionalProperties": {"anyOf": [{"type": ["array", "object"]}, {"const": "supported"}]},
     },
+    "launches": _LAUNCHES,
+    "last": {"description": "this was the recorded program's last call before it crashed", "type": "boolean"},
     **STEP_KEYS,
     "then": {
         "description": "further calls in the same process; their args replace those of the first",
@@ -91,11 +103,22 @@ CASE_KEYS = {
         "items": _object(LATER_KEYS),
     },
 }
+LEFT_OUT_KEYS: dict[str, Schema] = {
+    "why": {"description": "the reason", **_TEXT},
+    "calls": {"description": "how many distinct calls", "type": "integer", "minimum": 0},
+    "launches": _LAUNCHES,
+}
 FILE_KEYS: dict[str, Schema] = {
     "$schema": {"description": "for editors", "type": "string"},
     "format": {"description": "the version of this format", "const": FORMAT},
     "op": {"description": "the operator", **_TEXT},
+    "prototype": {"description": "its C prototype; with one, every argument is given whole", **_TEXT},
     "note": _NOTE,
+    "left_out": {
+        "description": "calls of the recorded program that are not among the cases",
+        "type": "array",
+        "items": _object(LEFT_OUT_KEYS, "why"),
+    },
     "derive": {
         "description": "add the cases that follow from the contract; a share keeps that much in ci, the rest nightly",
         "type": ["boolean", "number"],

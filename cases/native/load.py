@@ -3,55 +3,123 @@
 import contextlib
 import unicodedata
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from ...common.text import suggest
+from ...common.names import operator_key
+from ...common.text import plural, suggest
 from ...executors.contract.call import Call
+from ...executors.contract.described import Described
 from ...executors.contract.operator import Operator
 from ...executors.contract.overrides import Override
-from ...executors.contract.registry import find_operator
-from ...golden.dtypes import Array
+from ...executors.contract.registry import find_operator, operators
+from ...golden.dtypes import Array, DType
 from ..derive import derived_cases
 from ..errors import CaseFileError, shown, within
 from ..fields import integer, list_of, name_of, real, required, table, text_of
-from ..model import Case, Status, Step, input_bytes
+from ..model import Case, Settled, Status, Step, input_bytes
 from ..selection import TIERS, Selection
 from . import matrix
-from .arguments import literal, read_call
-from .keys import CASE_KEYS, FILE_KEYS, FORMAT, LATER_KEYS
+from .arguments import read_call
+from .callee import Callee, find_callee, operator_of_call, stated_prototype
+from .keys import CASE_KEYS, FILE_KEYS, FORMAT, LATER_KEYS, LEFT_OUT_KEYS
+from .tensor_data import literal
+
+LEFT_OUT = "left-out"
 
 
-def load_native(document: Any, selection: Selection) -> list[Case]:
+@dataclass(frozen=True)
+class _File:
+    """What the cases of a file have in common."""
+
+    callee: Callee
+    overrides: tuple[Override, ...]
+    selection: Selection
+    folder: Path
+
+
+def load_native(document: Any, selection: Selection, folder: Path = Path()) -> list[Case]:
+    """Data files are named from `folder`."""
     document = table(document, FILE_KEYS, '{"format": 1, "op": "aclnnAdd", "cases": [...]}')
     version = required(document, "format")
     with within('"format"'):
         if integer(version, 1) > FORMAT:
             raise CaseFileError(f"this opconform reads case files up to format {FORMAT}. Upgrade opconform.")
-    name = required(document, "op")
+    required(document, "op")
     with within('"op"'):
-        op = find_operator(name_of(name))
-    if not selection.wants_op(op.name):
-        return []
-    with within('"overrides"'):
-        overrides = read_overrides(document.get("overrides", []), op.name)
-    with within('"mix_with"'):
-        companions = [find_operator(name_of(other)) for other in list_of(document.get("mix_with", []))]
+        name = name_of(document["op"])
+    left_out = _left_out(document.get("left_out", []), name)
     derive = _derived_share(document.get("derive", False))
     with within('"cases"'):
         entries = list_of(document.get("cases", []))
+    if left_out and not entries and not derive:
+        return left_out  # such an operator need not be one that can be called
+    callee = _callee(document, name, selection)
+    if not selection.wants_op(callee.name):
+        return []
+    with within('"overrides"'):
+        overrides = read_overrides(document.get("overrides", []), callee.name)
+    with within('"mix_with"'):
+        companions = [find_operator(name_of(other)) for other in list_of(document.get("mix_with", []))]
     if not entries and not derive:
         raise CaseFileError('there are no cases. Give "cases", or "derive": true.')
 
+    written = _written_cases(_File(callee, overrides, selection, folder), entries)
+    derived = (
+        derived_cases(_contract_to_derive(callee), selection.tier, derive, companions, overrides) if derive else []
+    )
+    return [*written, *derived, *(replace(case, op=callee.name) for case in left_out)]
+
+
+def _callee(document: dict[str, Any], name: str, selection: Selection) -> Callee:
+    if "prototype" not in document:
+        with within('"op"'):
+            return find_callee(name, selection)
+    with within('"prototype"'):
+        return stated_prototype(text_of(document["prototype"]), name)
+
+
+def _contract_to_derive(callee: Callee) -> Operator:
+    if callee.name not in operators():
+        raise CaseFileError(f'"derive" needs a contract, and {callee.name} has none. `opconform new` starts one.')
+    return find_operator(callee.name)
+
+
+def _left_out(written: Any, op: str) -> list[Case]:
+    cases = []
+    with within('"left_out"'):
+        for number, entry in enumerate(list_of(written), 1):
+            with within(f"entry {number}"):
+                entry = table(entry, LEFT_OUT_KEYS, '{"why": "...", "calls": 3, "launches": 120}')
+                why = text_of(required(entry, "why"))
+                calls = plural(integer(entry["calls"], 0), "call") if "calls" in entry else "calls"
+                steps = partial(_not_replayed, f"the recording left out {calls}: {why}")
+                cases.append(Case(f"{LEFT_OUT}/{number}", op, None, steps, launches=_launches(entry)))
+    return cases
+
+
+def _not_replayed(why: str, target: object) -> Sequence[Step]:
+    raise Settled("not_exercised", why, "left_out")
+
+
+def _launches(entry: dict[str, Any]) -> int | None:
+    with within('"launches"'):
+        return integer(entry["launches"], 0) if "launches" in entry else None
+
+
+def _written_cases(file: _File, entries: list[Any]) -> list[Case]:
+    contract = operators().get(file.callee.name)
     cases: dict[str, Case] = {}
-    for place, entry, axes in _with_axes(op, entries):
+    for place, entry, axes in _with_axes(contract.all_dtypes if contract else (), entries):
         with within(place):
-            for case in _expand(op, entry, axes, overrides, selection.seed):
+            for case in _expand(file, entry, axes):
                 if cases.setdefault(case.name, case) is not case:
                     raise CaseFileError(f"the id {shown(case.name)} is given twice. Rename one of the cases.")
-    derived = derived_cases(op, selection.tier, derive, companions, overrides) if derive else []
-    return [*cases.values(), *derived]
+    return list(cases.values())
 
 
 def _derived_share(written: Any) -> float:
@@ -80,7 +148,7 @@ def read_overrides(written: Any, op: str = "*") -> tuple[Override, ...]:
     return tuple(overrides)
 
 
-def _with_axes(op: Operator, entries: list[Any]) -> list[tuple[str, dict[str, Any], matrix.Axes]]:
+def _with_axes(supported: Sequence[DType], entries: list[Any]) -> list[tuple[str, dict[str, Any], matrix.Axes]]:
     """Count every matrix before any is expanded, so that refusing too many cases is quick."""
     found, cases, values = [], 0, 0.0
     for position, entry in enumerate(entries, 1):
@@ -89,7 +157,7 @@ def _with_axes(op: Operator, entries: list[Any]) -> list[tuple[str, dict[str, An
         with within(place):
             entry = table(entry, CASE_KEYS, '{"id": "small", "args": {...}}')
             with within('"matrix"'):
-                axes = matrix.read_axes(entry.get("matrix", {}), op.all_dtypes)
+                axes = matrix.read_axes(entry.get("matrix", {}), supported)
             count = matrix.count(axes)
             cases += count
             matrix.check_size(cases, values)
@@ -99,37 +167,44 @@ def _with_axes(op: Operator, entries: list[Any]) -> list[tuple[str, dict[str, An
     return found
 
 
-def _expand(
-    op: Operator, entry: dict[str, Any], axes: matrix.Axes, overrides: tuple[Override, ...], seed: int
-) -> Iterator[Case]:
+def _expand(file: _File, entry: dict[str, Any], axes: matrix.Axes) -> Iterator[Case]:
     written_id = required(entry, "id")
     with within('"id"'):
         own_id = text_of(written_id) if isinstance(written_id, str) else str(integer(written_id))
         if own_id.startswith("derived/"):
             raise CaseFileError('ids that begin with "derived/" are kept for derived cases')
+    op, launches = file.callee.name, _launches(entry)
     template = {key: value for key, value in entry.items() if key not in ("id", "matrix")}
     for labels, filled in matrix.expand(axes, template):
         name = unicodedata.normalize("NFC", "/".join([own_id, *labels]))
         if len(name) > 1000 or any(letter < " " for letter in name):
             raise CaseFileError("an id has at most 1,000 characters, and no control characters")
-        steps = _steps(op, filled, f"{op.name}/{name}/{seed}")
-        tier = _tier(filled.get("tier"))
-        yield Case(name, op.name, tier, _OnEveryTarget(steps), input_bytes(op, steps[0].call), overrides)
+        steps = _steps(file, filled, f"{op}/{name}/{file.selection.seed}")
+        tier, nbytes = _tier(filled.get("tier")), input_bytes(steps[0].op, steps[0].call)
+        yield Case(name, op, tier, _OnEveryTarget(steps), nbytes, file.overrides, launches=launches)
 
 
-def _steps(op: Operator, entry: dict[str, Any], key: str) -> list[Step]:
+def _steps(file: _File, entry: dict[str, Any], key: str) -> list[Step]:
     """`key` seeds the scalars that are given as a range."""
-    first_args = required(entry, "args")
-    steps = [_step(op, first_args, entry.get("expect", {}), key)]
+    required(entry, "args")
+    steps = [_step(file.callee, entry, key, file.folder)]
     with within('"then"'):
         for later in list_of(entry.get("then", [])):
-            later = table(later, LATER_KEYS, '{"args": {...}}')
-            its_op = find_operator(name_of(later["op"])) if "op" in later else op
-            args = table(later.get("args", {}), its_op.parameters, "{...}")
-            if its_op is op:
-                args = first_args | args
-            steps.append(_step(its_op, args, later.get("expect", {}), f"{key}/{len(steps)}"))
+            later = {"args": {}, **table(later, LATER_KEYS, '{"args": {...}}')}
+            name = name_of(later.get("op", file.callee.name))
+            if operator_key(name) == operator_key(file.callee.name):
+                callee, later = file.callee, _continued(entry, later)
+            else:
+                callee = find_callee(name, file.selection)
+            steps.append(_step(callee, later, f"{key}/{len(steps)}", file.folder))
     return steps
+
+
+def _continued(first: dict[str, Any], later: dict[str, Any]) -> dict[str, Any]:
+    """A later call of the same operator starts from the arguments of the first."""
+    if not isinstance(later["args"], dict):
+        raise CaseFileError(f"expected an object such as {{...}}, and found {shown(later['args'])}")
+    return {"writes": first.get("writes"), **later, "args": first["args"] | later["args"]}
 
 
 class _OnEveryTarget:
@@ -152,18 +227,21 @@ def _tier(value: Any) -> str | None:
     return tier
 
 
-def _step(op: Operator, args: Any, expect: Any, key: str) -> Step:
-    if op.may_alias and isinstance(args, dict) and all(args.get(out) == source for out, source in op.may_alias.items()):
-        op, args = op.aliased, {name: value for name, value in args.items() if name not in op.may_alias}
-    call = read_call(op, args, key)
+def _step(callee: Callee, entry: dict[str, Any], key: str, folder: Path) -> Step:
+    op, args = operator_of_call(callee, entry["args"], entry.get("writes"))
+    call = read_call(op, args, key, folder)
     answers = {}
     with within('"expect"'):
-        expect = table(expect, ("status", *op.written), '{"status": 161002}')
+        expect = table(entry.get("expect", {}), ("status", *op.written), '{"status": 161002}')
         status = _status(expect.get("status"))
         for name in op.written:
             if name in expect:
                 with within(f'"{name}"'):
                     answers[name] = _answer(call, name, expect[name])
+        if answers and isinstance(op, Described):
+            raise CaseFileError(
+                'values are held against a golden, so they need a contract, and a file with no "prototype"'
+            )
         if answers and status not in (None, 0, "per-contract"):
             raise CaseFileError("a call that is refused has no values")
     return Step(op, call, status, answers)

@@ -46,7 +46,7 @@ class NativeSource(JsonSource):
     def cases(self, file: Candidate, selection: Selection) -> "list[Case]":
         from .load import load_native
 
-        return load_native(file.parsed(parse), selection)
+        return load_native(file.parsed(parse), selection, file.path.absolute().parent)
 
 
 def _has_our_keys(top: dict[str, Any], named: bool) -> bool:

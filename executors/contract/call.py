@@ -9,10 +9,17 @@ from msgspec import Struct
 from ...common.text import suggest
 from ...golden.data import ORDINARY_DATA, Data
 from ...golden.dtypes import DType, Number
-from ...golden.layout import Layout, Shape, layout_named
+from ...golden.layout import PLAIN_FORMATS, Layout, Shape, layout_named
 
 # A tensor of a call: the name of its parameter, and its position if that is a list.
 Slot = tuple[str, int | None]
+
+
+class Memory(Struct, frozen=True):
+    """The tensors of a call that give the same name lie in one allocation."""
+
+    name: str
+    at: int = 0  # the byte of the allocation at which the tensor's storage starts
 
 
 class Tensor(Struct, frozen=True):
@@ -21,6 +28,7 @@ class Tensor(Struct, frozen=True):
     data: Data = ORDINARY_DATA
     layout: str | Layout = "contiguous"
     format: str = "ND"
+    memory: Memory | None = None
 
     @property
     def rank(self) -> int:
@@ -37,6 +45,11 @@ class Tensor(Struct, frozen=True):
     @property
     def is_contiguous(self) -> bool:
         return self.layout == "contiguous" or self.placement.is_row_major(self.shape)
+
+    @property
+    def is_blocked(self) -> bool:
+        """Whether it really lies in a private format, so that its strides do not say where its elements are."""
+        return self.format not in PLAIN_FORMATS and isinstance(self.layout, Layout)
 
     @property
     def nbytes(self) -> int:

@@ -12,6 +12,7 @@ from .prototype import Parameter, Prototype
 
 # CANN declares many of these const, and writes to them.
 _WRITTEN_NAME = re.compile(r"(Ref|_ref|[a-z0-9]Out(put)?|^out(put)?\d*)(Optional)?$|^running")
+_UPDATED_NAME = re.compile(r"(Ref|_ref)(Optional)?$|^running")
 
 
 def _no_golden(*arguments: Any) -> Any:
@@ -81,10 +82,29 @@ def described(
         outputs=tuple(written),
         updated=tuple(updated),
         aliases=aliases or {},
+        optional=tuple(p.name for p in prototype.parameters if p.is_pointer and p.name.endswith("Optional")),
     )
+
+
+def tensor_parameters(prototype: Prototype) -> list[Parameter]:
+    return [parameter for parameter in prototype.parameters if parameter.kind in ("tensor", "tensors")]
 
 
 def looks_written(parameter: Parameter) -> bool:
     """By the header alone."""
     is_named_so = _WRITTEN_NAME.search(parameter.name) and not parameter.name.lower().startswith("grad")
     return not parameter.const or bool(is_named_so)
+
+
+def guess_written(prototype: Prototype) -> tuple[list[str], list[str]]:
+    """By the header alone: the written tensors, and those of them that may be read too.
+
+    Outputs come last, so a tensor that stands before an input is not poisoned merely for lack of a `const`.
+    """
+    tensors = tensor_parameters(prototype)
+    written = [parameter.name for parameter in tensors if looks_written(parameter)]
+    if not written and tensors:
+        written = [tensors[0 if prototype.name.startswith("aclnnInplace") else -1].name]
+    last_input = max((place for place, parameter in enumerate(tensors) if parameter.name not in written), default=0)
+    early = [parameter.name for parameter in tensors[: last_input + 1]]
+    return written, [name for name in written if _UPDATED_NAME.search(name) or name in early]

@@ -5,7 +5,8 @@ import math
 import pytest
 from judging import judgement_of
 
-from opconform.cases.native.arguments import literal, read_call
+from opconform.cases.native.arguments import read_call
+from opconform.cases.native.tensor_data import literal
 from opconform.executors.contract.registry import find_operator
 from opconform.golden.targets import Target
 from opconform.runner.device.arena import Arena

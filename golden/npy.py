@@ -1,0 +1,51 @@
+"""A tensor's elements in a .npy file."""
+
+import tokenize
+from pathlib import Path
+
+import numpy as np
+
+from .dtypes import BOOL, Array, DType
+
+
+class DataFileError(ValueError):
+    """The message names the file."""
+
+
+def read_bits(path: Path, dtype: DType) -> Array:
+    """In the file's shape. The array is mapped, not read, unless its byte order is foreign. Nothing is unpickled."""
+    array = _mapped(path)
+    native = array.dtype.newbyteorder("=")
+    if native not in _accepted(dtype):
+        raise DataFileError(f"{path} holds {native}, and a tensor of {dtype} needs {stored_type(dtype)}")
+    bits = array.astype(native, copy=False).view(dtype.storage)
+    if dtype.bits < 8 and bits.max(initial=0) >> dtype.bits:
+        raise DataFileError(f"{path} holds {bits.max()}, and {dtype} has {dtype.bits} bits. Give one element a byte.")
+    return bits
+
+
+def write_bits(path: Path, bits: Array, dtype: DType) -> None:
+    np.save(path, bits.view(stored_type(dtype)), allow_pickle=False)
+
+
+def stored_type(dtype: DType) -> np.dtype:
+    """The dtype itself where NumPy has it, else unsigned integers of its bits."""
+    return dtype.numpy if dtype.numpy.name == dtype.name else dtype.storage
+
+
+def _accepted(dtype: DType) -> list[np.dtype]:
+    if dtype.numpy.name != dtype.name:
+        # NumPy saves the arrays of ml_dtypes as bare bytes.
+        return [dtype.storage, np.dtype(f"V{dtype.itemsize}")]
+    return [dtype.numpy, dtype.storage] if dtype is BOOL else [dtype.numpy]
+
+
+def _mapped(path: Path) -> Array:
+    try:
+        if path.is_file():
+            return np.asarray(np.lib.format.open_memmap(path, mode="r"))
+    except OSError as error:
+        raise DataFileError(f"{path} cannot be read: {error.strerror}") from None
+    except (ValueError, TypeError, EOFError, OverflowError, SyntaxError, tokenize.TokenError) as error:
+        raise DataFileError(f"{path} is damaged, or is no .npy file of numbers: {error}") from None
+    raise DataFileError(f"{path} is missing. Keep a case file together with its data files.")
