@@ -1,9 +1,6 @@
 // One transformer block that generates a few tokens, calling CANN in the way that llama.cpp does: every tensor lies in
 // one pool of device memory, a view is a pointer with offset 0, much is done in place, and a worker thread decodes.
-// It knows nothing of opconform. Its weights are random, and always the same.
-//
-//   c++ -std=c++17 decoder.cpp -o decoder -pthread -I$ASCEND_HOME_PATH/include -L$ASCEND_HOME_PATH/lib64
-//       -lascendcl -lnnopbase -lopapi_math -lopapi_nn
+// It knows nothing of opconform. Its weights are random, and always the same. build.sh compiles it.
 #include <cmath>
 #include <cstdio>
 #include <cstdlib>
