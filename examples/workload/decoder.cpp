@@ -164,15 +164,16 @@ public:
 private:
     Device &device;
     std::mt19937 random;
-    View embedding = weights({VOCABULARY, WIDTH}), gamma = weights({WIDTH}, 1), qkv = weights({3 * WIDTH, WIDTH});
-    View gate_and_up = weights({2 * MLP_WIDTH, WIDTH}), down = weights({WIDTH, MLP_WIDTH});
-    View head = weights({VOCABULARY, WIDTH}), cache = device.empty({CAPACITY, 2 * WIDTH});
+    View embedding = weights({VOCABULARY, WIDTH}, 0, 0.03), gamma = weights({WIDTH}, 1);
+    View qkv = weights({3 * WIDTH, WIDTH}), gate_and_up = weights({2 * MLP_WIDTH, WIDTH});
+    View down = weights({WIDTH, MLP_WIDTH}), head = weights({VOCABULARY, WIDTH});
+    View cache = device.empty({CAPACITY, 2 * WIDTH});
     float unit = 1;
     aclScalar *one = aclCreateScalar(&unit, ACL_FLOAT);
 
-    View weights(const Dims &shape, float mean = 0) {
+    View weights(const Dims &shape, double mean = 0, double spread = 0.1) {
         std::vector<float> values(std::accumulate(shape.begin(), shape.end(), 1, std::multiplies<>()));
-        for (float &value : values) value = mean + (random() / 0x1p31 - 1) / std::sqrt(shape.back());
+        for (float &value : values) value = mean + (random() / 0x1p31 - 1) * spread;
         return device.upload(values, shape, ACL_FLOAT);
     }
 
@@ -184,7 +185,7 @@ private:
 
     View normed(const View &x) {
         View out = device.empty(x.shape);
-        RUN(RmsNorm, x, gamma, 1e-6, out, device.empty({x.shape[0], 1}));
+        RUN(RmsNorm, x, gamma, 1e-5, out, device.empty({x.shape[0], 1}));
         return out;
     }
 

@@ -1,4 +1,4 @@
-"""Sums, products and quotients of two operands."""
+"""Sums, products, quotients and comparisons of two operands."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ import numpy as np
 from ..arguments import Scalar, Tensor
 from ..call import Call
 from ..dtypes import (
+    BASE,
     BFLOAT16,
     BOOL,
     COMPLEX64,
@@ -18,6 +19,7 @@ from ..dtypes import (
     HALVES,
     INT32,
     NUMBERS,
+    WIDE_UNSIGNED,
     Array,
     DType,
     can_cast,
@@ -139,3 +141,24 @@ def div(call: Call, self: Tensor, other: Tensor, out: Tensor) -> Kernel:
         return None
     require_cast_kernel(call, out)
     return lambda: call.map(rounded(call, step(call, "divide", _divide), dtype, out), out, self, other, dtype=dtype)
+
+
+@operator("aclnnGtTensor(const aclTensor* self, const aclTensor* other, aclTensor* out)")
+def gt_tensor(call: Call, self: Tensor, other: Tensor, out: Tensor) -> Kernel:
+    for tensor in (self, other):
+        call.require_dtype(tensor, call.native(BASE | WIDE_UNSIGNED | {BOOL}))
+    call.require_dtype(out, call.native(NUMBERS | WIDE_UNSIGNED))
+    call.require_rank(self, other)
+    dtype = call.promote(self.dtype, other.dtype)
+    call.require_shape(out, call.broadcast(self, other))
+    return (lambda: call.map(np.greater, out, self, other, dtype=dtype)) if out.size else None
+
+
+@operator("aclnnInplaceAdd(const aclTensor* selfRef, const aclTensor* other, const aclScalar* alpha)")
+def inplace_add(call: Call, self: Tensor, other: Tensor, alpha: Scalar) -> Kernel:
+    return add(call, self, other, alpha, self)
+
+
+@operator("aclnnInplaceMul(aclTensor* selfRef, const aclTensor* other)")
+def inplace_mul(call: Call, self: Tensor, other: Tensor) -> Kernel:
+    return mul(call, self, other, self)

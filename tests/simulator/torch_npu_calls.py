@@ -25,6 +25,11 @@ def on_host(tensors):
     return [tensor.cpu() for tensor in tensors]
 
 
+def scalars_for(tensor, numbers):
+    """CANN refuses integer scalars for a list of floats, and torch_npu passes them on as they are."""
+    return list(map(float if tensor.is_floating_point() else int, numbers))
+
+
 def values():
     """With the default queue, which launches from a thread of its own."""
     for dtype in (torch.float32, torch.bfloat16, torch.int32):
@@ -34,8 +39,8 @@ def values():
         agrees(lambda x: on_host([x[:, 1].fill_(3), x]), x)
         agrees(lambda x: x.transpose(0, 2).cpu(), x)
         agrees(lambda x, y: torch.clamp_max(x, y).cpu(), x, x[1, 0] - 3)
-        agrees(lambda x: on_host(torch._foreach_add([x] * 30, list(range(30)))), x)
-        agrees(lambda x: (torch._foreach_add_([x], [2]), x.cpu())[1], x)
+        agrees(lambda x: on_host(torch._foreach_add([x] * 30, scalars_for(x, range(30)))), x)
+        agrees(lambda x: (torch._foreach_add_([x], scalars_for(x, [2])), x.cpu())[1], x)
     assert torch.npu.get_device_name() == "Ascend910B3"
 
 
