@@ -23,6 +23,8 @@ from .runs import RunError, parse_time, read_info, read_results
 from .words import symptom_key
 
 FAILING = ("fail", "crash", "timeout", "known")
+# The operator was called, and something about it was checked.
+TESTED = ("pass", "unjudged", *FAILING)
 CATEGORIES = {
     "values": "wrong values",
     "memory": "memory faults",
@@ -49,6 +51,7 @@ _COLUMNS = {
     **dict.fromkeys(("inputs_digest", "golden_digest", "outputs_digest"), _TEXT),
     **dict.fromkeys(("family", "basis", "excused"), _TEXT),
     "kernel_seconds": "float64",
+    "launches": "Int64",
 }
 _NO_METRICS = (None,) * len(Metrics.__struct_fields__)
 
@@ -114,6 +117,7 @@ def _row(result: Result) -> tuple[Any, ...]:
         basis_of(result),
         _kinds(excused_findings(result)),
         result.times.get("kernel"),
+        result.launches,
     )
 
 

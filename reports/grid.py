@@ -28,6 +28,7 @@ OUTCOMES = {
     "lost": Outcome("lost", "lost coverage", "−", {"coverage": "lost"}),
     "known": Outcome("known", "known failure", "", {"verdict": "known"}),
     "pass_excused": Outcome("excused", "only by an override", "", {"verdict": "pass", "basis": "excused"}),
+    "unjudged": Outcome("unjudged", "unjudged", "?", {"verdict": "unjudged"}),
     "healthy": HEALTHY,
     "pass": Outcome("refused", "passed, no values compared", "", {"verdict": "pass"}),
     "skip": Outcome("skip", "skipped", "", {"verdict": "skip"}),

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from .counts import basis_of, was_not_launched
-from .frames import FAILING, Run
+from .frames import FAILING, TESTED, Run
 from .results import Finding, Result, RunInfo
 from .tables import NO_DTYPE, failed_count, precision_table
 from .words import symptom_key, symptom_words
@@ -34,6 +34,10 @@ class Night(NamedTuple):
     @property
     def known(self) -> int:
         return int(self.table["known"].sum())
+
+    @property
+    def passed(self) -> int:
+        return int(self.table["pass"].sum())
 
     @property
     def errors(self) -> int:
@@ -109,13 +113,18 @@ class History:
             elif result.verdict == "pass" and launches:
                 self._errors.pop(result.id, None)
                 self._failures.pop(result.id, None)
+            elif result.verdict == "unjudged":
+                self._errors.pop(result.id, None)
+                # Every check held but that of the values, which was not made.
+                if "values" not in self._failures.get(result.id, ()):
+                    self._failures.pop(result.id, None)
         return since
 
     def _remember_tests(self, run: Run) -> None:
         tonight = len(self.nights)
         shared_record = cache(_LastTest)  # most cases of a file have the same one
         for result in filter(_was_tested, run.results):
-            compared_values = basis_of(result) == "values"
+            compared_values = _had_values_compared(result)
             self._tests[result.id] = shared_record(tonight, result.op, result.dtype, result.file, compared_values)
 
     def _losses(self, run: Run) -> list[Loss]:
@@ -127,7 +136,7 @@ class History:
             result = results.get(case_id)
             if result is None:
                 losses.append(Loss(self._stand_in(case_id, last), why_absent, missed_since(last.night)))
-            elif last.compared_values and basis_of(result) in ("refusal", "not_launched"):
+            elif last.compared_values and _held_without_values(result):
                 losses.append(Loss(result, NO_VALUES, len(self.nights)))
             elif result.verdict == "skip" and not _was_tested(result):
                 losses.append(Loss(result, _why_skipped(result), missed_since(last.night)))
@@ -159,7 +168,17 @@ class History:
 
 
 def _was_tested(result: Result) -> bool:
-    return result.verdict in ("pass", *FAILING) or was_not_launched(result)
+    return result.verdict in TESTED or was_not_launched(result)
+
+
+def _had_values_compared(result: Result) -> bool:
+    if result.verdict in FAILING:
+        return "values" in result.checks and result.metrics is not None
+    return basis_of(result) == "values"
+
+
+def _held_without_values(result: Result) -> bool:
+    return result.verdict == "unjudged" or basis_of(result) in ("refusal", "not_launched")
 
 
 def _why_skipped(result: Result) -> str:

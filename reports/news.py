@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from .frames import FAILING, Run
+from .frames import FAILING, TESTED, Run
 from .history import Loss, Night
 from .known import FAILED
 from .tables import NO_DTYPE, Row, listed, records, with_dtype
@@ -70,7 +70,7 @@ def _label(state: str, age: str) -> str:
 
 def loss_groups(run: Run, losses: list[Loss], nights: list[Night]) -> list[Row]:
     """By operator and reason. The new come first, then the operators of which nothing is left, then the larger."""
-    still_tested = set(run.frame.loc[run.frame["verdict"].isin(("pass", *FAILING)), "op"])
+    still_tested = set(run.frame.loc[run.frame["verdict"].isin(TESTED), "op"])
     members: dict[tuple[str, str, str], list[Loss]] = {}
     for loss in losses:
         members.setdefault((loss.result.op, loss.reason, age_of(loss.since, nights)), []).append(loss)

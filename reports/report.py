@@ -8,13 +8,17 @@ from pathlib import Path
 
 import pandas as pd
 
-from ..common.text import plural
+from ..common.text import plural, some
 from . import environment, news, tables
 from .counts import split_text
 from .frames import CATEGORIES, Run, in_time_order
 from .history import History
 from .known import FAILED, KnownFailures
 from .results import VERDICTS
+from .workload import Workload
+
+# The kind of warning for a call that CANN took, though our contract calls it invalid.
+_CONTRACT_NOTE = "contract"
 
 
 class Report:
@@ -47,7 +51,11 @@ class Report:
         self.largest_errors = tables.largest_errors(frame, precision)
         self.standards = tables.standard_table(frame)
         self.skips = tables.reason_groups(frame[frame["verdict"] == "skip"])
-        self.warnings = tables.warning_groups(run)
+        self.unjudged = tables.reason_groups(frame[frame["verdict"] == "unjudged"])
+        self.workload = Workload.of_run(run.results)
+        warnings = tables.warning_groups(run)
+        self.warnings = [group for group in warnings if group["kind"] != _CONTRACT_NOTE]
+        self.contract_notes = [group for group in warnings if group["kind"] == _CONTRACT_NOTE]
         self.overrides = tables.override_table(run)
         self.known = KnownFailures.from_written(run.info.known_failures).usage(run.results, run.info)
         self.stale = [text for usage in self.known if (text := usage.stale())]
@@ -72,7 +80,8 @@ class Report:
         has_new_losses = any(group["age"] == news.NEW for group in self.loss_groups)
         if self.failed or self.counts["error"] or self.run.info.load_errors or has_new_losses:
             return "bad"
-        return "good" if self.run.complete and self._has_passes_on_values() and not self.losses else "warn"
+        is_whole = self.run.complete and not self.losses and not self.counts["unjudged"]
+        return "good" if is_whole and self._has_passes_on_values() else "warn"
 
     def _has_passes_on_values(self) -> bool:
         return self.run.info.backend_info.launches and self.passes["values"] + self.passes["unspecified"] > 0
@@ -89,12 +98,19 @@ class Report:
             return "No case ran"
         if not self.run.info.backend_info.launches:
             return f"{plural(counts['pass'], 'case')} had a golden computed"
+        text = self._passes_text()
+        return f"{text}, with {plural(counts['known'], 'known failure')}" if counts["known"] else text
+
+    def _passes_text(self) -> str:
+        counts = self.counts
+        if counts["unjudged"] and not counts["pass"]:
+            return f"{plural(counts['unjudged'], 'case')} ran unjudged, for want of a golden"
         text = f"{plural(counts['pass'], 'case')} passed"
         if self.passes["excused"]:
             text += f", {self.passes['excused']:,} of them only by an override"
         elif counts["pass"] and not self._has_passes_on_values():
             text += ", none of them on its values"
-        return f"{text}, with {plural(counts['known'], 'known failure')}" if counts["known"] else text
+        return f"{text}, and {counts['unjudged']:,} ran unjudged" if counts["unjudged"] else text
 
     def _gaps(self) -> list[str]:
         gaps = []
@@ -105,14 +121,20 @@ class Report:
         return gaps
 
     def remarks(self) -> list[str]:
-        """Skips, warnings, overrides, standards and known failures, a line each."""
+        """Unjudged cases, skips, warnings, overrides, standards and known failures, a line each."""
         lines = []
+        if self.unjudged:
+            operators = some(dict.fromkeys(group["op"] for group in self.unjudged))
+            lines.append(f"Unjudged, so compare two runs with opconform diff: {operators}")
         if self.skips:
             lines.append(f"Skipped: {tables.totals(self.skips, 'symptom')}")
         lines += [f"Stale known failure {text}" for text in self.stale]
         lines += map(_override_line, self.overrides)
         if self.warnings:
             lines.append(f"Warnings: {_warning_totals(self.warnings)}")
+        for note in self.contract_notes:
+            first_line = note["message"].partition("\n")[0]
+            lines.append(f"On the contract of {note['op']}, in {plural(note['cases'], 'case')}: {first_line}")
         for usage in self.known:
             if usage.entry.shipped:
                 lines.append(f"Known defect of CANN in {plural(usage.described, 'case')}: {usage.entry.label}")

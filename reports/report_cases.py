@@ -14,7 +14,7 @@ from .results import Result
 from .words import symptom_words
 
 _ABSENT = "absent"  # in place of a verdict, for a case that earlier runs had
-_VERDICT_ORDER = {**dict.fromkeys(FAILED, 0), "error": 1, _ABSENT: 2, "known": 3, "pass": 4, "skip": 5}
+_VERDICT_ORDER = {**dict.fromkeys(FAILED, 0), "error": 1, _ABSENT: 2, "known": 3, "unjudged": 4, "pass": 5, "skip": 6}
 _COLUMNS = [
     Column("verdict", "Verdict", "badge", filter=True),
     Column("id", "Case", "id"),
@@ -40,6 +40,7 @@ _COLUMNS = [
     Column("max_ulp", "Max ULP", "number", sort_by="max_ulp_order"),
     Column("allowance_used", "Allowance", "share", sort_by="allowance_used_order"),
 ]
+_LAUNCHES = Column("launches", "Launches", "count")
 
 
 def cases_of(report: Report, frame: pd.DataFrame) -> dict[str, Any]:
@@ -51,7 +52,8 @@ def cases_of(report: Report, frame: pd.DataFrame) -> dict[str, Any]:
     frame = _most_urgent_first(_with_telling_errors(frame))
     commands = zip(frame.index.tolist(), frame["rerun"].tolist(), strict=True)
     details = [[*details_of(results[position]), (RERUN, command)] for position, command in commands]
-    return case_table(frame, _COLUMNS, details)
+    columns = [*_COLUMNS, _LAUNCHES] if report.workload else _COLUMNS
+    return case_table(frame, columns, details)
 
 
 def _absent_rows(report: Report, absent: list[Result]) -> pd.DataFrame:

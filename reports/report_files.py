@@ -12,6 +12,7 @@ from .render import render, writing_to
 from .report import Report
 from .report_cases import cases_of
 from .sheets import write_csv, write_workbook
+from .workload import REACHES, Workload
 
 _SUMMARY_ROWS = 20
 # Cells are what makes a workbook slow to write and open. The CSV has every column.
@@ -72,12 +73,24 @@ def _worst_cells(report: Report) -> list[tables.Row]:
 
 def _sheets(report: Report, frame: pd.DataFrame) -> dict[str, pd.DataFrame]:
     sheets = {"Run": _about(report), "Summary": report.precision, "Details": frame[_SHEET_COLUMNS]}
+    if report.workload:
+        sheets["Details"] = frame[[*_SHEET_COLUMNS, "launches"]]
+        sheets["Workload"] = _workload_sheet(report.workload)
     if report.has_history:
         nights = report.nights
         sheets["Trends"] = trends.trend_table(nights)
         sheets["Failures"] = news.as_sheet(report.groups, ["op", "symptom", "state", "age", "cases"], nights)
         sheets["Lost coverage"] = news.as_sheet(report.loss_groups, ["op", "reason", "age", "cases"], nights)
     return sheets
+
+
+def _workload_sheet(workload: Workload) -> pd.DataFrame:
+    rows = [
+        (op, REACHES[reach], part.calls[reach], part.launches[reach], part.launches[reach] / max(workload.launches, 1))
+        for op, part in workload.operators.items()
+        for reach in part.reaches
+    ]
+    return pd.DataFrame(rows, columns=["op", "reach", "cases", "launches", "share_of_launches"])
 
 
 def _about(report: Report) -> pd.DataFrame:

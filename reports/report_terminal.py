@@ -19,17 +19,23 @@ def screenful(report: Report, *, with_notes: bool = True) -> list[str]:
     lines = [_subject(report), report.outcome()[1], _counts(report)]
     if report.counts["pass"]:
         lines.append(f"Passes: {report.split}")
+    lines += report.workload.terminal_lines()[:1]
     failures = [_failure_row(report, group) for group in report.groups[:_FAILURES]]
     losses = [_loss_row(report, group) for group in report.loss_groups[:_LOSSES]]
     errors = [_error_row(row) for row in report.largest_errors[:_ERRORS]]
     lines += _part("Failures", failures, len(report.groups))
     lines += _part("Lost coverage", losses, len(report.loss_groups))
     lines += _part("Largest errors", errors, len(report.largest_errors))
-    notes = report.cautions + report.remarks() if with_notes else []
+    notes = _notes(report) if with_notes else []
     lines += map(_clipped, notes[:_NOTES])
     if len(notes) > _NOTES:
         lines.append(f"The page has {plural(len(notes) - _NOTES, 'more note')}.")
     return lines
+
+
+def _notes(report: Report) -> list[str]:
+    why_not_replayed = [line.strip() for line in report.workload.terminal_lines()[1:]]
+    return [*report.cautions, *why_not_replayed, *report.remarks()]
 
 
 def _subject(report: Report) -> str:
@@ -102,4 +108,4 @@ def whole_table(report: Report) -> list[str]:
                 *(count(cell[tables.PASS_COLUMNS[basis]]) for basis in bases),
             ]
         )
-    return [*text_table(rows, 2), "", *screenful(report, with_notes=False), *report.cautions, *report.remarks()]
+    return [*text_table(rows, 2), "", *screenful(report, with_notes=False), *_notes(report)]

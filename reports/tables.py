@@ -134,7 +134,12 @@ def warning_groups(run: Run) -> list[Row]:
         for warning in case.warnings
     ]
     groups = pd.DataFrame(found, columns=["kind", "op", "id", "message", "company"]).groupby(["kind", "op"])
-    table = groups.agg(cases=("id", "nunique"), message=("message", "first"), company=("company", _distinct))
+    table = groups.agg(
+        cases=("id", "nunique"),
+        message=("message", "first"),
+        messages=("message", "nunique"),
+        company=("company", _distinct),
+    )
     return records(table.reset_index())
 
 

@@ -5,20 +5,21 @@ from typing import Any
 
 import pandas as pd
 
-from .frames import FAILING
+from .frames import FAILING, TESTED
 from .history import Night
 from .tables import PASS_COLUMNS, dtype_order, pass_split, plain_rows, records, without_false_comfort
 
 
 @dataclass
 class Trend:
-    """Each list has a value for each night, and None where no case was judged."""
+    """Each list has a value for each night, and None where no case was tested."""
 
     op: str
     dtype: str
     failing: list[int | None]
     used: list[float | None]  # the worst error over its allowance
     lost: list[int]  # how many cases that had been tested were not
+    unjudged: list[int]
     moved: bool = False
 
     @property
@@ -27,8 +28,8 @@ class Trend:
         return self.failing[-1] is None or self.lost[-1] > 0
 
     @property
-    def states(self) -> list[tuple[int | None, int]]:
-        return list(zip(self.failing, self.lost, strict=True))
+    def states(self) -> list[tuple[int | None, int, int]]:
+        return list(zip(self.failing, self.lost, self.unjudged, strict=True))
 
 
 def trend_table(nights: list[Night]) -> pd.DataFrame:
@@ -46,11 +47,11 @@ def trends(nights: list[Night]) -> list[Trend]:
     """Those that lack cases in the latest run come first, then those that fail in it."""
     found: dict[tuple[str, str], Trend] = {}
     for index, night in enumerate(nights):
-        for op, dtype, failing, used in plain_rows(_judged_cells(night)):
+        for op, dtype, failing, used, unjudged in plain_rows(_tested_cells(night)):
             if (op, dtype) not in found:
-                lost = [each.lost[op, dtype] for each in nights]
-                found[op, dtype] = Trend(op, dtype, [None] * len(nights), [None] * len(nights), lost)
-            found[op, dtype].failing[index], found[op, dtype].used[index] = failing, used
+                found[op, dtype] = _blank_trend(op, dtype, nights)
+            trend = found[op, dtype]
+            trend.failing[index], trend.used[index], trend.unjudged[index] = failing, used, unjudged
     for trend in found.values():
         trend.moved = _has_moved(trend, nights)
     by_urgency = sorted(found.values(), key=_urgency)
@@ -59,11 +60,16 @@ def trends(nights: list[Night]) -> list[Trend]:
     return sorted(by_urgency, key=lambda trend: trend.moved and leaders[trend.op] is not trend)
 
 
-def _judged_cells(night: Night) -> pd.DataFrame:
+def _blank_trend(op: str, dtype: str, nights: list[Night]) -> Trend:
+    lost = [night.lost[op, dtype] for night in nights]
+    return Trend(op, dtype, [None] * len(nights), [None] * len(nights), lost, [0] * len(nights))
+
+
+def _tested_cells(night: Night) -> pd.DataFrame:
     table = without_false_comfort(night.table, night.table["mismatches"])
     table = table.assign(failing=table[list(FAILING)].sum(axis=1))
-    is_judged = (table["pass"] + table["failing"] > 0) & night.info.backend_info.launches
-    return table.loc[is_judged, ["op", "dtype", "failing", "allowance_used"]]
+    is_tested = (table[list(TESTED)].sum(axis=1) > 0) & night.info.backend_info.launches
+    return table.loc[is_tested, ["op", "dtype", "failing", "allowance_used", "unjudged"]]
 
 
 def _has_moved(trend: Trend, nights: list[Night]) -> bool:
