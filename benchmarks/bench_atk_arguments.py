@@ -172,8 +172,10 @@ def main():
                             print(f"{file.name}/{case.name}: after the call: {cause.message.splitlines()[0]}")
                     elif result.digests.golden and not (cause.kind == "not_supported" and " on A2 " in cause.message):
                         troubles.append(cause.message)
-                counts["files"] += bool(troubles)
-                counts["right"] += bool(troubles) and not any(troubles)
+                if troubles:
+                    counts["files"] += 1
+                if troubles and not any(troubles):
+                    counts["right"] += 1
                 for trouble in list(filter(None, troubles))[:1]:
                     print(f"{file.name}: {trouble}", flush=True)
             worker.cards.stop = stop

@@ -37,7 +37,9 @@ def main():
     for name, text in (header for checkout in args.checkouts for header in headers(checkout, args.tag)):
         for op, prototype in parse_header(text).items():
             seen.add(op)
-            found = [{"name": p.name, "c_type": "const " * p.const + p.c_type} for p in prototype.parameters]
+            found = [
+                {"name": p.name, "c_type": f"const {p.c_type}" if p.const else p.c_type} for p in prototype.parameters
+            ]
             if found != listed.get(op, [])[:-2]:
                 wrong.add(op)
                 print(f"{name}: {prototype} is not as listed")

@@ -41,7 +41,9 @@ MB = 1e6
 
 
 def show(measure: str, figure: str, target: str = "", met: bool | None = None) -> None:
-    verdict = "" if met is None else "met" if met else "MISSED"
+    verdict = ""
+    if met is not None:
+        verdict = "met" if met else "MISSED"
     print(f"{measure:58} {figure:50} {target:14} {verdict}".rstrip(), flush=True)
 
 

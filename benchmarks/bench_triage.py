@@ -249,7 +249,8 @@ def history(args: argparse.Namespace) -> int:
     for name in (name for name in HISTORY_FAULTS if name in (args.fault or [name])):
         fault = simulator.catalogue()[name]
         (plain, plain_seconds), (checked, seconds) = timed(fault, False), timed(fault, True)
-        changed += [result.verdict for result in plain] != [result.verdict for result in checked]
+        if [result.verdict for result in plain] != [result.verdict for result in checked]:
+            changed += 1
         failed = [result for result in checked if result.verdict == "fail"]
         traced = sum(bool(result.after) for result in failed)
         print(f"{name}: {len(failed):,} of {len(checked):,} cases fail, {traced:,} after earlier ones;", end=" ")

@@ -78,7 +78,8 @@ def main(mode: str, calls: list[dict[str, Any]]) -> float:
         if mode == "plain":
             torch.testing.assert_close(out, golden(call, source), equal_nan=True)
         del source, out
-        seconds += (time.perf_counter() - started - in_kernel) * (number > 0)
+        if number > 0:
+            seconds += time.perf_counter() - started - in_kernel
     device.close()
     return seconds
 

@@ -115,8 +115,11 @@ def dtype_rows(op: Operator) -> list[list[str]]:
         for dtype in op.all_dtypes:
             offered = [release for release in RELEASES if dtype in op.supported(product, release)]
             if offered:
-                notes = [f"from {release_text(offered[0])}"] * (offered[0] > RELEASES[0])
-                notes += ["disputed"] * op.supported(product, offered[-1])[dtype]
+                notes = []
+                if offered[0] > RELEASES[0]:
+                    notes.append(f"from {release_text(offered[0])}")
+                if op.supported(product, offered[-1])[dtype]:
+                    notes.append("disputed")
                 cells.append(f"{dtype} ({', '.join(notes)})" if notes else dtype.name)
         if cells:
             products[", ".join(cells)].append(product)

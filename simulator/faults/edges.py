@@ -87,7 +87,9 @@ def _multiply_whole_blocks(call: Call, left: Array, right: Array) -> Array:
 
 
 def _mirrored_with_edge(work: Work, tile: Tile) -> Array:
-    return m.indices(tile) - (m.column(work, tile) == work.out.shape[-1] - 1)
+    indices = m.indices(tile)
+    in_last_column = m.column(work, tile) == work.out.shape[-1] - 1
+    return np.where(in_last_column, indices - 1, indices)
 
 
 def _without_last_column(values: Array) -> Array:

@@ -129,7 +129,9 @@ def test_other_tools_lists_of_inputs_are_passed_over(tmp_path):
 
 
 def _places(value):
-    for key in range(len(value)) if isinstance(value, list) else value if isinstance(value, dict) else ():
+    if not isinstance(value, list | dict):
+        return
+    for key in range(len(value)) if isinstance(value, list) else value:
         yield value, key
         yield from _places(value[key])
 
