@@ -86,15 +86,15 @@ class Accuracy(Struct, frozen=True):
             variant = _VARIANTS.get(self.variant or "", "single")
             return SingleBenchmark(dtype, variant=variant, **self._arguments(_SINGLE_OPTIONS, prefix))
         arguments = self._arguments({"thd": "threshold"}, prefix) | self._arguments({"mare_ratio": "mare_ratio"})
-        return _MereMareOfRounded(dtype, **arguments)
+        return MereMareOfRounded(dtype, **arguments)
 
     def _arguments(self, options: dict[str, str], prefix: str = "") -> dict[str, float]:
         given = dict(self.limits)
         return {argument: given[prefix + option] for option, argument in options.items() if prefix + option in given}
 
 
-class _MereMareOfRounded(MereMare):
-    """ATK's golden has the output's dtype. Against a wider one, even a correctly rounded result could fail."""
+class MereMareOfRounded(MereMare):
+    """A suite's golden has the output's dtype. Against a wider one, even a correctly rounded result could fail."""
 
     def add(self, errors: Errors, nonfinite_mismatches: int = 0) -> None:
         if errors.max_abs:

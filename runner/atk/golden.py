@@ -41,6 +41,7 @@ class ExecutorCall:
     reaches_limits: bool  # some inputs span their dtype's whole range
     after_call: Callable[[list[Contents]], list[Outcome]]
     wider_goldens: Callable[[], list[Held] | None]
+    blank: int = 0  # what the suite's own tool has in an output before the call: 0 or 1
 
 
 class ExecutorGolden:
@@ -97,15 +98,17 @@ class ExecutorGolden:
         return self._outputs
 
     def _contents(self, written: Mapping[int, Launches]) -> list[Contents]:
-        """Elements that were never written become zero, which is what unused device memory mostly holds.
+        """Elements that were never written become blank.
 
-        Where they are a fault of their own, a second reading with ones shows which elements of the results they reach.
+        Where they are a fault of their own, a second reading with another value shows which results they reach.
         """
-        first = {number: _filled(one, one.first, 0) for number, one in written.items()}
+        blank = self._call.blank
+        first = {number: _filled(one, one.first, blank) for number, one in written.items()}
         is_traced = self._call.contract is not None and any(one.unwritten is not None for one in written.values())
         if not is_traced and all(one.varying is None for one in written.values()):
             return [first]
-        return [first, {number: _filled(one, one.second, int(is_traced)) for number, one in written.items()}]
+        filling = 1 - blank if is_traced else blank
+        return [first, {number: _filled(one, one.second, filling) for number, one in written.items()}]
 
     def _check_counts(self, first: Outcome, later: list[Outcome]) -> None:
         given, due = len(first.results), len(self._call.goldens.results)
@@ -165,7 +168,9 @@ class ExecutorGolden:
             return
         if self._call.contract is None:
             whose = "the outputs'" if number is None else "its"
-            output.remarks = (f"{count:,} of {whose} elements were never written, and were taken as 0.",)
+            output.remarks = (
+                f"{count:,} of {whose} elements were never written, and were taken as {self._call.blank}.",
+            )
             return
         assert output.second is not None
         if number is None:

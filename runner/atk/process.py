@@ -23,8 +23,8 @@ _Suite = tuple[Path, tuple[Path, ...]]
 class _Server(Child):
     """Holds torch and nothing else, and forks a fresh executor process for each case file."""
 
-    def __init__(self) -> None:
-        super().__init__(f"{__package__}.server", {**os.environ, **_ONE_THREAD, "TORCH_DEVICE_BACKEND_AUTOLOAD": "0"})
+    def __init__(self, module: str) -> None:
+        super().__init__(module, {**os.environ, **_ONE_THREAD, "TORCH_DEVICE_BACKEND_AUTOLOAD": "0"})
 
     def answer(self, seconds: float) -> int | None:
         """A new process's id, and later its exit code. None if the server is gone."""
@@ -40,9 +40,10 @@ class _Fork(NamedTuple):
 
 
 class ExecutorProcess:
-    """Every method raises `Settled` for what an executor does wrong."""
+    """Every method raises `Settled` for what an executor does wrong. Messages call the suite's code `noun`."""
 
-    def __init__(self) -> None:
+    def __init__(self, server_module: str = f"{__package__}.server", noun: str = "executor") -> None:
+        self._server_module, self._noun = server_module, noun
         self._server: _Server | None = None
         self._fork: _Fork | None = None
         self._suite: _Suite | None = None
@@ -58,7 +59,7 @@ class ExecutorProcess:
         self._stop_fork()
         self._start_fork()
         try:
-            self.ask(Load(modules), max(timeout, _LEAST_LOAD_SECONDS), "loading the executor")
+            self.ask(Load(modules), max(timeout, _LEAST_LOAD_SECONDS), f"loading the {self._noun}")
         except Settled as settled:
             self._unloadable[suite] = (settled.finding.kind, settled.finding.message)
             self._stop_fork()
@@ -68,13 +69,13 @@ class ExecutorProcess:
     def _start_fork(self) -> None:
         if self._server is not None and self._server.exit_code() is not None:
             self.close()
-        server = self._server = self._server or _Server()
+        server = self._server = self._server or _Server(self._server_module)
         ours, theirs = multiprocessing.Pipe()
         with theirs, contextlib.suppress(OSError):
             send_handle(server.connection, theirs.fileno(), server.pid)
         pid = server.answer(START_SECONDS)
         if pid is None:
-            message = f"the executor process could not be started{server.last_words()}"
+            message = f"the {self._noun} process could not be started{server.last_words()}"
             ours.close()
             self.close()
             raise Settled("harness", message)
@@ -106,7 +107,7 @@ class ExecutorProcess:
             self._stop_fork()
             raise Settled("golden", f"{doing} did not end within {timeout:g} s{last_words}", "executor_hung")
         end = describe_end(self._stop_fork(DYING_SECONDS))
-        raise Settled("golden", f"the executor process {end} while {doing}{last_words}", "executor_crashed")
+        raise Settled("golden", f"the {self._noun} process {end} while {doing}{last_words}", "executor_crashed")
 
     def _stop_fork(self, patience: float = 0.0) -> int | None:
         """Gives its exit code."""

@@ -8,6 +8,7 @@ import os
 import signal
 import sys
 import traceback
+from collections.abc import Callable
 from multiprocessing.connection import Connection
 from multiprocessing.reduction import recv_handle
 from pathlib import Path
@@ -21,6 +22,11 @@ _MANY_FILES = 20
 
 
 def main(control: Connection) -> None:
+    fork_sessions(control, lambda connection: Session(connection).serve())
+
+
+def fork_sessions(control: Connection, session: Callable[[Connection], None]) -> None:
+    """Each fork runs `session` on a connection that `control` has brought."""
     child = 0
 
     def leave(*_: Any) -> NoReturn:
@@ -44,7 +50,7 @@ def main(control: Connection) -> None:
             child = os.fork()
             if not child:
                 control.close()
-                _serve(server, connection)
+                _serve(server, connection, session)
             os.close(connection)
             control.send(child)
             # Until it is reaped, its id and that of its group cannot be given to another.
@@ -55,7 +61,7 @@ def main(control: Connection) -> None:
     leave()
 
 
-def _serve(server: int, descriptor: int) -> NoReturn:
+def _serve(server: int, descriptor: int, session: Callable[[Connection], None]) -> NoReturn:
     try:
         os.setpgid(0, 0)
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
@@ -65,7 +71,7 @@ def _serve(server: int, descriptor: int) -> NoReturn:
         with contextlib.suppress(OSError):
             # If memory runs out, this is the process to lose.
             Path("/proc/self/oom_score_adj").write_text("1000")
-        Session(Connection(descriptor)).serve()
+        session(Connection(descriptor))
     except EOFError:
         os._exit(0)
     except BaseException:

@@ -61,7 +61,7 @@ class Session:
             return self._load(request.modules)
         if isinstance(request, Compute):
             self._inputs = self._golden = None
-            with _memory_limit(request.free_memory):
+            with memory_limit(request.free_memory):
                 return self._compute(request)
         inputs, golden = self._inputs, self._golden
         self._inputs = self._golden = None
@@ -152,7 +152,7 @@ def _agree(wide: torch.Tensor, plain: torch.Tensor) -> bool:
 
 
 @contextlib.contextmanager
-def _memory_limit(free: int) -> Iterator[None]:
+def memory_limit(free: int) -> Iterator[None]:
     """No case file says how large a result is, so an allocation beyond the free memory is made to fail."""
     before = resource.getrlimit(resource.RLIMIT_DATA)
     with contextlib.suppress(OSError, ValueError):

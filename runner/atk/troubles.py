@@ -14,15 +14,15 @@ from .shim.npu import needs_npu
 _MESSAGE_KEPT = 1000
 
 
-def trouble_of(error: BaseException, who: str, modules: Sequence[Path]) -> Trouble:
-    """`who` was at work, and `modules` are the suite's files."""
+def trouble_of(error: BaseException, who: str, modules: Sequence[Path], noun: str = "executor") -> Trouble:
+    """`who` was at work. `modules` are the suite's files, which messages call `noun`."""
     if isinstance(error, TroubleError):
         return error.trouble
     text = str(error).strip()[:_MESSAGE_KEPT]
     if package := _missing_package(error, modules):
-        return Trouble("missing_package", f"the executor needs the package {package}, which is not installed")
+        return Trouble("missing_package", f"the {noun} needs the package {package}, which is not installed")
     if isinstance(error, MemoryError) or "DefaultCPUAllocator" in text or "std::bad_alloc" in text:
-        return Trouble("out_of_memory", "the host has too little free memory for the executor")
+        return Trouble("out_of_memory", f"the host has too little free memory for the {noun}")
     if "device type at start of device string: npu" in text:
         return needs_npu("tensors on the npu device").trouble
     return Trouble("golden", encodable(f"{who} raised {type(error).__name__}: {text}{_last_line(error, modules)}"))
