@@ -12,7 +12,7 @@ from pathlib import Path
 from ..common.errors import UsageError
 from ..common.text import encodable
 from .ids import id_prefixes, is_shallowest
-from .source import Source
+from .source import Source, opening_of
 from .sources import SOURCES, sources_for
 
 SHIPPED = Path(__file__).parent
@@ -21,7 +21,6 @@ _NOT_SEARCHED = ("node_modules", "__pycache__", "venv", "site-packages", "lost+f
 # Editors' and tools' copies, and files that were switched off on purpose.
 _SET_ASIDE = re.compile(r"(~|#|\.(bak|backup|orig|old|rej|sw.|save|tmp|disabled|off|skip)\d*)$", re.IGNORECASE)
 _ENDINGS_OF_ANY_TEXT = ("", ".txt", ".yaml", ".yml")
-_OPENING_BYTES = 8192
 
 
 @dataclass(frozen=True)
@@ -155,14 +154,8 @@ def _meant_sources(path: Path) -> list[Source]:
     near = [source for source in SOURCES if _is_near_name(path, source)]
     if not near or not os.path.isfile(path):  # noqa: PTH113  (never raises)
         return []
-    try:
-        with path.open("rb") as file:
-            opening = file.read(_OPENING_BYTES)
-    except OSError:
-        return []
-    # Without its zero bytes, ASCII is the same in every encoding that is accepted.
-    ascii_only = opening.replace(b"\0", b"").decode("ascii", "ignore")
-    return [source for source in near if source.resembles(ascii_only)]
+    opening = opening_of(path)
+    return [source for source in near if source.resembles(opening)]
 
 
 def _is_near_name(path: Path, source: Source) -> bool:

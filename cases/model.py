@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, NoReturn
 
 from ..executors.contract.call import Call
 from ..executors.contract.operator import Operator
@@ -10,12 +12,16 @@ from ..executors.contract.overrides import Override
 from ..golden.standards.atk import Accuracy
 from ..golden.targets import Target
 from ..reports.results import Finding
+from .errors import CaseFileError
 
 if TYPE_CHECKING:
     from .atk.model import AtkCase
 
 # A status, any refusal, or whatever the contract says of the target. None asks for values.
 Status = int | Literal["refused", "per-contract"] | None
+
+UNKNOWN_OP = "unknown"  # of a case whose operator could not be read
+_UNREADABLE = "unreadable"
 
 
 class Settled(Exception):
@@ -47,6 +53,26 @@ class Case:
     atk: "AtkCase | None" = None  # the runner may take it through its own executors, and not through `steps`
     launches: int | None = None  # how often a recorded program launched this call
     by_contract: bool = True  # False where `steps` has nothing to give
+    obstacle: Finding | None = None  # why it cannot run, where its file alone shows that
+
+    @property
+    def fault(self) -> str | None:
+        """The message of a case that could not be read."""
+        return self.obstacle.message if self.obstacle and self.obstacle.pattern == _UNREADABLE else None
+
+
+def settled_case(name: str, op: str, obstacle: Finding) -> Case:
+    return Case(name, op, None, partial(_settle, obstacle), by_contract=False, obstacle=obstacle)
+
+
+def unreadable_case(file: Path, name: str, op: str, cause: object) -> Case:
+    """Stands for a case with a mistake in it, so that the rest of its file can run."""
+    message = str(CaseFileError(f"{file}: case {name}: {cause}"))
+    return settled_case(name, op, Finding("case", message, _UNREADABLE))
+
+
+def _settle(obstacle: Finding, target: Target) -> NoReturn:
+    raise Settled(obstacle.kind, obstacle.message, obstacle.pattern)
 
 
 def data_key(op: str, case_name: str, step: int, seed: int) -> str:

@@ -4,10 +4,11 @@ from pathlib import Path
 
 from .atk.source import AtkSource
 from .native.source import NativeSource
+from .other_tools import OtherToolsSource
 from .source import Source
 
 # The first to claim a file reads it. Add at the end: where two files would give the same ids, the earlier kind's stay.
-SOURCES: list[Source] = [AtkSource(), NativeSource()]
+SOURCES: list[Source] = [OtherToolsSource(), AtkSource(), NativeSource()]
 
 
 def sources_for(path: Path) -> list[Source]:

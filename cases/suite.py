@@ -6,7 +6,7 @@ from pathlib import Path
 from .discovery import SHIPPED, check_named, find_case_files
 from .errors import CaseFileError, shown
 from .ids import case_id
-from .loader import load_cases
+from .loader import load_cases, load_error
 from .model import Case
 from .selection import Selection
 
@@ -21,7 +21,10 @@ def load_suite(paths: Sequence[Path], selection: Selection) -> Iterator[tuple[Pa
         raise CaseFileError("\n".join(found.problems.values()))
     file_of: dict[str, Path] = {}
     for file, prefix in found.prefixes.items():
-        for case in load_cases(file, selection, named=file in named) or ():
+        cases = load_cases(file, selection, named=file in named) or ()
+        if error := load_error(cases):
+            raise CaseFileError(error)
+        for case in cases:
             full_id = case_id(prefix, case.name)
             if file_of.setdefault(full_id, file) != file:
                 raise CaseFileError(f"{file}: the id {shown(full_id)} is in {file_of[full_id]} too. Rename one.")

@@ -12,6 +12,7 @@ import pytest
 
 from ...cases import ids
 from ...cases.discovery import CaseFiles, find_case_files, has_case_name
+from ...cases.other_tools import OtherFiles
 from ...common.errors import UsageError, unexpected
 from ...common.names import operator_key
 from ...common.text import encodable
@@ -73,6 +74,7 @@ class Collector:
         self.finished = False
         self.fatal: str | None = None  # why no file can be loaded
         self.load_errors: list[str] = []
+        self.other_files = OtherFiles()
         self.has_case_files = False
         self.ops_seen: set[str] = set()
         self.ids_seen: set[str] = set()
@@ -159,7 +161,7 @@ class Collector:
         from ...cases.loader import load_cases
 
         try:
-            cases = load_cases(path, self._settings.selection(), named=path in self._named)
+            cases = load_cases(path, self._settings.selection(), path in self._named, self.other_files)
         except UsageError as error:
             self.load_errors.append(encodable(error))
             return []

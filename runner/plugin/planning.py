@@ -69,9 +69,10 @@ class Planner:
         except UsageError as error:
             return Greeting(error=encodable(error))
         info = worker.info
-        info.planned, info.load_errors = planned, collector.load_errors
+        info.planned = planned
+        info.load_errors += collector.load_errors
         info.options |= self._pytest_options(config)
-        info.notes += map(encodable, [*worker.notes(), *self._ids_not_found()])
+        info.notes += map(encodable, [*worker.notes(), *self._ids_not_found(), *collector.other_files.notes()])
         last_of_file = {item.location[0]: item for item in selected}
         files = {node_id: (shown_path(config, item.path), item.case.op) for node_id, item in last_of_file.items()}
         # A copy, as from another process: the worker goes on adding to its own.
@@ -83,7 +84,8 @@ class Planner:
 
         collector = self._collector
         if not collector.has_case_files and not collector.load_errors:
-            raise UsageError(f"there is no case file in {', '.join(str(one.path) for one in collector.arguments)}.")
+            places = ", ".join(str(one.path) for one in collector.arguments)
+            raise UsageError("\n".join([f"there is no case file in {places}.", *collector.other_files.notes()]))
         names = [OURS, *STANDARDS]
         if (standard := self._settings.standard or OURS) not in names:
             raise UsageError(f'unknown standard "{standard}".{suggest(standard, names)} They are {", ".join(names)}.')
@@ -97,6 +99,7 @@ class Planner:
 
     def _describe_cases(self, info: RunInfo, selected: list[CaseItem]) -> None:
         """All that were selected, so that every shard says the same."""
+        from ...cases.loader import load_error
         from ..pipeline.fingerprints import loaded_code
 
         info.selection = f"{len(selected)}-{sum(map(_id_number, selected)) % 2**64:016x}"
@@ -107,6 +110,8 @@ class Planner:
             by_file[item.path].append(item.case)
         for file, cases in by_file.items():
             info.identity |= loaded_code().of_case_file(file, self._collector.files.prefixes[file], cases)
+            if error := load_error(cases):
+                info.load_errors.append(error)
 
     def _pytest_options(self, config: pytest.Config) -> dict[str, Any]:
         """The paths, which rerun commands need, and whatever shows that the run was narrowed."""
