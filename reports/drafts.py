@@ -19,6 +19,7 @@ from .known import FAILED
 from .known_entries import FORMAT, read_entries
 from .results import FAILURE_KINDS, Result, RunInfo
 from .runs import RunError
+from .words import pattern_of
 
 
 class _Way(NamedTuple):
@@ -39,7 +40,7 @@ def draft_entries(info: RunInfo, results: Iterable[Result], ops: list[str], reas
     for (op, way), failures in sorted(groups.items()):
         failures.sort(key=lambda result: result.id)
         first = failures[0].findings[0]
-        symptom = first.pattern or first.message.partition("\n")[0]
+        symptom = pattern_of(first) or first.message.partition("\n")[0]
         entry = {"op": op, "reason": printable(reason or f"TODO: {symptom}"), **_scope_of(info)}
         how = {key: _one_or_list(values) for key, values in way._asdict().items() if values}
         entries.append({**entry, **how, "case": [result.id for result in failures]})

@@ -15,22 +15,17 @@ import msgspec
 import pandas as pd
 
 from ..common.text import printable
+from .categories import gravest_category
 from .counts import basis_of, excused_findings
 from .families import family_of
 from .rerun import Reruns
-from .results import CONTRACT_KINDS, MEMORY_KINDS, PROCESS_KINDS, RESULTS_FILE, Finding, Metrics, Result, RunInfo
+from .results import RESULTS_FILE, Finding, Metrics, Result, RunInfo
 from .runs import RunError, parse_time, read_info, read_results
 from .words import symptom_key
 
 FAILING = ("fail", "crash", "timeout", "known")
 # The operator was called, and something about it was checked.
 TESTED = ("pass", "unjudged", *FAILING)
-CATEGORIES = {
-    "values": "wrong values",
-    "memory": "memory faults",
-    "process": "crashes and timeouts",
-    "contract": "contract mismatches",
-}
 
 _BLOCK = 10_000
 _TEXT = "object"
@@ -56,21 +51,6 @@ _COLUMNS = {
 _NO_METRICS = (None,) * len(Metrics.__struct_fields__)
 
 
-def category_of(kind: str) -> str:
-    if kind in PROCESS_KINDS:
-        return "process"
-    if kind in MEMORY_KINDS:
-        return "memory"
-    return "contract" if kind in CONTRACT_KINDS else "values"
-
-
-def _gravest_category(result: Result) -> str | None:
-    if result.verdict not in FAILING:
-        return None
-    found = {category_of(finding.kind) for finding in result.findings} or {category_of(result.verdict)}
-    return next(category for category in ("process", "memory", "values", "contract") if category in found)
-
-
 def symptom_of(result: Result) -> str | None:
     if result.findings:
         return symptom_key(result.findings[0])
@@ -89,7 +69,7 @@ def _row(result: Result) -> tuple[Any, ...]:
         result.dtype,
         result.shapes,
         result.verdict,
-        _gravest_category(result),
+        gravest_category(result) if result.verdict in FAILING else None,
         _kinds(findings),
         symptom_of(result),
         findings[0].message.partition("\n")[0] if findings else None,

@@ -10,8 +10,9 @@ import pandas as pd
 
 from ..common.text import plural, some
 from . import environment, news, tables
+from .categories import CATEGORIES
 from .counts import split_text
-from .frames import CATEGORIES, Run, in_time_order
+from .frames import Run, in_time_order
 from .history import History
 from .known import FAILED, KnownFailures
 from .results import VERDICTS

@@ -7,7 +7,8 @@ import pandas as pd
 
 from . import news, tables
 from .case_table import RERUN, Column, case_table, details_of
-from .frames import CATEGORIES, to_frame, with_reruns
+from .categories import CATEGORIES
+from .frames import to_frame, with_reruns
 from .known import FAILED
 from .report import Report
 from .results import Result

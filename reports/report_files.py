@@ -6,8 +6,9 @@ from typing import Any
 import pandas as pd
 
 from . import environment, grid, news, plots, tables, trends
+from .categories import CATEGORIES
 from .counts import BASES
-from .frames import CATEGORIES, FAILING
+from .frames import FAILING
 from .render import render, writing_to
 from .report import Report
 from .report_cases import cases_of

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from ..common.text import plural, printable
 from . import environment, tables
-from .frames import CATEGORIES
+from .categories import categories_text
 from .report import Report
 from .results import VERDICTS
 from .text_table import text_table
@@ -50,7 +50,7 @@ def _subject(report: Report) -> str:
 
 def _counts(report: Report) -> str:
     text = ", ".join(f"{report.counts[verdict]:,} {verdict}" for verdict in _shown_verdicts(report))
-    causes = ", ".join(f"{CATEGORIES[name]}: {cases:,}" for name, cases in report.categories.items() if cases)
+    causes = categories_text(report.categories)
     return f"{text} ({causes})" if causes else text
 
 

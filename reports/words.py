@@ -48,9 +48,13 @@ def when(text: str | None) -> str:
         return text or "not recorded"
 
 
+def pattern_of(finding: Finding) -> str | None:
+    return None if finding.pattern == _NO_PATTERN else finding.pattern
+
+
 def symptom_key(finding: Finding) -> str:
     """What reports group by: the finding's pattern, or its kind where it has none."""
-    return finding.pattern if finding.pattern and finding.pattern != _NO_PATTERN else finding.kind
+    return pattern_of(finding) or finding.kind
 
 
 def symptom_words(key: str) -> str:

@@ -63,6 +63,7 @@ class JUnit:
             "verdicts": str(tally),
             "checked": split_text(tally.bases),
             **{f"checked.{basis}": str(tally.bases[basis]) for basis in BASES},
+            "unjudged": str(tally.verdicts["unjudged"]),
             "excused": " ".join(tally.excuses()),
         }
         for name, value in properties.items():

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from ...common.text import some
 from ...reports.results import Result
+from ...reports.words import pattern_of
 from ..terminal import gist, headline
 
 
@@ -22,7 +23,7 @@ class Likeness(NamedTuple):
     def of(cls, result: Result) -> "Likeness":
         blamed = "" if result.verdict == "error" else result.op
         headlines = tuple(f"{finding.kind}: {headline(finding)}" for finding in result.findings)
-        symptoms = tuple((finding.kind, finding.pattern or gist(finding, result.op)) for finding in result.findings)
+        symptoms = tuple((finding.kind, pattern_of(finding) or gist(finding, result.op)) for finding in result.findings)
         return cls(result.id, result.op, blamed, headlines, symptoms)
 
     @property

@@ -101,6 +101,8 @@ def _fill(report: pytest.TestReport, result: Result) -> None:
         _skip(report, report.wasxfail)
     elif result.verdict == "skip":
         _skip(report, headline(result.findings[0]))
+    elif result.verdict == "unjudged":  # pytest has no other outcome that is neither a pass nor a failure
+        _skip(report, f"unjudged: {headline(result.findings[0])}")
     elif result.verdict != "pass":
         report.outcome, report.longrepr = "failed", failure_text(result)
 

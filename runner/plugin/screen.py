@@ -132,6 +132,8 @@ class Screen:
         if tally.bases:
             self.say(f"Checked: {split_text(tally.bases)}")
         self._list(tally.excuses(), limit=_ENTRIES, yellow=True)
+        if unjudged := tally.unjudged():
+            self.say(printable(unjudged), yellow=True)
         if skips := tally.skips():
             self.say("Skipped:")
             self._list(skips, _SKIP_REASONS)

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from ...common.text import plural, some
+from ...reports.categories import categories_text, gravest_category
 from ...reports.counts import Basis, basis_of, excused_findings
 from ...reports.results import CONTRACT_KINDS, MEMORY_KINDS, VALUE_KINDS, VERDICTS, Result, RunInfo
 from ..terminal import gist, headline
@@ -42,7 +43,8 @@ class Tally:
     def __init__(self) -> None:
         self.verdicts: Counter[str] = Counter()
         self.bases: Counter[Basis] = Counter()
-        self._causes: Counter[str] = Counter()
+        self._categories: Counter[str] = Counter()
+        self._unjudged = _Reason()
         self._skips: dict[str, _Reason] = defaultdict(_Reason)
         self._overrides: dict[str, _Reason] = defaultdict(_Reason)
         self._known: dict[str, _Reason] = defaultdict(_Reason)
@@ -56,7 +58,9 @@ class Tally:
             self._overrides[reason].add(result.op, *sorted(kinds))
         kinds = {finding.kind for finding in result.findings}
         if result.verdict == "fail":
-            self._causes.update(name for name, members in _CAUSES.items() if kinds.intersection(members))
+            self._categories[gravest_category(result)] += 1
+        elif result.verdict == "unjudged":
+            self._unjudged.add(result.op)
         elif result.verdict == "known":
             self._known[result.known or ""].add(result.op, *sorted(kinds))
         elif result.verdict == "skip":
@@ -72,13 +76,13 @@ class Tally:
     @property
     def ran(self) -> bool:
         """Whether anything went well. A call that was accepted and not launched has at least met CANN's checks."""
-        return bool(self.verdicts["pass"] or self.verdicts["known"] or self.bases["not_launched"])
+        went_well = sum(self.verdicts[verdict] for verdict in ("pass", "unjudged", "known"))
+        return bool(went_well or self.bases["not_launched"])
 
     def __str__(self) -> str:
         counts = {verdict: f"{self.verdicts[verdict]:,} {verdict}" for verdict in VERDICTS if self.verdicts[verdict]}
-        if self._causes:
-            causes = ", ".join(f"{name}: {self._causes[name]:,}" for name in _CAUSES if self._causes[name])
-            counts["fail"] += f" ({causes})"
+        if self._categories:
+            counts["fail"] += f" ({categories_text(self._categories)})"
         return ", ".join(counts.values()) or "no results"
 
     def excuses(self) -> list[str]:
@@ -89,6 +93,14 @@ class Tally:
                 cases = f"{plural(used.cases, 'case')} of {some(sorted(used.ops))}"
                 sentences.append(f'The {entry} "{reason}" accepted {cases} with {_faults_text(used.words)}.')
         return sentences
+
+    def unjudged(self) -> str | None:
+        if not self._unjudged.cases:
+            return None
+        return (
+            f"Unjudged: {plural(self._unjudged.cases, 'case')} of {some(sorted(self._unjudged.ops))} ran with no "
+            "golden, which pytest counts as skipped. `opconform diff` compares their values between two runs."
+        )
 
     def skips(self) -> list[str]:
         """A line for each reason."""

@@ -1,5 +1,8 @@
+import pytest
+
 from opconform.reports.results import Finding, Result
 from opconform.runner.plugin.repeats import Likeness, group_failures
+from opconform.runner.plugin.running import _fill
 from opconform.runner.plugin.tally import Tally
 from opconform.runner.terminal import failure_text
 
@@ -46,3 +49,25 @@ def test_a_failure_names_the_cases_that_must_come_before_it():
     assert "after: pad/a, pad/b, which" in failure_text(
         result("c", "aclnnAdd", "fail", "values", "m", after=["pad/a", "pad/b"])
     )
+
+
+def test_an_unjudged_case_has_run_and_is_neither_a_pass_nor_a_failure():
+    unjudged = result("a", "aclnnMine", "unjudged", "no_golden", "it has no golden", times={"total": 0.1})
+    tally, report = Tally(), pytest.TestReport("a", ("file", 0, "a"), {}, "passed", None, "call")
+    tally.add(unjudged)
+    _fill(report, unjudged)
+    assert tally.ran and not tally.failed and not tally.bases
+    assert tally.unjudged().startswith("Unjudged: 1 case of aclnnMine ran with no golden")
+    assert (report.outcome, report.longrepr[2]) == ("skipped", "unjudged: it has no golden")
+
+
+def test_a_failure_is_counted_once_as_in_the_report():
+    tally = Tally()
+    tally.add(Result("a", "file", "aclnnAdd", "fail", [Finding("values", "m"), Finding("out_of_bounds", "m")]))
+    assert str(tally) == "1 fail (memory faults: 1)"
+
+
+def test_failures_without_a_pattern_are_not_one_symptom():
+    messages = ["out is wrong from its start", "out is right only if read as dense"] * 2
+    wrong = [result(str(n), "aclnnAdd", "fail", "values", f"{text}: {n}", "other") for n, text in enumerate(messages)]
+    assert groups(wrong, 2) == [["0", "2"], ["1", "3"]]
