@@ -3,15 +3,27 @@
 from typing import NamedTuple
 
 from .counts import was_not_launched
+from .divergence import PATTERNS, Comparison
 from .frames import FAILING
 from .known import FAILED
-from .outcomes import differ, faults_of, gave_same_bits, inputs_differ, kinds_of, varied, was_judged, was_refused
+from .outcomes import (
+    differ,
+    faults_of,
+    gave_same_bits,
+    inputs_differ,
+    kinds_of,
+    lacks_golden,
+    varied,
+    was_judged,
+    was_refused,
+)
 from .results import Result, RunInfo
 from .worsening import Yardsticks, how_failure_grew, is_about_bits
 
 # From the gravest down, which is the order of every list.
 CLASSES = (
     "newly_failing",
+    "diverged",
     "missing",
     "status_changed",
     "less_accurate",
@@ -35,6 +47,15 @@ CAUSES = {
     "contract": "the contract changed; inputs, status and outputs did not",
     "override": "an override accepts the fault, which is no worse than before",
 }
+_NOT_JUDGED = {
+    "inputs": "no golden, and other inputs than before",
+    "budget": "other bits, and the values were over the budget",
+    "disk": "other bits, and the disk had no room for the values",
+    "too_large": "other bits, and the values are too large to keep",
+    "file": "other bits, and the kept values are missing or damaged",
+}
+# Values that cannot be judged may have diverged.
+_IN_DOUBT = ("missing", "diverged")
 # The findings that follow from the status alone. A refusal's words, say, can change under the same status.
 _STATUS_PATTERNS = (None, "wrongly_accepted", "wrongly_refused", "other_status")
 
@@ -50,7 +71,22 @@ class Classifier:
     def __init__(self, old: RunInfo, new: RunInfo) -> None:
         self._yardsticks = Yardsticks(old, new)
 
-    def classify(self, old: Result | None, new: Result | None) -> Change:
+    def classify(
+        self, old: Result | None, new: Result | None, values: Comparison | None = None, is_accepted: bool = False
+    ) -> Change:
+        """`values` compares what the runs kept. `is_accepted` says that a known failure describes how that diverged."""
+        change = self._by_verdicts(old, new)
+        if old is None or new is None or not was_judged(old) or not lacks_golden(new):
+            return change
+        by_values = _by_kept_values(values, is_accepted) if values else _with_nothing_to_compare(old, new)
+        if by_values is None:
+            return change
+        if "newly_failing" in change.gates:
+            return change._replace(gates=(*change.gates, *by_values.gates))
+        other_gates = [gate for gate in change.gates if gate != "changed"]
+        return by_values._replace(gates=(*by_values.gates, *other_gates))
+
+    def _by_verdicts(self, old: Result | None, new: Result | None) -> Change:
         if new is None or not was_judged(new):
             return _not_judged_now(old, new)
         if old is None:
@@ -62,6 +98,8 @@ class Classifier:
         change = _between_judged(old, new)
         if "newly_failing" in change.gates or "refused" in change.gates or was_refused(new):
             return change
+        if old.verdict == "pass" and new.verdict == "unjudged" and _repeats(old, new):
+            return change  # the old run's golden has vouched for these very bits
         if lost := self._yardsticks.what_was_lost(old, new):
             return Change("missing", ("missing", *change.gates), worse=lost)
         return change
@@ -69,6 +107,26 @@ class Classifier:
 
 def _gated(name: str) -> Change:
     return Change(name, (name,))
+
+
+def _by_kept_values(values: Comparison, is_accepted: bool) -> Change | None:
+    if values.differences:
+        return Change("diverged", () if is_accepted else ("diverged",), worse=PATTERNS[values.differences[0].pattern])
+    if values.obstacle:
+        return Change("missing", _IN_DOUBT, worse=_NOT_JUDGED[values.obstacle.kind])
+    return None
+
+
+def _with_nothing_to_compare(old: Result, new: Result) -> Change | None:
+    """The new run has no golden for the case, and one of the two kept no values."""
+    if old.digests.outputs is None or (_repeats(old, new) and "values" not in kinds_of(old)):
+        return None
+    worse = "no longer held to a golden" if old.metrics else "no values were kept to compare"
+    return Change("missing", _IN_DOUBT, worse=worse)
+
+
+def _repeats(old: Result, new: Result) -> bool:
+    return gave_same_bits(old, new) and not inputs_differ(old, new) and not varied(new)
 
 
 def _not_judged_now(old: Result | None, new: Result | None) -> Change:
@@ -153,7 +211,8 @@ def _changed_judge(old: Result, new: Result, failing: Result) -> str | None:
         return None
     if differ(old.digests.golden, new.digests.golden):
         return "golden"
-    return "contract" if differ(old.expected, new.expected) else "tolerance"
+    has_other_contract = differ(old.expected, new.expected) or lacks_golden(old) != lacks_golden(new)
+    return "contract" if has_other_contract else "tolerance"
 
 
 def _is_less_accurate(old: Result, new: Result) -> bool:

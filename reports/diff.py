@@ -8,9 +8,11 @@ from ..common.text import plural, some
 from . import costs, tables
 from .classify import CLASSES, Change, Classifier
 from .counts import excused_findings, was_not_launched
+from .diff_values import KeptValues
 from .frames import Run
 from .gates import DEFAULT_GATES
-from .outcomes import had_values_compared, inputs_differ, tested_its_operator, was_judged, was_refused
+from .known import KnownFailures
+from .outcomes import had_values_compared, inputs_differ, lacks_golden, tested_its_operator, was_judged, was_refused
 from .results import Finding, Result
 from .runs import RunError
 from .words import symptom_key, symptom_words
@@ -19,15 +21,18 @@ from .words import symptom_key, symptom_words
 NOT_TESTED = "not_tested"
 SHOWN_CLASSES = (*CLASSES, NOT_TESTED)
 _SLOWER = "much slower"
+_GROUPED_BY = ["blocks", "class", "op", "what", "cause", "known"]
 
 
 class Diff:
     """`cases` has a row for each case of either run, the blocking ones first; `pairs[i]` belongs to row label i.
 
-    Raises RunError where the runs allow no decision.
+    `known` adds to the entries that the new run recorded, for divergences. Raises RunError where the runs allow no decision.
     """
 
-    def __init__(self, old: Run, new: Run, gates: Sequence[str] = DEFAULT_GATES) -> None:
+    def __init__(
+        self, old: Run, new: Run, gates: Sequence[str] = DEFAULT_GATES, known: KnownFailures | None = None
+    ) -> None:
         _check_comparable(old, new)
         self.old, self.new, self.gates = old, new, gates
         before, after = ({result.id: result for result in run.results} for run in (old, new))
@@ -35,6 +40,12 @@ class Diff:
             raise RunError(f"{old.directory} and {new.directory} have no case in common.")
         ids = sorted(before.keys() | after.keys())
         self.pairs = [(before.get(case), after.get(case)) for case in ids]
+        entries = KnownFailures.from_written(new.info.known_failures).entries
+        if known is not None:
+            entries += [
+                entry for entry in known.for_run(new.info).entries if entry.written not in new.info.known_failures
+            ]
+        self.values = KeptValues(old, new, self.pairs, KnownFailures(entries))
         self.timed = costs.times(self.pairs)
         self.time_changes = costs.large_time_changes(self.timed)
         self.cases = self._frame(self._changes(), latest=[after.get(case) or before[case] for case in ids])
@@ -49,7 +60,10 @@ class Diff:
 
     def _changes(self) -> list[Change]:
         classifier = Classifier(self.old.info, self.new.info)
-        changes = [classifier.classify(*pair) for pair in self.pairs]
+        changes = [
+            classifier.classify(*pair, self.values.comparisons.get(place), bool(self.values.accepted_by(place)))
+            for place, pair in enumerate(self.pairs)
+        ]
         if "slower" in self.gates:
             for place in self.time_changes.index[self.time_changes["grew"]]:
                 change = changes[place]
@@ -70,8 +84,9 @@ class Diff:
                 "blocks_by_default": [not default.isdisjoint(change.gates) for change in changes],
                 "cause": [change.cause or "" for change in changes],
                 "worse": [change.worse or "" for change in changes],
+                "known": [self.values.accepted_by(place) or "" for place in range(len(pairs))],
                 "inputs_differ": [bool(old and new and inputs_differ(old, new)) for old, new in pairs],
-                "values_compared": [had_values_compared(old) and had_values_compared(new) for old, new in pairs],
+                "values_compared": [self._had_values_compared(place) for place in range(len(pairs))],
                 "what": [_in_words(change, *pair) for change, pair in zip(changes, pairs, strict=True)],
                 **_side("old", [old for old, _ in pairs]),
                 **_side("new", [new for _, new in pairs]),
@@ -82,6 +97,9 @@ class Diff:
         frame["shown"] = frame["class"].mask(never_ran, NOT_TESTED)
         frame["rank"] = frame["shown"].map(SHOWN_CLASSES.index)
         return frame.sort_values(["blocks", "rank"], ascending=[False, True], kind="stable")
+
+    def _had_values_compared(self, place: int) -> bool:
+        return self.values.were_compared(place) or all(map(had_values_compared, self.pairs[place]))
 
     def _check_grounds_for_approval(self) -> None:
         """One case that got worse is ground enough to block, but an approval needs more."""
@@ -120,7 +138,7 @@ class Diff:
     def groups(self) -> list[tables.Row]:
         """The cases that changed or block, by class, operator and what happened."""
         cases = self.cases[self.cases["blocks"] | ~self.cases["shown"].isin(("identical", NOT_TESTED))]
-        groups = cases.assign(position=cases.index).groupby(["blocks", "class", "op", "what", "cause"], sort=False)
+        groups = cases.assign(position=cases.index).groupby(_GROUPED_BY, sort=False)
         table = groups.agg(
             cases=("id", "size"),
             dtypes=("dtype", tables.listed),
@@ -130,7 +148,9 @@ class Diff:
         )
         rows = tables.records(table.reset_index())
         for row in rows:
-            old, new = self.pairs[row.pop("position")]
+            place = row.pop("position")
+            old, new = self.pairs[place]
+            row["between"] = self.values.results[place] if self.values.findings(place) else None
             row["example"], row["baseline"] = new or old, old
         return sorted(rows, key=lambda row: (not row["blocks"], CLASSES.index(row["class"]), -row["cases"]))
 
@@ -183,7 +203,11 @@ def _in_words(change: Change, old: Result | None, new: Result | None) -> str:
     if change.name == "identical":
         return change.worse or ""
     was, now = _state(old), _state(new)
-    if change.name in ("changed", "less_accurate"):
+    if change.name == "diverged":
+        return change.worse or ""
+    if change.name == "changed" and new and lacks_golden(new):
+        passage = "other bits, within rounding or its own variation" if change.cause else "other bits, within rounding"
+    elif change.name in ("changed", "less_accurate"):
         passage = "other bits, still passing"
     elif was == now:
         passage = f"{now} in both runs"
@@ -197,7 +221,7 @@ def _state(result: Result | None) -> str:
         return "absent"
     if was_not_launched(result):
         return "accepted, not launched"
-    if result.findings:
+    if result.findings and result.verdict != "unjudged":
         symptom = _symptom(result, result.findings[0])
         return result.verdict if symptom == result.verdict else f"{result.verdict} ({symptom})"
     if excused := excused_findings(result):

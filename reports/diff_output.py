@@ -18,6 +18,7 @@ from .render import render, writing_to
 from .rerun import Reruns
 from .results import FORMAT
 from .words import share
+from .workload import REACHES
 
 _TERMINAL_GROUPS = 30
 _TERMINAL_DIFFERENCES = 20
@@ -59,6 +60,7 @@ class DiffOutput:
 
     def write(self, out: Path) -> None:
         context = vars(self) | {"causes": CAUSES, "rules": [GATES[gate] for gate in self.diff.gates]}
+        context["reach_headings"] = [REACHES[reach].capitalize() for reach in self.scope.workload.whole.reaches]
         with writing_to(out):
             (out / "diff.json").write_bytes(msgspec.json.encode(self._document()) + b"\n")
             render("diff.md", out / "summary.md", **context, remarks=self._remarks())
@@ -68,6 +70,7 @@ class DiffOutput:
         diff, scope = self.diff, self.scope
         cases = diff.cases[_JSON_COLUMNS].sort_index()
         none_for_empty = {name: cases[name].mask(cases[name] == "") for name in ("cause", "worse")}
+        rows = tables.records(cases.assign(**none_for_empty))
         return {
             "format": FORMAT,
             "blocked": bool(diff.blocking),
@@ -88,7 +91,8 @@ class DiffOutput:
             "passes": dict(scope.bases),
             "operators_covered": scope.covered,
             "operators_not_covered": scope.uncovered,
-            "cases": tables.records(cases.assign(**none_for_empty)),
+            "workload": scope.workload.document(),
+            "cases": [row | diff.values.document(place) for place, row in enumerate(rows)],
         }
 
     def _page_context(self) -> dict[str, Any]:
@@ -101,7 +105,7 @@ class DiffOutput:
         )
         reruns = Reruns(diff.new.info)
         causes = zip(cases.index, cases["cause"], strict=True)
-        details = [_details(diff.pairs[place], cause, reruns) for place, cause in causes]
+        details = [_details(diff, place, cause, reruns) for place, cause in causes]
         changed, healthy = self.scope.families()
         return {
             "cases": case_table(frame, _PAGE_COLUMNS, details),
@@ -120,6 +124,7 @@ class DiffOutput:
             self.subject,
             ", ".join(f"{count:,} {name}" for name, count in counts.items()),
             f"{plural(diff.compared, 'case')} of {plural(len(scope.covered), 'operator')} ran in both: {scope.basis()}",
+            *scope.workload.terminal_lines(),
         ]
         for group in self.groups[:_TERMINAL_GROUPS]:
             lines += _group_lines(group)
@@ -155,14 +160,21 @@ def _group_lines(group: tables.Row) -> list[str]:
         text += f"; allowance used {share(group['old_used'])} -> {share(group['new_used'])}"
     if group["cause"]:
         text += f"; not blamed on the upgrade, as {CAUSES[group['cause']]}"
-    if group["blocks"]:
-        return [f"  BLOCKS {text}", f"         for example {group['example'].id}"]
-    return [f"  note   {text}"]
+    between = group["between"]
+    if between and between.known:
+        text += f'; accepted as "{between.known}"'
+    if not group["blocks"]:
+        return [f"  note   {text}"]
+    messages = [f"         {finding.message}" for finding in between.findings[:1]] if between else []
+    return [f"  BLOCKS {text}", f"         for example {group['example'].id}", *messages]
 
 
-def _details(pair: costs.Pair, cause: str, reruns: Reruns) -> list[Detail]:
-    old, new = pair
+def _details(diff: Diff, place: int, cause: str, reruns: Reruns) -> list[Detail]:
+    old, new = diff.pairs[place]
     found: list[Detail] = [("not blamed on the upgrade", CAUSES[cause])] if cause else []
+    found += [(finding.kind, finding.message, finding.map) for finding in diff.values.findings(place)]
+    if reason := diff.values.accepted_by(place):
+        found.append(("known failure", reason))
     if new:
         found += details_of(new, "new run: ")
     if old and not (new and (old.findings, old.warnings) == (new.findings, new.warnings)):

@@ -54,8 +54,15 @@ class Scope:
         compared = [new for old, new in diff.pairs if new and was_judged(old) and was_judged(new)]
         self.bases = count_bases(compared)
         self.failing = sum(result.verdict in FAILING for result in compared)
+        self._unjudged = Counter(
+            diff.values.were_compared(place)
+            for place, (old, new) in enumerate(diff.pairs)
+            if new and new.verdict == "unjudged" and was_judged(old)
+        )
+        self.workload = diff.values.workload()
         in_force = KnownFailures.from_written(diff.new.info.known_failures)
-        self.known: list[Usage] = [usage for usage in in_force.usage(diff.new.results) if usage.described]
+        usages = [*in_force.usage(diff.new.results), *diff.values.usage()]
+        self.known: list[Usage] = [usage for usage in usages if usage.described]
 
     def _find_gaps(self, ops: list[str]) -> None:
         gaps: dict[str, Gap] = {}
@@ -75,14 +82,20 @@ class Scope:
 
     def basis(self) -> str:
         """What the cases that ran in both runs came to in the new one."""
-        parts = [split_text(self.bases), f"{self.failing:,} failing" if self.failing else ""]
+        others = {
+            "compared between the installs": self._unjudged[True],
+            "with no golden and no values compared": self._unjudged[False],
+            "failing": self.failing,
+        }
+        parts = [split_text(self.bases), *(f"{count:,} {words}" for words, count in others.items() if count)]
         return ", ".join(filter(None, parts)) or "none"
 
     def accepted(self) -> list[str]:
         """The faults of the new run that an entry or an override keeps from failing it."""
         results = self._diff.new.results
         shipped_labels = {usage.entry.label for usage in self.known if usage.entry.shipped}
-        known = [result for result in results if result.verdict == "known"]
+        between = self._diff.values.results.values()
+        known = list({result.id: result for result in (*results, *between) if result.verdict == "known"}.values())
         by_whom = {
             "your own known-failure entries": [result for result in known if result.known not in shipped_labels],
             "your own overrides": [result for result in results if was_judged(result) and excused_findings(result)],
@@ -99,7 +112,10 @@ class Scope:
         diff = self._diff
         old, new = diff.old.info.known_failures, diff.new.info.known_failures
         entries = KnownFailures.from_written(old + [entry for entry in new if entry not in old])
-        found = [text for usage in entries.usage(diff.new.results, diff.new.info) if (text := usage.fixed())]
+        usages = [
+            usage for usage in entries.usage(diff.new.results, diff.new.info) if not usage.entry.accepts_divergence
+        ]
+        found = [text for usage in (*usages, *diff.values.usage()) if (text := usage.fixed())]
         recorded = {entry.label for entry in entries.entries}
         unrecorded = Counter(
             was.known or was.id
@@ -134,7 +150,7 @@ class Scope:
         return sorted(old - new)
 
     def _not_judged(self) -> list[str]:
-        found = []
+        found = self._diff.values.warnings()
         if self.uncovered:
             found.append(f"No case ran in both runs for {some(self.uncovered, 8)}.")
         if self.without_values:

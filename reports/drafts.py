@@ -16,8 +16,8 @@ from ..common.names import PRODUCTS, operator_key
 from ..common.text import printable, read_text, suggest
 from ..common.versions import VersionRange
 from .known import FAILED
-from .known_entries import FORMAT, read_entries
-from .results import FAILURE_KINDS, Result, RunInfo
+from .known_entries import FORMAT, KINDS, read_entries
+from .results import Result, RunInfo
 from .runs import RunError
 from .words import pattern_of
 
@@ -62,7 +62,7 @@ def _failures_of(results: Iterable[Result], ops: list[str]) -> list[Result]:
 
 
 def _way_of(result: Result) -> _Way:
-    kinds = tuple(kind for kind in FAILURE_KINDS if any(finding.kind == kind for finding in result.findings))
+    kinds = tuple(kind for kind in KINDS if any(finding.kind == kind for finding in result.findings))
     patterns = tuple(sorted({finding.pattern or finding.kind for finding in result.findings}))
     return _Way(
         kinds,

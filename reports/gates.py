@@ -7,6 +7,7 @@ from .runs import RunError
 
 GATES = {
     "newly_failing": "a new failure, crash or timeout, or an old one that got worse",
+    "diverged": "values with no golden that differ by more than rounding explains",
     "refused": "a call that was accepted and is now refused",
     "missing": "a case that was judged and now is not, or is checked less",
     "status_changed": "any change of status",
@@ -16,15 +17,16 @@ GATES = {
     "new": "a case that had no verdict before",
     "slower": "a large rise in device time",
 }
-DEFAULT_GATES = ("newly_failing", "refused", "missing")
+DEFAULT_GATES = ("newly_failing", "diverged", "refused", "missing")
+_WRONG = ("newly_failing", "diverged")
 # Nobody who blocks on the milder change means to let the graver one through.
 _MEANINGS = {
     **{gate: (gate,) for gate in GATES},
     "status_changed": ("status_changed", "refused"),
-    "less_accurate": ("less_accurate", "newly_failing"),
-    "changed": ("changed", "less_accurate", "newly_failing"),
-    "still_failing": ("still_failing", "newly_failing"),
-    "slower": ("slower", "newly_failing"),
+    "less_accurate": ("less_accurate", *_WRONG),
+    "changed": ("changed", "less_accurate", *_WRONG),
+    "still_failing": ("still_failing", *_WRONG),
+    "slower": ("slower", *_WRONG),
     "default": DEFAULT_GATES,
     "none": (),
 }

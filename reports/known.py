@@ -36,7 +36,7 @@ class Usage:
     def add(self, result: Result) -> None:
         if result.verdict == "error":
             self.is_whole = False
-        elif result.verdict == "pass":
+        elif result.verdict in ("pass", "unjudged"):
             self.passed += 1
             self.passed_patterns.update(self.entry.cases.matching(result.id))
         elif result.verdict in (*FAILED, "known"):
@@ -89,6 +89,9 @@ class KnownFailures:
         entries = self.entries + shipped_entries() if self._with_shipped else self.entries
         return KnownFailures((entry for entry in entries if entry.applies_to(info)), with_shipped=False)
 
+    def of_divergences(self) -> "KnownFailures":
+        return KnownFailures((entry for entry in self.entries if entry.accepts_divergence), with_shipped=False)
+
     def as_written(self) -> list[dict[str, Any]]:
         return [entry.written for entry in self.entries]
 
@@ -115,7 +118,9 @@ class KnownFailures:
         return [usage for usage in usages.values() if usage.described or not usage.entry.shipped]
 
     def stale(self, results: Iterable[Result], info: RunInfo | None = None) -> list[str]:
-        return [f"Stale known failure {text}" for usage in self.usage(results, info) if (text := usage.stale())]
+        """One run cannot tell whether a divergence is still there."""
+        usages = [usage for usage in self.usage(results, info) if not usage.entry.accepts_divergence]
+        return [f"Stale known failure {text}" for usage in usages if (text := usage.stale())]
 
 
 def _tried_all(info: RunInfo, entry: Entry) -> bool:

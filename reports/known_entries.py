@@ -13,10 +13,11 @@ from ..common.files import read_toml
 from ..common.names import PRODUCTS, operator_key
 from ..common.text import some, suggest
 from ..common.versions import VersionRange
-from .results import FAILURE_KINDS, Result, RunInfo
+from .results import DIVERGED, FAILURE_KINDS, Result, RunInfo
 from .runs import RunError
 
 FORMAT = 1
+KINDS = (*FAILURE_KINDS, DIVERGED)
 
 _Name = Annotated[str, Meta(min_length=1)] | int
 _Names = _Name | Annotated[list[_Name], Meta(min_length=1)] | None
@@ -77,7 +78,7 @@ class Entry(Struct, omit_defaults=True, eq=False, dict=True):
         if self.op is None and self.case is None:
             raise ValueError('give "op", "case" or both.')
         if not self._kinds:
-            raise ValueError(f'"kind" is missing. Give one or more of {", ".join(FAILURE_KINDS)}.')
+            raise ValueError(f'"kind" is missing. Give one or more of {", ".join(KINDS)}.')
         if not all(status.isdecimal() for status in _listed(self.status)):
             raise ValueError(_NO_STATUS)
         _chosen("product", self.product, PRODUCTS)
@@ -102,7 +103,11 @@ class Entry(Struct, omit_defaults=True, eq=False, dict=True):
 
     @cached_property
     def _kinds(self) -> set[str]:
-        return _chosen("kind", self.kind, FAILURE_KINDS)
+        return _chosen("kind", self.kind, KINDS)
+
+    @property
+    def accepts_divergence(self) -> bool:
+        return DIVERGED in self._kinds
 
     @property
     def written(self) -> dict[str, Any]:

@@ -13,6 +13,7 @@ import msgspec
 
 from ..common.text import some
 from .identity import caveats, differences
+from .kept import KeptFolder
 from .results import LOGS_FOLDER, RESULTS_FILE, RunInfo
 from .runs import RunError, parse_time, read_info, read_lines, write_info
 
@@ -43,6 +44,7 @@ def merge_runs(directories: Sequence[Path], out: Path, partial: bool = False) ->
         for path, _ in shards:
             if (path / LOGS_FOLDER).is_dir():
                 shutil.copytree(path / LOGS_FOLDER, staging / LOGS_FOLDER, dirs_exist_ok=True)
+            KeptFolder(path).copy_to(staging)
         write_info(staging, merged)
         staging.replace(out.resolve())
     except OSError as error:

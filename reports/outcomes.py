@@ -1,13 +1,13 @@
 """What one result shows of its operator, whatever verdict an entry or an override gave it."""
 
 from .counts import basis_of, excused_findings, was_not_launched
-from .frames import FAILING
+from .frames import FAILING, TESTED
 from .results import PROCESS_KINDS, Finding, Result
 
 
 def was_judged(result: Result | None) -> bool:
-    """Whether the operator was called and its answer held against the contract."""
-    return result is not None and (result.verdict in ("pass", *FAILING) or was_not_launched(result))
+    """Whether the operator was called and its answer held against the contract, or kept for `diff`."""
+    return result is not None and (result.verdict in TESTED or was_not_launched(result))
 
 
 def faults_of(result: Result) -> list[Finding]:
@@ -47,10 +47,16 @@ def had_values_compared(result: Result | None) -> bool:
     return result.metrics.elements > 0 and not is_ignored
 
 
+def lacks_golden(result: Result) -> bool:
+    """It was launched, and its values were left to `diff`, whatever else it was found to do wrong."""
+    return result.verdict == "unjudged" or bool(result.kept)
+
+
 def tested_its_operator(result: Result) -> bool:
     """A refusal that was due says nothing of what the operator computes."""
     failed_when_due = result.verdict in FAILING and result.expected == "values"
-    return had_values_compared(result) or failed_when_due or not kinds_of(result).isdisjoint(PROCESS_KINDS)
+    has_values = had_values_compared(result) or lacks_golden(result)
+    return has_values or failed_when_due or not kinds_of(result).isdisjoint(PROCESS_KINDS)
 
 
 def differ(old: object, new: object) -> bool:

@@ -1,8 +1,8 @@
 """The results format: `run.json`, and one line of `results.jsonl` for each case."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from msgspec import Struct, field
+from msgspec import Meta, Struct, field
 
 from ..common.backends import BackendInfo, backend_named
 
@@ -10,6 +10,7 @@ FORMAT = 1
 RUN_FILE = "run.json"
 RESULTS_FILE = "results.jsonl"
 LOGS_FOLDER = "cann-logs"
+VALUES_FOLDER = "values"
 
 Verdict = Literal["pass", "fail", "crash", "timeout", "error", "skip", "known", "unjudged"]
 VERDICTS: tuple[Verdict, ...] = ("pass", "unjudged", "fail", "crash", "timeout", "error", "skip", "known")
@@ -25,6 +26,8 @@ CONTRACT_KINDS = ("status",)
 PROCESS_KINDS = ("crash", "timeout")
 FAILURE_KINDS = VALUE_KINDS + MEMORY_KINDS + CONTRACT_KINDS + PROCESS_KINDS
 UNJUDGED_KINDS = ("no_golden",)
+# Only `diff` finds this kind, between the values that two runs kept.
+DIVERGED = "diverged"
 ERROR_KINDS = ("case", "golden", "harness")
 SKIP_KINDS = (
     "too_large",
@@ -85,6 +88,38 @@ class StandardResult(Struct, omit_defaults=True):
     detail: str = ""
 
 
+class Allowance(Struct):
+    """What another order of rounding can do to a float output. `rounding.py` applies it."""
+
+    epsilon: float
+    own: float  # relative to an element; always allowed
+    step: float  # the smallest subnormal, which is allowed on top
+    ceiling: float  # relative to an element, its row or its column; allowed where other elements show such errors
+    floor: float  # the least that the ceiling comes to, where the inputs are known to be added up
+    elementwise: bool  # nothing suggests that elements are added up
+
+
+_FileName = Annotated[str, Meta(pattern="^[0-9a-f]{32}$")]
+
+
+class KeptOutput(Struct, omit_defaults=True):
+    """One written tensor of a call that has no golden. Its files lie in `VALUES_FOLDER`."""
+
+    name: str
+    dtype: str
+    shape: tuple[int, ...]
+    inputs: str  # the digest of its call's
+    written: int  # how many of its elements
+    first: _FileName  # the elements that the first launch left
+    files: dict[_FileName, int]  # the size of each
+    blocks: str  # digests of equal parts of `first`, which tell where it changed even if no file was kept
+    second: _FileName | None = None  # those of the second launch, if they differ
+    unwritten: _FileName | None = None  # a bit for each element, if some were never written
+    reported_shape: tuple[int, ...] | None = None  # if the operator gave the tensor another
+    allowance: Allowance | None = None  # integers and bools have none
+    dropped: Literal["budget", "disk"] | None = None  # why its files were not kept
+
+
 class Result(Struct, omit_defaults=True):
     """One case. `findings` is empty for a pass, and explains every other verdict."""
 
@@ -116,6 +151,7 @@ class Result(Struct, omit_defaults=True):
     known: str | None = None  # the reason of the known-failure entry that matched
     cached: bool = False
     rerun: str | None = None  # a shell command, given for every verdict but pass and skip
+    kept: list[KeptOutput] = []  # what `diff` compares, where there is no golden
 
 
 class RunInfo(Struct):

@@ -13,6 +13,7 @@ from ..cases.discovery import SHIPPED
 from ..cases.selection import TIERS, Selection
 from ..common.backends import BACKENDS, BackendInfo
 from ..common.names import operator_key
+from ..reports.kept import DEFAULT_BUDGET
 
 
 def _quantity(units: dict[str, float], example: str) -> Callable[[str], float]:
@@ -35,6 +36,10 @@ duration = _quantity({"": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400},
 
 def size(text: str) -> int:
     return int(_quantity(_BYTES, "a size such as 512M, 4G or a number of bytes")(text))
+
+
+def _size_or_zero(text: str) -> int:
+    return 0 if text.strip() == "0" else size(text)
 
 
 def _at_least(lowest: int) -> Callable[[str], int]:
@@ -105,6 +110,10 @@ class Settings:
     max_case_bytes: Annotated[int | None, Flag("skip cases whose inputs and outputs are larger", "SIZE", type=size)] = (
         None
     )
+    max_kept_bytes: Annotated[
+        int,
+        Flag("room for the values of unjudged cases, which diff compares; 4G by default", "SIZE", type=_size_or_zero),
+    ] = DEFAULT_BUDGET
     max_duration: Annotated[
         float | None, Flag("stop in good order after a time such as 7h30m", "TIME", type=duration)
     ] = None

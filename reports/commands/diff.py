@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 
 from ..gates import DEFAULT_GATES, GATES, parse_gates
+from ..known import load_known
 from ..runs import RunError
 
 
@@ -18,6 +19,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help=f"what blocks, separated by commas: {', '.join(GATES)}, default or none "
         f"(default: {','.join(DEFAULT_GATES)})",
     )
+    parser.add_argument(
+        "--known-failures", type=Path, metavar="FILE", help="divergences to accept, besides those that NEW recorded"
+    )
     parser.set_defaults(on_bad_usage=_withdraw_from_words)
 
 
@@ -26,6 +30,7 @@ def main(args: argparse.Namespace) -> int:
     if args.out:
         _withdraw(args.out)
     gates = parse_gates(args.fail_on or DEFAULT_GATES)
+    known = load_known(args.known_failures) if args.known_failures else None
 
     # These bring in pandas, which is slow to import and which --help does not need.
     from ..diff import Diff
@@ -34,7 +39,7 @@ def main(args: argparse.Namespace) -> int:
     from ..render import show
 
     with without_garbage_collection():
-        output = DiffOutput(Diff(Run.read(args.old), Run.read(args.new), gates))
+        output = DiffOutput(Diff(Run.read(args.old), Run.read(args.new), gates, known))
         if args.out:
             try:
                 output.write(args.out)

@@ -47,9 +47,9 @@ class Judge:
 
     def __init__(self, staged: Staged, reply: Reply, golden: Golden, criteria: Criteria) -> None:
         self._staged, self._reply, self._golden, self._criteria = staged, reply, golden, criteria
-        self._launches = {slot: Launches(staged, slot, reply, golden.extent(slot)) for slot, _ in staged.outputs()}
-        self.outputs_digest = golden.digest_outputs(self._launches)
-        self.varies = any(launches.varying is not None for launches in self._launches.values())
+        self.launches = {slot: Launches(staged, slot, reply, golden.extent(slot)) for slot, _ in staged.outputs()}
+        self.outputs_digest = golden.digest_outputs(self.launches)
+        self.varies = any(launches.varying is not None for launches in self.launches.values())
         self._warnings: list[Finding] = []
         self._outputs: dict[Slot, Output] | None = None
         self._compared: dict[Slot, Compared] = {}
@@ -60,7 +60,7 @@ class Judge:
 
     def _read_outputs(self) -> dict[Slot, Output]:
         if self._outputs is None:
-            self._outputs = {output.slot: self._as_truths(output) for output in self._golden.outputs(self._launches)}
+            self._outputs = {output.slot: self._as_truths(output) for output in self._golden.outputs(self.launches)}
         return self._outputs
 
     def _as_truths(self, output: Output) -> Output:
@@ -131,7 +131,7 @@ class Judge:
         """The findings and the warnings that need no golden."""
         contract = self._criteria.contract
         unwritten, varying, gaps = [], [], []
-        for slot, launches in self._launches.items():
+        for slot, launches in self.launches.items():
             if launches.unwritten is not None:
                 unwritten.append(self._launch_evidence("never_written", slot, launches.unwritten))
             if launches.varying is not None and contract is not None and contract.deterministic:
@@ -157,7 +157,7 @@ class Judge:
             output, mask = compared.output, compared.wrong
             if mask is None:
                 objections.append(Finding("values", "\n".join(_remarks(compared)), "standard"))
-            elif output.slot in self._launches and self._launches[output.slot].are_unchanged(mask):
+            elif output.slot in self.launches and self.launches[output.slot].are_unchanged(mask):
                 unchanged.append(self._evidence("never_written", output, mask, compared))
             else:
                 wrong.append(self._evidence("values", output, mask, compared))
@@ -189,7 +189,7 @@ class Judge:
         return self._compare_alone(replace(output, bits=bits, unwritten=None, has_comparator=False))
 
     def _shape_finding(self, output: Output) -> Finding | None:
-        if output.slot not in self._launches:
+        if output.slot not in self.launches:
             return None
         found = self._reply.shapes.get(self._staged.positions[output.slot], output.shape)
         if found == output.shape:
@@ -205,7 +205,7 @@ class Judge:
         return expected
 
     def _launch_evidence(self, kind: str, slot: Slot, mask: Array) -> Evidence:
-        launches = self._launches[slot]
+        launches = self.launches[slot]
         shape = self._golden.shapes[slot] if self._is_contracts_own_call else launches.tensor.shape
         output = Output(slot, launches.tensor.dtype, shape, launches.first, self._golden.tolerances.get(slot))
         evidence = self._evidence(kind, output, mask)

@@ -14,6 +14,7 @@ from ...golden.tolerance import has_tolerance
 from ...reports.results import MEMORY_KINDS, VALUE_KINDS, Finding, RunInfo
 from ..device.protocol import Reply
 from ..judge.golden import Golden
+from ..judge.keeping import kept_outputs
 from ..judge.memory import judge_damage
 from ..judge.status import check_stage, judge_status
 from ..judge.values import Criteria, Judge, Judgement
@@ -55,7 +56,7 @@ class Pipeline:
         own = [override for override in overrides if override.applies(source.op_name, dtype, self.target)]
         result.op, result.dtype = source.op_name, dtype.name if dtype else None
         result.overrides = [override.reason for override in own]
-        trial = Trial(result, job.settings, self.target, self.cards.arena, self.workers, own)
+        trial = Trial(result, job.settings, self.target, self.cards.arena, self.workers, own, held=job.held)
         backend = job.settings.backend_info
         with trial.claims:
             try:
@@ -146,6 +147,7 @@ class Pipeline:
         result.warnings += launch_warnings
         if not golden.has_values:
             result.findings += golden.shortfalls
+            result.kept = list(kept_outputs(staged, judge.launches, reply, trial.held))
             return
 
         cached = remembered.judgement if remembered and remembered.outputs_digest == judge.outputs_digest else None

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import xxhash
+from msgspec import structs
 
 from ...reports.results import UNFAILED, Digests, Finding, Result
 
@@ -27,6 +28,11 @@ def joined(op: str, results: Sequence[Result], planned: int, launches: bool) -> 
         speaker.metrics = max(made, key=_share_of_allowance).metrics
     if made:
         _speak_for_all(speaker, made)
+        speaker.kept = [
+            structs.replace(kept, name=f"call {number}'s {kept.name}")
+            for number, result in enumerate(results, 1)
+            for kept in result.kept
+        ]
     return speaker
 
 

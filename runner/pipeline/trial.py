@@ -17,6 +17,7 @@ from ...golden.dtypes import DType
 from ...golden.standards.atk import Accuracy
 from ...golden.standards.policy import Policy, choose_policy
 from ...golden.targets import Target
+from ...reports.kept import HeldValues
 from ...reports.results import Finding, Result
 from ..device.arena import Arena
 from ..device.protocol import Reply
@@ -38,6 +39,7 @@ class Job:
     file: str
     settings: Settings
     keeps_outputs: bool = False  # for those who read the last call's tensors afterwards
+    held: HeldValues | None = None  # takes the values of the calls that have no golden
 
     def new_result(self) -> Result:
         return Result(self.id, self.file, self.case.op, "error", [], launches=self.case.launches)
@@ -84,6 +86,7 @@ class Trial:
     workers: int = 1
     overrides: Sequence[Override] = ()  # those that apply
     claims: ExitStack = field(default_factory=ExitStack)  # of memory, until the call has its verdict
+    held: HeldValues | None = None
     _lap_start: float = field(default_factory=time.perf_counter)
 
     plan: Plan | None = None

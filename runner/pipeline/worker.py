@@ -3,11 +3,13 @@
 import contextlib
 import time
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
 
 from ...cases.model import Case
+from ...reports.kept import HeldValues
 from ...reports.known import FAILED
 from ...reports.results import Result
 from ..device import statuses
@@ -66,6 +68,8 @@ class Worker:
         self._last_failed_op: str | None = None
         self._on_cann, self._has_company = backend.needs_cann, workers > 1
         self._values_checked: set[int] = set()
+        self.held = HeldValues(0)  # the values of the last case, if it has no golden
+        self.room_for_values = settings.max_kept_bytes
 
     def run(self, case: Case, case_id: str, file: str) -> Result:
         return self._known.apply(self.run_job(Job(case, case_id, file, self.settings)).result)
@@ -77,7 +81,8 @@ class Worker:
         if self._last_failed_op not in (None, job.case.op):
             self.cards.stop()
             self._last_failed_op = None
-        ending = self._on_healthy_card(job)
+        self.held = HeldValues(self.room_for_values)
+        ending = self._on_healthy_card(replace(job, held=self.held))
         result = ending.result
         if result.verdict in FAILED:
             self._last_failed_op = job.case.op
@@ -99,7 +104,7 @@ class Worker:
             self._process, self._history = process, []
         ending = self._cases.run(job)
         if ending.result.card is not None:
-            self._history.append(Earlier(job, ending.result.dtype))
+            self._history.append(Earlier(replace(job, held=None), ending.result.dtype))
         return ending
 
     def _needed_before(self, job: Job, failure: Result) -> list[Job]:

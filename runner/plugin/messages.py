@@ -4,10 +4,11 @@ from msgspec import Struct
 
 from ...reports.results import RunInfo
 
-# The attributes of pytest's test reports that carry a result's line, a worker's `Update` and CANN's logs.
+# The attributes of pytest's test reports that carry a result's line, a worker's `Update`, CANN's logs and kept values.
 RESULT_ATTRIBUTE = "opconform_result"
 UPDATE_ATTRIBUTE = "opconform_update"
 LOGS_ATTRIBUTE = "opconform_logs"
+VALUES_ATTRIBUTE = "opconform_values"
 # The key of xdist's `workerinput`.
 WORKER_KEY = "opconform"
 

@@ -13,13 +13,18 @@ from ...reports.results import Finding, Result, RunInfo
 from ...reports.runs import read_results
 from ..options import Settings
 from .junit import JUnit
-from .messages import LOGS_ATTRIBUTE, RESULT_ATTRIBUTE, UPDATE_ATTRIBUTE, Greeting, Update
+from .messages import LOGS_ATTRIBUTE, RESULT_ATTRIBUTE, UPDATE_ATTRIBUTE, VALUES_ATTRIBUTE, Greeting, Update
 from .run_directory import RunDirectory, new_folder, now
 from .screen import Screen
 from .sigterm import SigtermAsCtrlC
 from .tally import Tally
 
 _decode_result = msgspec.json.Decoder(Result).decode
+_ONLY_DIGESTS = "Of those only digests were kept, so diff can approve them only if not a bit changes."
+_DROPPED = {
+    "budget": f"The values of some unjudged cases were over --max-kept-bytes. {_ONLY_DIGESTS}",
+    "disk": f"The disk had no room for the values of some unjudged cases. {_ONLY_DIGESTS}",
+}
 
 
 class Recorder:
@@ -53,7 +58,8 @@ class Recorder:
     def _open_directory(self) -> RunDirectory:
         if self._directory is None:
             here, out = self._config.invocation_params.dir, self._settings.out
-            self._directory = RunDirectory(here / out if out else new_folder(here / "runs"), self._settings.resume)
+            path = here / out if out else new_folder(here / "runs")
+            self._directory = RunDirectory(path, self._settings.resume, self._settings.max_kept_bytes)
             self._config.add_cleanup(self._directory.close)
         return self._directory
 
@@ -136,8 +142,8 @@ class Recorder:
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         # pytest keeps every report, so what has been written is taken off.
-        attributes = (RESULT_ATTRIBUTE, UPDATE_ATTRIBUTE, LOGS_ATTRIBUTE)
-        line, update, logs = (vars(report).pop(name, None) for name in attributes)
+        attributes = (RESULT_ATTRIBUTE, UPDATE_ATTRIBUTE, LOGS_ATTRIBUTE, VALUES_ATTRIBUTE)
+        line, update, logs, values = (vars(report).pop(name, None) for name in attributes)
         if self._error is not None or self._directory is None:
             return
         result = None if line is None else _decode_result(line)
@@ -149,6 +155,9 @@ class Recorder:
                 self._update(msgspec.json.decode(update, type=Update))
             if result is None or result.id in self.done:
                 return
+            if result.kept:
+                self._keep_values(self._directory, result, values)
+                line = msgspec.json.encode(result)
             self._directory.append(line)
         except UsageError as error:
             raise self.ending(error) from None
@@ -156,6 +165,13 @@ class Recorder:
         self._tally.add(result)
         self._junit.add(report, result)
         self._screen.add(report, result, self._tally)
+
+    def _keep_values(self, directory: RunDirectory, result: Result, files: dict[str, bytes]) -> None:
+        """Before the result's line, so that no line names a file that was yet to be written."""
+        for kept in result.kept:
+            directory.values.keep(kept, files)
+            if kept.dropped:
+                self._update(Update(notes=[_DROPPED[kept.dropped]]))
 
     def _update(self, update: Update) -> None:
         info = self._info

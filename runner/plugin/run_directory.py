@@ -7,6 +7,7 @@ import os
 from datetime import datetime
 from pathlib import Path
 
+from ...reports.kept import DEFAULT_BUDGET, ValueKeeper
 from ...reports.results import RESULTS_FILE, RUN_FILE, RunInfo
 from ...reports.runs import RunError, read_info, write_info
 from ..node.cann_logs import LogKeeper
@@ -39,9 +40,10 @@ def new_folder(parent: Path) -> Path:
 class RunDirectory:
     """Raises RunError."""
 
-    def __init__(self, path: Path, resume: bool) -> None:
+    def __init__(self, path: Path, resume: bool, max_kept_bytes: int = DEFAULT_BUDGET) -> None:
         self.path = path
         self.logs = LogKeeper(path)
+        self.values = ValueKeeper(path, max_kept_bytes)
         try:
             path.mkdir(parents=True, exist_ok=True)
             self._results = os.open(path / RESULTS_FILE, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o666)

@@ -13,7 +13,7 @@ from ..device.protocol import NodeError
 from ..terminal import failure_text, headline
 from .collecting import CaseItem
 from .equipment import Equipment
-from .messages import LOGS_ATTRIBUTE, RESULT_ATTRIBUTE, UPDATE_ATTRIBUTE, Update
+from .messages import LOGS_ATTRIBUTE, RESULT_ATTRIBUTE, UPDATE_ATTRIBUTE, VALUES_ATTRIBUTE, Update
 from .planning import shown_path
 
 if TYPE_CHECKING:
@@ -29,6 +29,7 @@ class CaseRunner:
         self._stopped = False
         self._facts_told = (0, 0, 0)
         self._shown_paths: dict[str, str] = {}
+        self._sent: set[str] = set()
 
     def stop(self) -> None:
         """May be called from any thread."""
@@ -60,7 +61,10 @@ class CaseRunner:
         report = pytest.TestReport(item.nodeid, item.location, {}, "passed", None, "call", start=time.time())
         node_error = None
         try:
-            _fill(report, self._run(item, worker))
+            result = self._run(item, worker)
+            _fill(report, result)
+            if result.kept:
+                setattr(report, VALUES_ATTRIBUTE, self._values_to_send(worker, result))
         except NodeError as error:
             node_error, item.session.shouldstop = encodable(error), _BROKEN_NODE
             _skip(report, _BROKEN_NODE)
@@ -79,6 +83,13 @@ class CaseRunner:
         if result.verdict not in ("pass", "skip"):
             result.rerun = rerun_command(worker.info, result)
         return result
+
+    def _values_to_send(self, worker: "Worker", result: Result) -> dict[str, bytes]:
+        """Each file once, and no more of them than the whole run may keep."""
+        files = {name: content for name, content in worker.held.files_of(result).items() if name not in self._sent}
+        self._sent.update(files)
+        worker.room_for_values -= sum(map(len, files.values()))
+        return files
 
     def _news(self, worker: "Worker", node_error: str | None) -> Update | None:
         info, notes = worker.info, worker.notes()

@@ -25,7 +25,7 @@ def test_a_regression_blocks_and_names_only_its_operator(diff, tmp_path, capsys)
     code, document = diff([passing("a"), *others], [failing("a"), *others])
     assert (code, document["blocked"], document["headline"]) == (1, True, "Blocked by 1 case in 1 operator")
     assert {name: count for name, count in document["counts"].items() if count} == {"newly_failing": 1, "identical": 2}
-    assert len(document["counts"]) == 9
+    assert len(document["counts"]) == 10
     assert document["cases"][0].items() >= {"id": "a", "op": "aclnnAdd", "class": "newly_failing"}.items()
     for text in (capsys.readouterr().out, (tmp_path / "out" / "summary.md").read_text(encoding="utf-8")):
         assert "aclnnAdd" in text
