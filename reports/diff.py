@@ -27,7 +27,8 @@ _GROUPED_BY = ["blocks", "class", "op", "what", "cause", "known"]
 class Diff:
     """`cases` has a row for each case of either run, the blocking ones first; `pairs[i]` belongs to row label i.
 
-    `known` adds to the entries that the new run recorded, for divergences. Raises RunError where the runs allow no decision.
+    `known` adds to the entries that the new run recorded, for divergences.
+    Raises RunError where the runs allow no decision.
     """
 
     def __init__(

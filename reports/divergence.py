@@ -109,15 +109,15 @@ def read_output(store: Store, kept: KeptOutput) -> Values:
 
 
 def _call_of(kept: KeptOutput) -> tuple[object, ...]:
-    return kept.name, kept.dtype, kept.shape, kept.inputs
+    return kept.name, kept.dtype, kept.inputs
 
 
 def _outcome_of(kept: KeptOutput) -> tuple[object, ...]:
-    return kept.first, kept.second, kept.unwritten, kept.reported_shape
+    return kept.first, kept.second, kept.unwritten, kept.shape, kept.reported_shape
 
 
 def _compare_output(found: Comparison, old: KeptOutput, new: KeptOutput, old_store: Store, new_store: Store) -> None:
-    if old.reported_shape != new.reported_shape:
+    if (old.shape, old.reported_shape) != (new.shape, new.reported_shape):
         was, now = (list(kept.shape if kept.reported_shape is None else kept.reported_shape) for kept in (old, new))
         found.differences.append(Difference(new.name, "shape", f"{new.name} has the shape {now}, and had {was}"))
         return

@@ -9,7 +9,7 @@ from ...common.errors import UsageError
 from ...common.text import encodable
 from ...reports.identity import caveats, differences
 from ...reports.known import KnownFailures
-from ...reports.results import Finding, Result, RunInfo
+from ...reports.results import UNFAILED, Finding, Result, RunInfo
 from ...reports.runs import read_results
 from ..options import Settings
 from .junit import JUnit
@@ -148,7 +148,7 @@ class Recorder:
             return
         result = None if line is None else _decode_result(line)
         if logs:
-            has_failed = result is not None and result.verdict not in ("pass", "skip")
+            has_failed = result is not None and result.verdict not in UNFAILED
             self._directory.logs.keep(logs, result.id if result and has_failed else None)
         try:
             if update is not None:
