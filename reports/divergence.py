@@ -264,7 +264,7 @@ def _distance(one: Array, other: Array) -> Array:
 
 
 def _number_text(value: np.generic) -> str:
-    return f"{float(value):.4g}" if value.dtype == ml_dtypes.bfloat16 else str(value)  # type: ignore[arg-type]
+    return f"{float(value):.4g}" if value.dtype == ml_dtypes.bfloat16 else str(value)
 
 
 def _map_of(wrong: Array) -> ErrorMap:

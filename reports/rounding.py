@@ -107,12 +107,12 @@ class Rounding:
         for slab in map(self._slab, self._places):
             for crowd, level in zip(crowds, levels, strict=True):
                 moved, witnesses = slab.counts & (slab.error >= level), slab.counts & (slab.own < level)
-                crowd.counted += np.count_nonzero(slab.counts)
+                crowd.counted += int(np.count_nonzero(slab.counts))
                 crowd.due += np.minimum(level / slab.last_place, 1).sum(where=slab.counts & ~slab.needs_cancellation)
-                crowd.moved += np.count_nonzero(moved)
-                crowd.peers += np.count_nonzero(moved & ~slab.needs_cancellation)
-                crowd.witnesses += np.count_nonzero(witnesses)
-                crowd.moved_witnesses += np.count_nonzero(moved & witnesses)
+                crowd.moved += int(np.count_nonzero(moved))
+                crowd.peers += int(np.count_nonzero(moved & ~slab.needs_cancellation))
+                crowd.witnesses += int(np.count_nonzero(witnesses))
+                crowd.moved_witnesses += int(np.count_nonzero(moved & witnesses))
         return crowds
 
     def _pair(self, place: Place) -> tuple[Array, Array]:
