@@ -1,5 +1,9 @@
 import sys
 
-from .runner.cli import main
+from .runner.working_folder import put_last_on_path
+
+put_last_on_path()
+
+from .runner.cli import main  # noqa: E402
 
 sys.exit(main())

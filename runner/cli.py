@@ -5,11 +5,11 @@ import importlib
 import os
 import sys
 from collections.abc import Sequence
-from pathlib import Path
 from typing import NoReturn
 
 from ..common.errors import UsageError
 from ..common.text import suggest
+from .working_folder import put_last_on_path
 
 USAGE_ERROR = 4
 INTERRUPTED = 2
@@ -84,14 +84,8 @@ def _parse(parser: Parser, words: list[str]) -> argparse.Namespace:
     return args
 
 
-def _put_working_folder_last() -> None:
-    """CANN's set_env.sh leaves an empty entry in PYTHONPATH, by which a user's random.py would replace Python's."""
-    if "PYTHONPATH" in os.environ and "" in os.environ["PYTHONPATH"].split(os.pathsep):
-        sys.path.sort(key=lambda entry: Path(entry).absolute() == Path.cwd())
-
-
 def main(words: Sequence[str] | None = None) -> int:
-    _put_working_folder_last()
+    put_last_on_path()
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")

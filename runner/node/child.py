@@ -15,6 +15,7 @@ from collections.abc import Mapping, Sequence
 from multiprocessing.connection import Connection
 
 from ..device.arena import memory_file
+from ..working_folder import without_empty_entries
 
 START_SECONDS = 300.0
 STOP_SECONDS = 20.0
@@ -40,7 +41,7 @@ class Child:
         try:
             self._process = subprocess.Popen(
                 [sys.executable, "-c", _BOOTSTRAP, module, str(os.getpid()), *map(str, passed)],
-                env=_without_working_folder(environment),
+                env={**environment, "PYTHONPATH": without_empty_entries(environment.get("PYTHONPATH", ""))},
                 stdin=subprocess.DEVNULL,
                 stdout=self._output,
                 stderr=self._output,
@@ -82,12 +83,6 @@ class Child:
     def _release(self) -> None:
         self.connection.close()
         os.close(self._output)
-
-
-def _without_working_folder(environment: Mapping[str, str]) -> dict[str, str]:
-    """CANN's set_env.sh leaves an empty entry in PYTHONPATH, which Python takes for the working folder."""
-    folders = environment.get("PYTHONPATH", "").split(os.pathsep)
-    return {**environment, "PYTHONPATH": os.pathsep.join(filter(None, folders))}
 
 
 def kill_group(leader: int) -> None:

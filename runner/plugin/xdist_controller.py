@@ -15,6 +15,7 @@ import pytest
 
 from ...common.errors import UsageError
 from ...common.text import encodable
+from ..working_folder import without_empty_entries
 from . import undecoded_paths
 from .messages import WORKER_KEY, Assignment, Greeting
 from .recorder import Recorder
@@ -24,7 +25,10 @@ _LEAVING_SECONDS, _LEAVING_AT_CTRL_C = 60.0, 3.0
 _FAILED_STARTS_ALLOWED = 2
 # Workers that give the same first answer see the same cards. Host names are too often just "localhost".
 _INTRODUCTION = """
-import os, platform
+import os, sys
+sys.path[:] = filter(None, sys.path)
+os.environ.pop("PYTHONSAFEPATH", None)
+import platform
 from importlib import metadata
 folder = channel.receive()
 if folder and os.path.isdir(folder):
@@ -75,6 +79,9 @@ class Distribution:
 
     def pytest_xdist_setupnodes(self, specs: Sequence[Any]) -> None:
         self._unstarted, self._first_workers = list(specs), len(specs)
+        # No file in the working folder may stand in for a module as a worker starts. xdist sets its path later.
+        self._patch.setenv("PYTHONSAFEPATH", "1")
+        self._patch.setenv("PYTHONPATH", without_empty_entries(os.environ.get("PYTHONPATH", "")))
         if self._has_undecoded_paths:
             undecoded_paths.let_through(execnet.Channel)
         if any(spec.chdir or not is_local(spec) for spec in specs):

@@ -166,3 +166,11 @@ def test_a_run_that_skips_everything_exits_5(jobs, fills):
     code, output = jobs.call(fills([100, 200]), "--max-case-bytes=64")
     assert code == 5 and "Every case was skipped" in output and "is over --max-case-bytes" in output
     assert jobs.call(fills([1]), "-k", "nothing", "--out=other")[0] == 5
+
+
+def test_no_file_in_the_working_folder_stands_in_for_a_module(opconform, fills, tmp_path):
+    for name in ("random", "select", "copy", "signal"):
+        (tmp_path / f"{name}.py").write_text("raise SystemExit('shadowed')")
+    # The path is as CANN's set_env.sh leaves it.
+    run = opconform("run", fills([1]), "-n1", env={"PYTHONPATH": "/nowhere:"})
+    assert run.code == 0 and len(run.results) == 1, run.output
