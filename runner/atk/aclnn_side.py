@@ -7,16 +7,16 @@ from typing import Any
 from ...executors.contract.prototype import Prototype
 from ...golden.dtypes import Array
 from ...golden.tensors import torch
-from .arguments import Arguments
+from .arguments import Arguments, device_tensors
 from .comparator import objections
 from .golden_side import Golden, Inputs, places, registered
-from .messages import Launched, Outcome, Planned, TroubleError
+from .messages import Held, Launched, Outcome, Planned, TroubleError
 from .outputs import add_any_outputs, fit_outputs
 from .shim.acl_wrapper import DeviceTensor, forget_handles
 from .shim.aclnn_api import AclnnBaseApi, Backend
 from .shim.api import get_output_data_infos, task_result
 from .shim.npu import HostAsNpu
-from .values import as_results, digest, hold, leaves
+from .values import as_results, hold, leaves
 
 
 class AclnnSide:
@@ -47,10 +47,9 @@ class AclnnSide:
                 results = self._results(self._backend.output_packages)
                 outcomes = [self._outcome(results, launched)]
                 is_the_operators = self._is_plainly_the_operators(results)
-                fingerprint = None if is_the_operators else digest(results)
                 outcomes += [self._outcome(self._results_after(contents), launched) for contents in later]
-                if fingerprint is not None:
-                    self._check_follows_operator(fingerprint, first)
+                if not is_the_operators:
+                    outcomes[0].left_out = self._left_out(outcomes[0].results, first)
                 # An executor may catch whatever a launch raises, in any hook.
                 self._raise_launch_error()
             return outcomes
@@ -160,16 +159,35 @@ class AclnnSide:
         with_elements = [result for result in results if result.numel()]
         if not with_elements or self._was_read_in_call:
             return True
-        return any(not result._version and self._is_from_launch(self._read_from(result)) for result in with_elements)
+        return all(not result._version and self._is_from_launch(self._read_from(result)) for result in with_elements)
 
-    def _check_follows_operator(self, fingerprint: str, contents: dict[int, Array]) -> None:
-        """A hook may compute the results itself, or return an input, and would then pass any kernel."""
-        try:
-            is_unmoved = digest(self._results_after(self._arguments.flipped(contents))) == fingerprint
-        except Exception:
-            return  # it cannot work with such values, and so it reads them
-        if is_unmoved:
+    def _left_out(self, results: list[Held], contents: dict[int, Array]) -> str | None:
+        """A hook may mask the outputs, cut them, or compute the results itself, and would then pass any kernel."""
+        given, unmoved = sum(len(result.bits) for result in results), self._count_unmoved(results, contents)
+        if unmoved == given:
             raise TroubleError("not_exercised", "the executor's results are the same whatever the operator writes")
+        if unmoved:
+            return f"{unmoved:,} of the {given:,} elements from after_call are the same whatever the operator writes"
+        written = sum(held.tensor.numel() for held in device_tensors(self._packages))
+        return f"after_call gives {given:,} elements for the {written:,} of the outputs" if given < written else None
+
+    def _count_unmoved(self, results: list[Held], contents: dict[int, Array]) -> int:
+        """The elements of the results that stay as they are when every element of the outputs changes."""
+        try:
+            others = list(map(hold, self._results_after(self._arguments.flipped(contents))))
+        except Exception:
+            return 0  # it cannot work with such values, and so it reads them
+        return sum(
+            _count_same(result.bits, other.bits)
+            for result, other in zip(results, others, strict=False)
+            if (result.dtype, result.shape) == (other.dtype, other.shape)
+        )
+
+
+def _count_same(first: Array, second: Array) -> int:
+    """By their bits, so that a NaN is the same as itself."""
+    as_bytes = f"V{first.itemsize}"
+    return int((first.view(as_bytes) == second.view(as_bytes)).sum())
 
 
 def _copy_of(attributes: dict[str, Any]) -> dict[str, Any]:

@@ -97,6 +97,7 @@ class Outcome:
     results: list[Held]
     sources: list[int | None]  # the number of the tensor that each result was read from
     objections: list[str | None] | None  # of the suite's own comparator
+    left_out: str | None = None  # in words, what of the operator's outputs does not reach the results
 
 
 class Trouble(NamedTuple):

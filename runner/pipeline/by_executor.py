@@ -117,7 +117,7 @@ class ExecutorSource:
             contract=contract,
             view=view if by_contract.launches else None,
             reaches_limits=case.reaches_limits,
-            after_call=partial(self._after_call, asks_comparator),
+            after_call=partial(self._after_call, trial, asks_comparator),
             wider_goldens=cache(self._wider_goldens),
         )
         plan = Plan(bound.op, bound.call, "", expectation, contract, partial(_golden, call, trial.target), accuracy)
@@ -182,11 +182,13 @@ class ExecutorSource:
             return demanded_refusal(None if words in (goldens.error or "") else words)
         return by_contract if by_contract.launches else replace(by_contract, outcome="disputed", statuses=None)
 
-    def _after_call(self, asks_comparator: bool, contents: list[Contents]) -> list[Outcome]:
+    def _after_call(self, trial: Trial, asks_comparator: bool, contents: list[Contents]) -> list[Outcome]:
         """The executor can be asked only once."""
         if self._outcomes is None:
             request = messages.Launched(contents, asks_comparator)
             self._outcomes = self._process.ask(request, self._timeout, "reading the results")
+            if left_out := self._outcomes[0].left_out:
+                trial.result.warnings.append(Finding("not_compared", left_out))
         return self._outcomes
 
 
