@@ -135,7 +135,7 @@ class Yardsticks:
         self._edited = [key.partition(":") for key in keys if old.identity.get(key) != new.identity.get(key)]
 
     def what_was_lost(self, old: Result, new: Result) -> str | None:
-        """Both were judged, and the new call was not refused."""
+        """Both were judged, and the new call was not refused unless it is part of a sequence."""
         if was_not_launched(new):
             return "no longer launched" if old.digests.outputs or old.metrics else None
         # A back end that cannot make a check is named once, among the diff's warnings.
@@ -152,7 +152,9 @@ class Yardsticks:
             return None  # it hides no failure, and `how_failure_grew` weighs what it shows
         if not had_values_compared(new):
             return "no values compared"
-        if _is_newly_warned(old, new, "vacuous"):
+        # Release 0.1 did not see that an allowance reaches zero.
+        may_have_been_vacuous = not self._are_recorded and not differ(old.digests.golden, new.digests.golden)
+        if _is_newly_warned(old, new, "vacuous") and (inputs_differ(old, new) or not may_have_been_vacuous):
             return "now vacuous"
         if inputs_differ(old, new) or old.metrics is None or new.metrics is None:
             return None

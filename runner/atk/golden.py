@@ -186,9 +186,10 @@ class ExecutorGolden:
         else:
             whole = self._whole_piece(output, goldens.results[index])
         self.shapes[output.slot], self.tolerances[output.slot] = output.shape, output.tolerance
-        self.survey.see(output.slot, output.dtype, output.tolerance, whole)
         self._outputs.append(output)
         self._pieces.append(self._with_leeway(output, whole))
+        for piece in self._pieces[-1]:
+            self.survey.see(output.slot, output.dtype, output.tolerance, piece)
 
     def _whole_piece(self, output: Output, golden: Held) -> Piece:
         if output.tolerance is None:

@@ -26,7 +26,10 @@ class Survey:
         if len(piece.golden) and self.passing_fillings:
             bits = dtype.encode(piece.golden) if tolerance else piece.golden
             self.passing_fillings = [
-                filling for filling in self.passing_fillings if self._would_pass(filling, slot, dtype, piece, bits)
+                filling
+                for filling in self.passing_fillings
+                if self._would_pass(filling, slot, dtype, piece, bits)
+                or (filling == _ALL_ZERO and _allowance_reaches_zero(piece, tolerance))
             ]
 
     def _would_pass(self, filling: str, slot: Slot, dtype: DType, piece: Piece, bits: Array) -> bool:
@@ -38,6 +41,21 @@ class Survey:
         if slot not in self._staged.tensors or self._staged.role(slot) != "updated":
             return False
         return same_bits(self._staged.inputs[slot].flat[piece.start : piece.start + len(bits)], bits)
+
+
+def _allowance_reaches_zero(piece: Piece, tolerance: Tolerance | None) -> bool:
+    """As it does under a contract's `scale`, or a project's `rtol`, that is large enough to allow anything."""
+    if tolerance is None:
+        return False
+
+    def reaches(part: slice) -> bool:
+        size = np.abs(piece.golden[part])
+        floor = 0 if piece.scale is None else piece.scale[part]
+        return bool((np.isfinite(size) & (size <= tolerance.rtol * np.maximum(size, floor))).all())
+
+    # The first element settles nearly every case.
+    with np.errstate(all="ignore"):
+        return reaches(slice(1)) and reaches(slice(None))
 
 
 def is_nonfinite(dtype: DType, bits: Array) -> bool:

@@ -1,7 +1,9 @@
 """Each check finds the fault that it is for, under its own kind, and passes what hardware may do."""
 
 import pytest
+import torch
 
+from opconform.executors import FLOAT32, Support, define
 from opconform.reports.counts import basis_of
 
 
@@ -118,6 +120,13 @@ def test_a_vacuous_case_is_flagged(run_one, call, filling):
     result = run_one(*call)
     assert result.verdict == "pass"
     assert [(warning.kind, filling in warning.message) for warning in result.warnings] == [("vacuous", True)]
+
+
+@pytest.mark.parametrize(("scale", "basis"), [(1e30, "vacuous"), (1.0, "values")])
+def test_an_allowance_that_takes_anything_is_vacuous(run_one, own_registry, scale, basis):
+    prototype = "aclnnExp(const aclTensor* self, aclTensor* out)"
+    define(prototype, golden=torch.exp, dtypes=[Support([FLOAT32])], scale=lambda x: x * 0 + scale)
+    assert basis_of(run_one("Exp", {"self": t(9)})) == basis
 
 
 @pytest.mark.parametrize(
