@@ -10,6 +10,7 @@ from .outcomes import (
     differ,
     faults_of,
     gave_same_bits,
+    had_values_compared,
     inputs_differ,
     kinds_of,
     lacks_golden,
@@ -96,7 +97,10 @@ class Classifier:
             return _gated("newly_failing") if faults_of(new) else _gated("new")
 
         change = _between_judged(old, new)
-        if "newly_failing" in change.gates or "refused" in change.gates or was_refused(new):
+        if "newly_failing" in change.gates or "refused" in change.gates:
+            return change
+        # A sequence has the status of its first call, and may have values from the later ones.
+        if was_refused(new) and not had_values_compared(old):
             return change
         if old.verdict == "pass" and new.verdict == "unjudged" and _repeats(old, new):
             return change  # the old run's golden has vouched for these very bits
@@ -168,7 +172,8 @@ def _with_faults(old: Result, new: Result) -> Change:
 
 def _with_old_faults(old: Result, new: Result) -> Change:
     if old.verdict in FAILING and new.verdict in FAILING:
-        return _gated("still_failing")
+        # Its failure does not excuse what would block if it passed.
+        return Change("still_failing", ("still_failing", *_without_faults(old, new).gates))
     if old.verdict in FAILING:
         return Change("fixed", ("still_failing",), cause=_changed_judge(old, new, failing=old) or "override")
     if new.verdict in FAILING:  # the override is gone
@@ -205,6 +210,8 @@ def _changed_judge(old: Result, new: Result, failing: Result) -> str | None:
         return None
     faults = faults_of(failing)
     if all(fault.kind == "status" and fault.pattern in _STATUS_PATTERNS for fault in faults):
+        if old.step != new.step and (failing.step or 1) > 1:
+            return None  # the status of the run that passed is that of the sequence's first call
         same_answer = new.status is not None or gave_same_bits(old, new)
         return "contract" if same_answer and not differ(old.digests.outputs, new.digests.outputs) else None
     if not gave_same_bits(old, new) or not all(fault.kind == "values" and is_about_bits(fault) for fault in faults):

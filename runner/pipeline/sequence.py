@@ -25,7 +25,7 @@ def joined(op: str, results: Sequence[Result], planned: int, launches: bool) -> 
         speaker = unjudged[0]
     else:
         speaker = made[0]
-        speaker.metrics = max(made, key=_share_of_allowance).metrics
+        speaker.warnings += map(_passed_over, skipped)
     if made:
         _speak_for_all(speaker, made)
         speaker.kept = [
@@ -33,6 +33,8 @@ def joined(op: str, results: Sequence[Result], planned: int, launches: bool) -> 
             for number, result in enumerate(results, 1)
             for kept in result.kept
         ]
+    if speaker.verdict == "pass":
+        _take_values_of_all(speaker, made)
     return speaker
 
 
@@ -55,6 +57,21 @@ def _left_unchecked(op: str, skipped: Sequence[Result], planned: int) -> Result:
     result.op = op
     result.findings[0].message += f"\n{len(skipped)} of the {planned} calls were skipped, and no other failed."
     return result
+
+
+def _passed_over(skipped: Result) -> Finding:
+    return Finding("not_exercised", f"a call of {skipped.op} was passed over: {skipped.findings[0].message}")
+
+
+def _take_values_of_all(speaker: Result, made: Sequence[Result]) -> None:
+    """The errors are those of the worst call. The counts are sums, so that a diff sees a call lose its values."""
+    measured = [result.metrics for result in made if result.metrics]
+    if worst := max(made, key=_share_of_allowance).metrics:
+        elements, mismatches = sum(one.elements for one in measured), sum(one.mismatches for one in measured)
+        speaker.metrics = structs.replace(worst, elements=elements, mismatches=mismatches)
+    speaker.checks = list(dict.fromkeys(kind for result in made for kind in result.checks))
+    standards = [result.standard for result in made if result.standard]
+    speaker.standard = min(standards, key=lambda standard: standard.passed, default=None)
 
 
 def _share_of_allowance(result: Result) -> float:
@@ -82,12 +99,18 @@ def _combined(digests: Sequence[str | None]) -> str | None:
 
 
 def _warnings(speaker: Result, made: Sequence[Result]) -> list[Finding]:
-    """The speaker's own, and one of each other sort. One vacuous call does not make the sequence vacuous."""
+    """The speaker's own, all that an override excused, and one of each other sort."""
     warnings = list(speaker.warnings)
-    seen = {(warning.kind, warning.pattern, warning.excused_by) for warning in warnings}
-    for warning in (warning for result in made for warning in result.warnings):
-        sort = (warning.kind, warning.pattern, warning.excused_by)
-        if warning.kind != "vacuous" and sort not in seen:
-            seen.add(sort)
+    seen = {(warning.kind, warning.pattern) for warning in warnings}
+    for warning in (warning for result in made if result is not speaker for warning in result.warnings):
+        if warning.excused_by or (warning.kind, warning.pattern) not in seen:
+            seen.add((warning.kind, warning.pattern))
             warnings.append(warning)
+    if any(map(_tells_right_from_trivial, made)):
+        return [warning for warning in warnings if warning.kind != "vacuous"]
     return warnings
+
+
+def _tells_right_from_trivial(result: Result) -> bool:
+    has_elements = result.metrics is not None and result.metrics.elements > 0
+    return has_elements and all(warning.kind != "vacuous" for warning in result.warnings)

@@ -263,3 +263,19 @@ DRESSES = st.sampled_from(["fail", "known", "override"])
 def test_it_blocks_just_when_the_operator_got_worse_however_the_faults_are_excused(was, now, before, after, dresses):
     old, new = dressed(was, before if was else 0, dresses[0]), dressed(now, after if now else 0, dresses[1])
     assert blocks(old, new) == bool(now - was or (now and after > before))
+
+
+def test_a_failure_excuses_no_change_that_would_block_a_pass():
+    def overrunning(used):
+        return failing(kinds=["out_of_bounds"], outputs=str(used), metrics=Metrics(elements=8, allowance_used=used))
+
+    classifier = Classifier(run_info(), run_info())
+    gates = [classifier.classify(overrunning(0.2), overrunning(used)).gates for used in (0.2, 0.21, 0.9)]
+    assert gates == [("still_failing",), ("still_failing", "changed"), ("still_failing", "less_accurate")]
+
+
+@pytest.mark.parametrize(("status", "pattern"), [(0, "wrongly_accepted"), (161002, "wrongly_refused")])
+def test_a_later_call_is_not_excused_by_the_status_of_the_first(status, pattern):
+    old = replace(passing(), status=status)
+    new = replace(old, verdict="fail", findings=[Finding("status", "", pattern)], step=2)
+    assert "newly_failing" in Classifier(run_info(), run_info()).classify(old, new).gates

@@ -2,9 +2,12 @@
 
 import pytest
 
-from opconform.reports.counts import basis_of
+from opconform.reports.classify import Classifier
+from opconform.reports.counts import basis_of, excused_findings
+from opconform.reports.results import RunInfo
 
 FILL = "aclnnInplaceFillScalar"
+INFO = RunInfo(1, "aclnn", True, "Ascend910B3", "9.1.0", True, identity={"opconform": "1"})
 
 
 def fill(size, dtype="float32"):
@@ -22,7 +25,7 @@ def foreach():
 @pytest.fixture
 def run(case_file, run_cases):
     def go(first, *later, overrides=(), **options):
-        case = {"id": "c", "args": first["args"], "then": list(later)}
+        case = {"id": "c", **{key: first[key] for key in first if key != "op"}, "then": list(later)}
         return run_cases(case_file(first["op"], [case], overrides=list(overrides)), **options)["c"]
 
     return go
@@ -49,3 +52,23 @@ def test_what_an_override_accepts_in_a_later_call_is_counted(run):
     override = {"op": "ReplicationPad1d", "ignore": "never_written", "reason": "ticket 7"}
     result = run(fill(32), pad(10), overrides=[override], sim_fault=("tail-unwritten",))
     assert (result.verdict, basis_of(result), result.overrides) == ("pass", "excused", ["ticket 7"])
+
+
+def test_a_later_call_that_gets_worse_blocks(run):
+    override = {"ignore": "never_written", "reason": "ticket 7"}
+    old, new = (run(pad(10), pad(width), overrides=[override], sim_fault=("tail-unwritten",)) for width in (29, 11))
+    assert (len(excused_findings(old)), len(excused_findings(new))) == (1, 2)
+    assert "newly_failing" in Classifier(INFO, INFO).classify(old, new).gates
+
+
+def test_a_later_call_that_loses_its_values_blocks(run):
+    refused = {"op": FILL, "args": {"selfRef": None, "value": 7}, "expect": {"status": "per-contract"}}
+    old, new = (run(refused, fill(3), foreach(), sim_soc=soc) for soc in ("A2", "310P"))
+    assert (old.metrics.elements, new.metrics.elements) == (6, 3) and "was passed over" in new.warnings[-1].message
+    assert Classifier(INFO, INFO).classify(old, new).gates[0] == "missing"
+
+
+def test_it_is_vacuous_only_if_each_of_its_calls_is(run):
+    zeros = {"op": FILL, "args": {**fill(3)["args"], "value": 0}}
+    assert [basis_of(run(first, zeros)) for first in (fill(0), fill(3))] == ["vacuous", "values"]
+    assert basis_of(run(zeros, fill(3))) == "values"
