@@ -31,6 +31,12 @@ def _was_ignored(warning: Finding, result: Result) -> bool:
     return is_unchecked_failure and bool(result.overrides) and result.verdict == "pass"
 
 
+def was_spared_by_standard(result: Result) -> bool:
+    """Its values are outside our allowance, and the standard or the comparator that decided let them pass."""
+    ours = result.standard
+    return result.verdict == "pass" and ours is not None and ours.name == "opconform" and not ours.passed
+
+
 def was_not_launched(result: Result) -> bool:
     """CANN accepted a call that has no right values. That is a skip, and release 0.1 called it a pass."""
     return any(finding.kind == "not_launched" for finding in (*result.findings, *result.warnings))

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from ..common.text import plural, some
 from . import identity, tables
 from .classify import CAUSES
-from .counts import count_bases, excused_findings, split_text
+from .counts import count_bases, excused_findings, split_text, was_spared_by_standard
 from .diff import NOT_TESTED, SHOWN_CLASSES, Diff
 from .families import family_of
 from .frames import FAILING
@@ -91,7 +91,7 @@ class Scope:
         return ", ".join(filter(None, parts)) or "none"
 
     def accepted(self) -> list[str]:
-        """The faults of the new run that an entry or an override keeps from failing it."""
+        """The faults of the new run that an entry, an override or a standard keeps from failing it."""
         results = self._diff.new.results
         shipped_labels = {usage.entry.label for usage in self.known if usage.entry.shipped}
         between = self._diff.values.results.values()
@@ -99,6 +99,7 @@ class Scope:
         by_whom = {
             "your own known-failure entries": [result for result in known if result.known not in shipped_labels],
             "your own overrides": [result for result in results if was_judged(result) and excused_findings(result)],
+            "your own standard or comparator": list(filter(was_spared_by_standard, results)),
             "shipped entries, as defects of CANN": [result for result in known if result.known in shipped_labels],
         }
         return [

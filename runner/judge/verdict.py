@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from msgspec import structs
 
 from ...common.backends import BackendInfo
+from ...common.text import some
 from ...executors.contract.overrides import Override
 from ...reports.results import (
     CONTRACT_KINDS,
@@ -46,7 +47,7 @@ def conclude(result: Result, overrides: Sequence[Override], reply: Reply | None,
     """Gives `result` its verdict. `reply` is None if no call was made."""
     _apply_overrides(result, overrides)
     if result.expected == "outside":
-        _set_failures_aside(result)
+        _set_failures_aside(result, overrides)
     if not result.findings and not _has_earned_a_pass(result, reply, backend):
         result.findings = [_why_unchecked(result)]
     result.verdict = verdict_of(result.findings)
@@ -83,12 +84,14 @@ def _apply_overrides(result: Result, overrides: Sequence[Override]) -> None:
     result.checks = [kind for kind in result.checks if kind not in reasons]
 
 
-def _set_failures_aside(result: Result) -> None:
+def _set_failures_aside(result: Result, overrides: Sequence[Override]) -> None:
     failures = [finding for finding in result.findings if finding.kind in FAILURE_KINDS]
     if failures:
         _demote(result, failures)
         summary = failures[0].message.partition("\n")[0]
-        message = f"the contract promises nothing for this call, and {summary}"
+        reasons = [f'"{override.reason}"' for override in overrides if override.outcome == "outside"]
+        amended = f", with your own override {some(reasons)}," if reasons else ""
+        message = f"the contract{amended} promises nothing for this call, and {summary}"
         result.findings.insert(0, Finding("outside_contract", message))
 
 

@@ -9,6 +9,7 @@ from ...cases.model import Settled
 from ...executors.contract.expectation import VALUES
 from ...executors.contract.overrides import Override
 from ...executors.contract.reference import GoldenError
+from ...golden.standards.policy import choose_policy
 from ...golden.targets import Target
 from ...golden.tolerance import has_tolerance
 from ...reports.results import MEMORY_KINDS, VALUE_KINDS, Finding, RunInfo
@@ -196,7 +197,8 @@ def _excused_by_rtol(trial: Trial, plan: Plan, staged: Staged, reply: Reply, cri
     has_own_rule = all(has_tolerance(dtype) or plan.op.is_exact(dtype) for dtype in floats)
     if reason is None or not floats or not has_own_rule:
         return []
-    usual = replace(criteria, policy=replace(criteria.policy, rtol=None))
+    accuracy = plan.accuracy if plan.accuracy and plan.accuracy.is_known else None
+    usual = replace(criteria, policy=choose_policy(trial.settings.standard, None, accuracy))
     judge = Judge(staged, reply, plan.golden(staged, usual.policy), usual)
     judge.judgement()
     return [structs.replace(finding, excused_by=reason) for finding in judge.value_findings()]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from ...common.text import plural, some
 from ...reports.categories import categories_text, gravest_category
-from ...reports.counts import Basis, basis_of, excused_findings
+from ...reports.counts import Basis, basis_of, excused_findings, was_spared_by_standard
 from ...reports.results import CONTRACT_KINDS, MEMORY_KINDS, VALUE_KINDS, VERDICTS, Result, RunInfo
 from ..terminal import gist, headline
 
@@ -48,6 +48,7 @@ class Tally:
         self._skips: dict[str, _Reason] = defaultdict(_Reason)
         self._overrides: dict[str, _Reason] = defaultdict(_Reason)
         self._known: dict[str, _Reason] = defaultdict(_Reason)
+        self._spared = _Reason()
         self._unsupported_on_card: set[str] = set()
 
     def add(self, result: Result) -> None:
@@ -56,6 +57,8 @@ class Tally:
             self.bases[basis] += 1
         for reason, kinds in excuses_of(result).items():
             self._overrides[reason].add(result.op, *sorted(kinds))
+        if was_spared_by_standard(result):
+            self._spared.add(result.op)
         kinds = {finding.kind for finding in result.findings}
         if result.verdict == "fail":
             self._categories[gravest_category(result)] += 1
@@ -86,12 +89,15 @@ class Tally:
         return ", ".join(counts.values()) or "no results"
 
     def excuses(self) -> list[str]:
-        """What would have failed the run, but for an override or a known failure."""
+        """What would have failed the run, but for an override, a known failure or the choice of a standard."""
         sentences = []
         for entry, reasons in (("override", self._overrides), ("known failure", self._known)):
             for reason, used in _largest_first(reasons):
                 cases = f"{plural(used.cases, 'case')} of {some(sorted(used.ops))}"
                 sentences.append(f'The {entry} "{reason}" accepted {cases} with {_faults_text(used.words)}.')
+        if self._spared.cases:
+            cases = f"{plural(self._spared.cases, 'case')} of {some(sorted(self._spared.ops))}"
+            sentences.append(f"Your own standard or comparator accepted {cases} with values outside our allowance.")
         return sentences
 
     def unjudged(self) -> str | None:

@@ -10,8 +10,10 @@ from recording_cann import RecordingCann
 
 from opconform.cases.loader import load_cases
 from opconform.executors.contract.overrides import Override
+from opconform.reports.counts import basis_of
 from opconform.runner.options import Settings
 from opconform.runner.pipeline.worker import open_worker
+from opconform.runner.plugin.tally import Tally
 
 X, OUT = ("const aclTensor*", "x"), ("aclTensor*", "out")
 NEG = golden("neg", "return -x")
@@ -339,6 +341,33 @@ def test_results_that_are_not_the_operators_are_not_judged(run, hooks, words):
 def test_results_may_be_read_in_other_ways(run, hooks):
     results = run(*(neg("Off", attr("by", "double", by)) for by in (0, 1)), executor=NEG + caller(**hooks))
     assert [result.verdict for result in results] == ["pass", "fail"]
+
+
+@pytest.mark.parametrize(
+    ("mask", "words"),
+    [
+        ("{} * 1", None),
+        ("{}.masked_fill(torch.arange(8) > 1, 0)", "24 of the 32 elements"),
+        ("{}.masked_fill_(torch.arange(8) > 1, torch.nan)", "24 of the 32 elements"),
+    ],
+)
+def test_what_after_call_masks_is_said_to_be_unjudged(run, mask, words):
+    executor = golden("masked", f"return {mask.format('(-x)')}") + caller(
+        after_call=f"return [{mask.format(READ + '[0]')}]"
+    )
+    result = run({**neg("Good"), "api_type": "masked"}, executor=executor)
+    assert basis_of(result) == ("unspecified" if words else "values")
+    assert not words or words in result.warnings[0].message
+
+
+def test_what_only_a_comparator_accepts_is_said(run):
+    tally = Tally()
+    for result in run(
+        *(neg("Off", attr("by", "double", by), acc="signs") for by in (0, 1)), executor=answering("True")
+    ):
+        tally.add(result)
+    (sentence,) = tally.excuses()
+    assert str(tally) == "2 pass" and sentence.startswith("Your own standard or comparator accepted 1 case")
 
 
 def test_a_refusal_that_the_executor_swallows_does_not_reach_the_next_case(run):
