@@ -18,6 +18,7 @@ ATK_EXECUTORS = "atk-executors"  # those that serve a case file, with all that t
 PLUGINS = "plugins"  # the user's modules that are loaded, and state no operator
 CUSTOM_PACKAGES = "custom-packages"  # their libraries and kernels
 CODE = "opconform"  # its own contracts, goldens, standards and judge
+UNFOLLOWED = "unfollowed"  # no digest: it marks code that may depend on more than its digest covers
 
 
 def digest_key(kind: str, subject: str) -> str:
@@ -61,6 +62,12 @@ def _operator_packages(info: RunInfo) -> dict[str, str]:
     return {name: version for name, version in info.versions.items() if name.startswith("op")}
 
 
+def _torch_under_test(info: RunInfo) -> str | None:
+    if not info.backend_info.through_torch:
+        return None
+    return " and ".join(f"{name} {info.versions[name]}" for name in ("torch", "torch_npu") if name in info.versions)
+
+
 def _custom_path(info: RunInfo) -> str | None:
     return info.environment.get("ASCEND_CUSTOM_OPP_PATH") or None
 
@@ -90,6 +97,7 @@ def _digests(kind: str, singular: str, plural: str) -> Aspect:
 _STATED = (
     Aspect("the back end", "back ends", lambda info: info.backend),
     Aspect("the torch device", "torch devices", lambda info: info.device and info.device.partition(":")[0]),
+    Aspect("the torch under test", "versions of the torch under test", _torch_under_test),
     Aspect("being simulated", 'values of "simulated"', lambda info: info.simulated),
     Aspect("CANN", "CANN versions", lambda info: info.cann),
     Aspect("CANN's operator packages", "operator packages", _operator_packages),
@@ -133,7 +141,7 @@ def differences(first: RunInfo, second: RunInfo, *, same_shard: bool = False) ->
     return [difference for difference in compared if difference.first != difference.second]
 
 
-def caveats(first: RunInfo, second: RunInfo) -> list[str]:
+def caveats(first: RunInfo, second: RunInfo, *, same_shard: bool = False) -> list[str]:
     """What a reader must know of two parts of a run that have no `differences`."""
     notes = []
     if bool(first.identity) != bool(second.identity):
@@ -143,4 +151,13 @@ def caveats(first: RunInfo, second: RunInfo) -> list[str]:
     for option in ("timeout", "max_case_bytes"):
         if first.options.get(option) != second.options.get(option):
             notes.append(f"Parts of this run had different values of --{option.replace('_', '-')}.")
+    if unfollowed := [key.partition(":")[2] for key in second.identity if key.startswith(f"{UNFOLLOWED}:")]:
+        notes.append(
+            f"The code for {some(unfollowed)} reads files or variables, or imports by a computed name, "
+            "so an edit between the parts of this run may have gone unnoticed."
+        )
+    if same_shard:  # `merge` lists what its hosts differ in
+        was, now = ({"the driver": info.driver, **info.versions} for info in (first, second))
+        changed = [name for name in was if was[name] and now.get(name) not in (None, was[name])]
+        notes += [f"Parts of this run had {name} {was[name]}, and others {now[name]}." for name in changed]
     return notes

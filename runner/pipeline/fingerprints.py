@@ -13,7 +13,7 @@ from ...cases.source import Candidate
 from ...executors.contract.registry import entries
 from ...golden.tensors import torch
 from ...reports import identity
-from .imports import Imports, package_folder
+from .imports import Imports, Reach, package_folder
 
 # What judges every operator's values, as patterns under each part of opconform.
 _JUDGE = {
@@ -31,7 +31,7 @@ _AROUND_THE_JUDGE = {
     "runner": ["device/**/*.py", "node/**/*.py", "project.py"],
     "simulator": ["**/*.py", "**/*.c", "**/*.h"],
 }
-# The libraries, kernels and their descriptions in a folder of ASCEND_CUSTOM_OPP_PATH.
+# The libraries, kernels and their descriptions in a custom package.
 _CUSTOM_PARTS, _CUSTOM_SUFFIXES = ("op_api/lib", "op_impl"), (".so", ".o", ".json")
 
 
@@ -52,13 +52,14 @@ class Code:
         sources = {name: entry.source for name, entry in self._entries.items() if not entry.shipped}
         self._reaches = {source: self._imports.reach([source], folders) for source in set(sources.values())}
         for name, source in sources.items():
-            self.identity[identity.digest_key(identity.EXECUTOR, name)] = digest(self._reaches[source].files)
+            self.identity |= self._of_reach(self._reaches[source], identity.EXECUTOR, name)
 
         # A module that states no operator, and serves none that does, is loaded for what it changes elsewhere.
         serving = {file for reach in self._reaches.values() for file in reach.files}
         others = self._imports.reach([plugin for plugin in plugins if plugin not in serving], folders)
         if others.files:
             self.identity[identity.PLUGINS] = digest(others.files)
+            self.identity |= _if_unfollowed(others, "the plugins")
         self._shared = f"{torch.__version__} {np.__version__} {ml_dtypes.__version__} {digest([*judge, *others.files])}"
         self._shared_is_whole = others.is_whole
         self._of_operator: dict[str, str | None] = {}
@@ -76,9 +77,9 @@ class Code:
         reach = self._reaches.get(source) or self._imports.reach([source])
         return f"{self._shared} {self._imports.digest(reach.files)}" if reach.is_whole else None
 
-    def of_custom_packages(self, search_path: str) -> dict[str, str]:
+    def of_custom_packages(self, vendors: Sequence[Path]) -> dict[str, str]:
         """A kernel that was built anew is another, whatever its version says."""
-        folders = [Path(vendor, part) for vendor in search_path.split(":") if vendor for part in _CUSTOM_PARTS]
+        folders = [vendor / part for vendor in vendors for part in _CUSTOM_PARTS]
         files = [file for folder in folders for file in sorted(folder.rglob("*")) if file.suffix in _CUSTOM_SUFFIXES]
         return {identity.CUSTOM_PACKAGES: self._imports.digest(files)} if files else {}
 
@@ -87,9 +88,15 @@ class Code:
         text = Candidate(path, named=True).text.encode()
         digests = {identity.digest_key(identity.CASES, prefix): xxhash.xxh3_128_hexdigest(text)}
         if modules := list(dict.fromkeys(module for case in cases if case.atk for module in case.atk.modules)):
-            files = self._imports.reach(modules).files
-            digests[identity.digest_key(identity.ATK_EXECUTORS, prefix)] = self._imports.digest(files)
+            digests |= self._of_reach(self._imports.reach(modules), identity.ATK_EXECUTORS, prefix)
         return digests
+
+    def _of_reach(self, reach: Reach, kind: str, subject: str) -> dict[str, str]:
+        return {identity.digest_key(kind, subject): self._imports.digest(reach.files)} | _if_unfollowed(reach, subject)
+
+
+def _if_unfollowed(reach: Reach, subject: str) -> dict[str, str]:
+    return {} if reach.is_whole else {identity.digest_key(identity.UNFOLLOWED, subject): "yes"}
 
 
 # One for the process, like the registry of operators that it describes.

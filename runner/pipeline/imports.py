@@ -3,6 +3,7 @@
 import ast
 import importlib.util
 import os
+import re
 import sys
 import warnings
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -25,6 +26,7 @@ _INDIRECT = {
     *("open", "read_text", "read_bytes", "load", "loadtxt", "genfromtxt", "fromfile", "memmap", "read_csv"),
     *("CDLL", "LoadLibrary", "load_library", "subprocess", "system", "popen"),
 }
+_PLACEHOLDER = re.compile(r"\{\w*\}|%[sd]")
 
 
 @dataclass
@@ -37,6 +39,7 @@ class Reach:
 class _Source:
     imports: list[tuple[int, str, list[str]]] = field(default_factory=list)  # leading dots, module, names taken
     strings: list[str] = field(default_factory=list)
+    patterns: list[str] = field(default_factory=list)  # for names that are put together, as in f"table_{dtype}.npy"
     is_indirect: bool = False
 
 
@@ -137,11 +140,31 @@ def _read(file: Path) -> _Source:
                 source.imports.append((node.level, node.module or "", [alias.name for alias in node.names]))
             case ast.Constant(value=str(text)) if 0 < len(text) < 1000 and text.isprintable():
                 source.strings.append(text)
+                source.patterns.append(_PLACEHOLDER.sub("*", text))
+            case ast.JoinedStr(values=parts):
+                source.patterns.append("".join(map(_as_pattern, parts)))
+            case ast.BinOp(op=ast.Add()):
+                source.patterns.append(_as_pattern(node))
             case ast.Call(func=ast.Name(id=name)) | ast.Attribute(attr=name) | ast.alias(name=name) if (
                 name in _INDIRECT
             ):
                 source.is_indirect = True
+    source.patterns = [re.sub(r"\*+", "*", pattern) for pattern in source.patterns if _is_name_pattern(pattern)]
     return source
+
+
+def _as_pattern(node: ast.expr) -> str:
+    match node:
+        case ast.Constant(value=str(text)):
+            return text
+        case ast.BinOp(op=ast.Add()):
+            return _as_pattern(node.left) + _as_pattern(node.right)
+    return "*"
+
+
+def _is_name_pattern(pattern: str) -> bool:
+    """Of a relative path or a module. Without a letter it would match the run's own logs, too."""
+    return "*" in pattern and bool(re.fullmatch(r"(?=.*[^\W\d_])[\w*][\w*./-]*", pattern))
 
 
 def _modules_in(folder: Path, parts: Sequence[str], names: Sequence[str]) -> list[Path]:
@@ -202,3 +225,10 @@ def _named_in_strings(file: Path, source: _Source) -> Iterator[Path]:
             parts = text.rstrip(".").split(".")
             if all(map(str.isidentifier, parts)):
                 yield from _top_level_in(folder, parts, ["*"])
+    # Further away, a pattern such as *.json would meet what has nothing to do with this file.
+    named = (file.parent / text for text in source.strings if text.strip("/.") and not Path(text).is_absolute())
+    for folder in dict.fromkeys([file.parent, *filter(os.path.isdir, named)]):
+        for pattern in source.patterns:
+            as_module = f"{pattern.replace('.', '/')}.py"
+            found = [*folder.glob(pattern), *folder.glob(as_module)] if Path(pattern).suffix else folder.glob(as_module)
+            yield from sorted(filter(os.path.isfile, found))

@@ -61,7 +61,7 @@ def describe_run(settings: Settings, node: Node, project: Project, hello: Hello,
         info.product = target.product if target.product_known else None
         info.overflow_mode = _overflow_mode(hello, target)
         info.notes += _doubts(hello, target)
-        info.identity |= code.of_custom_packages(node.environment.get("ASCEND_CUSTOM_OPP_PATH", ""))
+        info.identity |= code.of_custom_packages(node.install.vendors())
     # Nearly every field may hold a path, a variable or a word of the command line.
     return msgspec.convert(_cleaned(msgspec.structs.asdict(info)), RunInfo)
 

@@ -1,5 +1,6 @@
 """What --junitxml says beyond pytest's own: what was tested, and what the passes rest on."""
 
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import pytest
@@ -8,6 +9,7 @@ from _pytest.junitxml import LogXML, xml_key
 from ...reports.counts import BASES, basis_of, split_text
 from ...reports.results import Result, RunInfo
 from ..terminal import subject
+from .running import fill_report
 from .tally import Tally, excuses_of
 
 
@@ -48,8 +50,18 @@ class JUnit:
         for reason in excuses_of(result):
             case.add_property("excused_by", reason)
 
+    def add_earlier(self, results: Iterable[Result], node_ids: Mapping[str, str]) -> None:
+        """Those from before --resume, or the file of a failed run could be green. `node_ids` has that of each file."""
+        if (xml := self._xml) is None:
+            return
+        for result in results:
+            file = node_ids.get(result.file, result.file)
+            report = pytest.TestReport(f"{file}::{result.id}", (file, 0, result.id), {}, "passed", None, "call")
+            fill_report(report, result)
+            xml.pytest_runtest_logreport(report)
+            self.add(report, result)
+
     def describe(self, info: RunInfo, tally: Tally) -> None:
-        """The counts are of the whole run, though after --resume the file holds only the later cases."""
         if (xml := self._xml) is None:
             return
         properties = {

@@ -88,6 +88,8 @@ class Recorder:
         directory = self._open_directory()
         if directory.earlier is not None:
             self._take_over(info, directory.earlier)
+            node_ids = {shown: node_id for node_id, (shown, _) in self._files.items()}
+            self._junit.add_earlier(read_results(directory.path), node_ids)
         directory.write_info(info)
         self._info = info
         if info.planned:
@@ -101,7 +103,7 @@ class Recorder:
             )
         info.started, info.finished = earlier.started, earlier.finished
         info.libraries, info.prototypes = earlier.libraries, earlier.prototypes
-        info.notes = list(dict.fromkeys([*earlier.notes, *info.notes, *caveats(earlier, info)]))
+        info.notes = list(dict.fromkeys([*earlier.notes, *info.notes, *caveats(earlier, info, same_shard=True)]))
         info.complete = earlier.complete and len(self.done) == info.planned
 
     def _join(self, first: RunInfo, other: RunInfo) -> None:

@@ -62,7 +62,7 @@ class CaseRunner:
         node_error = None
         try:
             result = self._run(item, worker)
-            _fill(report, result)
+            fill_report(report, result)
             if result.kept:
                 setattr(report, VALUES_ATTRIBUTE, self._values_to_send(worker, result))
         except NodeError as error:
@@ -104,8 +104,8 @@ class CaseRunner:
         self._equipment.close()
 
 
-def _fill(report: pytest.TestReport, result: Result) -> None:
-    report.duration = result.times["total"]
+def fill_report(report: pytest.TestReport, result: Result) -> None:
+    report.duration = result.times.get("total", 0.0)
     setattr(report, RESULT_ATTRIBUTE, msgspec.json.encode(result))
     if result.verdict == "known":
         report.wasxfail = result.known or ""

@@ -41,3 +41,18 @@ def test_a_run_of_the_first_release_fits_with_a_caveat():
     assert not differences(old, new, same_shard=True)
     assert differences(old, changed(executors={"aclnnExp": "exp.py"}))
     assert "earlier opconform" in caveats(old, new)[0] and not caveats(old, old)
+
+
+def test_another_torch_is_another_run_only_where_it_is_under_test():
+    def pair(backend):
+        return [changed(backend=backend, versions={"torch": "2.9", "torch_npu": post}) for post in ("1", "2")]
+
+    assert "torch_npu 1 against torch 2.9 and torch_npu 2" in str(*differences(*pair("torch_npu")))
+    assert not differences(*pair("aclnn"), same_shard=True)
+
+
+def test_what_may_have_changed_between_the_parts_is_noted():
+    (note,) = caveats(changed(driver="24.1"), changed(driver="25.0"), same_shard=True)
+    assert note == "Parts of this run had the driver 24.1, and others 25.0."
+    reading = changed(identity=DIGESTS | {"unfollowed:aclnnExp": "yes"})
+    assert "The code for aclnnExp reads files" in caveats(reading, reading)[0]

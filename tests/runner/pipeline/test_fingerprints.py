@@ -82,6 +82,11 @@ INDIRECT = {
     "by name": ("from importlib import import_module as i", "return i('my_h').f(x)", {"executors/my_h.py": ""}),
     "by path": ("import runpy\nrunpy.run_path(str(HERE.parent / 'lib' / 'h.py'))", "return x", {"lib/h.py": ""}),
     "data": ("", "return x + float((HERE / 'offset.txt').read_text())", {"executors/offset.txt": "0"}),
+    "computed name": ("import importlib", "return importlib.import_module('my_' + x.a)", {"executors/my_h.py": ""}),
+    "computed module": ("", "return __import__(f'my_p.{x.a}').f(x)", {"executors/my_p/a.py": ""}),
+    "computed data": ("", "return open(HERE / 'tables' / f'{x.dtype}.txt')", {"executors/tables/half.txt": "0"}),
+    "formatted data": ("", "return open(HERE / ('table-%s.txt' % x.dtype))", {"executors/table-half.txt": "0"}),
+    "listed data": ("", "return [open(path) for path in HERE.glob('*.txt')]", {"executors/a.txt": "0"}),
 }
 
 
@@ -94,6 +99,7 @@ def test_an_edit_to_what_an_executor_uses_costs_only_its_own_entries(load, tmp_p
     shutil.copytree(here, there)
     first, moved = load(here), load(there)
     assert first.identity == moved.identity
+    assert ("unfollowed:aclnnMine" in first.identity) == (way in INDIRECT)
     assert (first.of_operator("aclnnMine") == moved.of_operator("aclnnMine")) == (way in FOLLOWED)
 
     write(here, {[*files][-1]: "100"})
@@ -182,5 +188,12 @@ def test_an_atk_file_counts_with_its_executor_and_what_that_imports(tmp_path):
 def test_a_custom_package_counts_by_its_build_and_not_its_place(tmp_path):
     kernel = "op_impl/ai_core/tbe/kernel/leaky.o"
     write(tmp_path, {f"a/{kernel}": "1", f"b/{kernel}": "1", f"c/{kernel}": "2"})
-    a, b, c = (Code(()).of_custom_packages(f"{tmp_path / name}:") for name in "abc")
+    a, b, c = (Code(()).of_custom_packages([tmp_path / name]) for name in "abc")
     assert a == b != c
+
+
+def test_a_custom_package_that_is_installed_into_cann_counts_too(cann, describe_run):
+    write(cann / "opp/vendors", {"config.ini": "load_priority=mine\n", "mine/op_impl/leaky.o": "1"})
+    before = describe_run().identity
+    write(cann / "opp/vendors", {"mine/op_impl/leaky.o": "2"})
+    assert before["custom-packages"] != describe_run().identity["custom-packages"]

@@ -113,6 +113,15 @@ def test_a_run_is_not_resumed_once_what_decided_its_verdicts_has_changed(jobs, f
     assert (jobs.call(moved, "--resume")[0], len(jobs.results())) == (0, 3)
 
 
+def test_junit_after_a_resume_holds_the_earlier_cases_too(jobs, fills):
+    words = (fills([1, 1033, 2]), "--sim-fault=launch-error", "--junitxml=junit.xml")
+    assert (jobs.call(*words, "-x")[0], len(jobs.results())) == (1, 2)
+    assert jobs.call(*words, "--resume")[0] == 1
+    suite = ElementTree.parse(jobs.folder / "junit.xml").find("testsuite")
+    assert (suite.get("tests"), suite.get("failures")) == ("3", "1")
+    assert len({case.get("classname") for case in suite.iter("testcase")}) == 1
+
+
 @pytest.mark.parametrize(("workers", "send"), [("-n0", os.killpg), ("-n1", os.kill), ("-n1", os.killpg)])
 def test_sigterm_ends_a_run_as_ctrl_c_does(jobs, fills, workers, send):
     process = jobs.run(fills([1, HANG, 2]), "--sim-fault=hang", "--timeout=1h", workers, "--junitxml=junit.xml")
