@@ -49,8 +49,12 @@ def parse(text: str) -> Any:
     return document
 
 
+def without_comments(text: str) -> str:
+    return _COMMENTS.sub(_blank, text)
+
+
 def _lenient(text: str) -> Any:
-    plain = _TRAILING_COMMAS.sub(_blank, _COMMENTS.sub(_blank, text))
+    plain = _TRAILING_COMMAS.sub(_blank, without_comments(text))
     if not plain.strip():
         raise CaseFileError('the file is empty. A case file begins {"format": 1, "op": ...') from None
     try:

@@ -53,6 +53,7 @@ class Case:
     atk: "AtkCase | None" = None  # the runner may take it through its own executors, and not through `steps`
     launches: int | None = None  # how often a recorded program launched this call
     by_contract: bool = True  # False where `steps` has nothing to give
+    warnings: tuple[Finding, ...] = ()  # about how its file was read
     obstacle: Finding | None = None  # why it cannot run, where its file alone shows that
 
     @property

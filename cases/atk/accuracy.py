@@ -21,6 +21,9 @@ def read_accuracy(standard: Any) -> Accuracy:
     if isinstance(written, str):
         return Accuracy(printable(written))
     name, options = _name_and_options(written)
+    if not Accuracy(name).is_known:
+        # The options are for a comparator of the suite's own, and may be anything.
+        return Accuracy(printable(name))
     limits = tuple((key, _limit(key, value)) for key, value in options.items() if key.endswith(_LIMITS))
     kind = printable(text_of(options["type"])) if "type" in options else None
     return Accuracy(printable(name), kind, limits)

@@ -34,7 +34,7 @@ def misfit(op: Operator, case: AtkCase) -> str | None:
 
 
 def _fits(member: Descriptor, parameter: Parameter, is_tensor: bool) -> bool:
-    if member.dtype in UNBUILDABLE:
+    if member.dtype in UNBUILDABLE or member.is_made_by_suite:
         return False
     if member.options[0] is None:
         return parameter.is_pointer

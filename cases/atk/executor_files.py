@@ -12,6 +12,9 @@ from ...common.files import read_python
 _IMPORTS_ATK = re.compile(r"^[ \t]*(?:from|import)[ \t]+atk\b", re.MULTILINE)
 _IMPORTS_OPCONFORM = re.compile(r"^(?:from|import) opconform\b", re.MULTILINE)
 _REGISTERED = re.compile(r"""\bregister\(\s*(?:name\s*=\s*)?["']([^"'\n]+)["']""")
+_DTYPES = re.compile(r"""\bDATATYPE_REGISTRY\.register\(\s*["']([^"'\n]+)["']""")
+# ATK gives the rank and the number of ranks only to the executors of its distributed back end.
+_ASKS_FOR_RANK = re.compile(r"^[^#\n]*\.dist_task_info\b", re.MULTILINE)
 _QUOTED = re.compile(r"""["']([\w.-]+)["']""")
 _CASE_FILE_PREFIX = re.compile(r"^(?:\w*?_)??(?:atk|all)_")
 _EXECUTOR_PREFIX = re.compile(r"^(?:executor|execute|function)_")
@@ -24,6 +27,8 @@ class ExecutorFile:
     subject: str  # "foo" for executor_aclnnFoo.py
     registered: frozenset[str]
     quoted: frozenset[str]  # a name may reach `register` through a variable
+    dtypes: frozenset[str]  # those whose values it makes itself
+    is_distributed: bool
 
     def is_named_for(self, subject: str) -> bool:
         """atk_Foo.json and atk_Foo_large.json both belong to executor_Foo.py."""
@@ -60,7 +65,9 @@ def _scan(path: Path, version: tuple[int, int]) -> ExecutorFile | None:
     if not is_for_atk or _IMPORTS_OPCONFORM.search(source):
         return None
     registered, quoted = frozenset(_REGISTERED.findall(source)), frozenset(_QUOTED.findall(source))
-    return ExecutorFile(path, _subject(path, _EXECUTOR_PREFIX), registered, quoted)
+    dtypes = frozenset(_DTYPES.findall(source))
+    is_distributed = "dist_task_info" in source and bool(_ASKS_FOR_RANK.search(source))
+    return ExecutorFile(path, _subject(path, _EXECUTOR_PREFIX), registered, quoted, dtypes, is_distributed)
 
 
 def _subject(file: Path, prefix: re.Pattern[str]) -> str:

@@ -10,6 +10,15 @@ from .model import BUILT_IN_CALLER, BUILT_IN_GOLDENS
 _BUILT_IN = (*BUILT_IN_GOLDENS, BUILT_IN_CALLER)
 
 
+def _in_folder(folder: Path) -> list[ExecutorFile]:
+    return executors_among(sorted(folder.glob("*.py")))
+
+
+def _beside_design(file: Path) -> list[ExecutorFile]:
+    """`atk case` writes result/NAME/json/all_NAME.json below the folder of the design and its executor."""
+    return _in_folder(file.parents[3]) if file.match("result/*/json/all_*.json") else []
+
+
 class Executors:
     """A file named with --plugin comes first, then the case file's own folder, then folders named with --plugin."""
 
@@ -17,15 +26,15 @@ class Executors:
         folders = [path for path in plugins if path.is_dir()]
         self._subject = subject_of_case_file(file)
         self._named = executors_among(path for path in reversed(plugins) if path not in folders)
-        self._beside = executors_among(sorted(file.absolute().parent.glob("*.py")))
+        self._beside = _in_folder(file.absolute().parent) or _beside_design(file.absolute())
         self._in_folders = executors_among(path for folder in folders for path in sorted(folder.rglob("*.py")))
-        self._chosen: dict[tuple[str, ...], tuple[Path, ...]] = {}
+        self._chosen: dict[tuple[str, ...], tuple[ExecutorFile, ...]] = {}
 
-    def serving(self, golden: str, *others: str) -> tuple[Path, ...]:
+    def serving(self, golden: str, *others: str) -> tuple[ExecutorFile, ...]:
         """For a case that refers to these registered names. In the order of loading, in which the last one wins."""
         names = (golden, *others)
         if names not in self._chosen:
-            self._chosen[names] = tuple(executor.path for executor in reversed(self._choose(golden, names)))
+            self._chosen[names] = tuple(reversed(self._choose(golden, names)))
         return self._chosen[names]
 
     def _choose(self, golden: str, names: Sequence[str]) -> list[ExecutorFile]:

@@ -2,7 +2,6 @@
 
 import marshal
 import math
-import re
 from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Any, Literal
@@ -11,13 +10,15 @@ from msgspec import Struct
 
 from ...common.text import printable, suggest
 from ...executors.contract.call import Scalar, Tensor
-from ...golden.conversion import readings
-from ...golden.data import Choice, Data, Normal, Stream, Uniform, sample
-from ...golden.dtypes import BOOL, DType, Number, dtype_named
-from ..errors import CaseFileError, shown, within
-from ..fields import as_list, integer, name_of, real, required, text_of
+from ...golden.data import Data, Stream, sample
+from ...golden.dtypes import DType, dtype_named
+from ..errors import CaseFileError, shown
+from ..fields import as_list, integer, name_of, required, text_of
 from ..native.arguments import check_tensor
 from ..native.tensor_data import MAX_RANK, read_shape
+from .arrays import Arrays
+from .executor_files import ExecutorFile
+from .ranges import read_range, unwrapped
 
 Kind = Literal["tensor", "scalar", "attr"]
 _KINDS: tuple[Kind, ...] = ("tensor", "scalar", "attr")
@@ -27,8 +28,7 @@ HINT = "non_param"
 # Their values are taken as they are written.
 _PLAIN_DTYPES = ("string", HINT, "torch_dtype", "torch_layout", "torch_memory_format", "slice", "ellipsis")
 # ATK builds these with its own code, which is not described.
-UNBUILDABLE = ("coo", "load_tensor_data", "transformer", "atb_customize", "sample")
-_INTERVAL = re.compile(r"\s*([\[(])([^,]+),([^,]+)([\])])\s*")
+UNBUILDABLE = ("coo", "load_tensor_data", "transformer", "atb_customize", "sample", "complex32")
 
 
 class Descriptor(Struct, frozen=True, gc=False):
@@ -41,6 +41,7 @@ class Descriptor(Struct, frozen=True, gc=False):
     options: tuple[Any, ...]
     nbytes: int
     written: dict[str, Any]
+    is_made_by_suite: bool = False  # its executor registers a class that makes values of this dtype
 
     def draw(self, key: str) -> Any:
         """A `Tensor`, a `Scalar`, or a plain value."""
@@ -54,17 +55,20 @@ class Descriptor(Struct, frozen=True, gc=False):
 class Input(Struct, frozen=True, gc=False):
     """One argument: a single descriptor, or a group of them."""
 
-    members: tuple[Descriptor, ...]
+    members: tuple[Descriptor, ...]  # one for each value
     is_group: bool
+    stated: tuple[Descriptor, ...]  # as the file has them, where one may hold a whole array
+    is_null: bool = False  # a group that executors get as None
+    doubt: str | None = None  # what to tell the user, if it could be read in another way
 
     @property
     def name(self) -> str:
-        return self.members[0].name if self.members else ""
+        return self.stated[0].name if self.stated else ""
 
     @property
     def is_hint(self) -> bool:
         """For executors only, and never an argument."""
-        return bool(self.members) and self.members[0].dtype == HINT
+        return bool(self.stated) and self.stated[0].dtype == HINT
 
     def draw(self, key: str) -> Iterator[Any]:
         return (member.draw(f"{key}/{index}") for index, member in enumerate(self.members))
@@ -73,9 +77,12 @@ class Input(Struct, frozen=True, gc=False):
 class InputReader:
     """The cases of a file repeat their descriptors, so each is read once."""
 
-    def __init__(self) -> None:
+    def __init__(self, arrays: Arrays, executors: Sequence[ExecutorFile] = ()) -> None:
+        self._arrays, self._has_executor = arrays, bool(executors)
+        self._suite_dtypes = {dtype for executor in executors for dtype in executor.dtypes}
+        self._inputs: dict[bytes, Input] = {}
         self._descriptors: dict[bytes, Descriptor] = {}
-        self._data: dict[tuple[str, DType, bool], Data] = {}
+        self._data: dict[tuple[bytes, str, bool], list[Data]] = {}
 
     def inputs(self, written: Any) -> tuple[Input, ...]:
         if written is None:
@@ -84,17 +91,42 @@ class InputReader:
             raise CaseFileError(f"expected a list of inputs, and found {shown(written)}")
         found: list[Input] = []
         for entry in as_list(written):
-            try:
-                members = tuple(map(self._descriptor, as_list(entry)))
-            except (ValueError, OverflowError) as error:
-                first = as_list(entry)[0]
-                name = isinstance(first, dict) and first.get("name")
-                raise CaseFileError(f"input {shown(name) if name else len(found) + 1}: {error}") from None
-            found.append(Input(members, isinstance(entry, list) or members[0].type not in _KINDS))
+            key = fingerprint(entry)
+            if key not in self._inputs:
+                try:
+                    self._inputs[key] = self._input(entry)
+                except (ValueError, OverflowError) as error:
+                    raise CaseFileError(f"input {_label(entry) or len(found) + 1}: {error}") from None
+            found.append(self._inputs[key])
         return tuple(found)
 
+    def _input(self, entry: Any) -> Input:
+        stated = tuple(map(self._descriptor, entry)) if isinstance(entry, list) else (self._read(entry),)
+        is_group = isinstance(entry, list) or stated[0].type not in _KINDS
+        lone = stated[0] if len(stated) == 1 else None
+        may_be_array = lone is not None and is_group and lone.kind == "attr"
+        if not may_be_array and not all(member.options for member in stated):
+            raise CaseFileError('"range_values": the list is empty')
+        if is_group and stated and all(map(self._makes_group_null, stated)):
+            return Input(stated, is_group, stated, is_null=True)
+        if lone is None or lone.kind == "tensor" or not isinstance(lone.dtype, DType):
+            return Input(stated, is_group, stated)
+        elements, doubt = self._arrays.reading(lone.written["range_values"], lone.dtype, may_be_array)
+        if elements is None:
+            return Input(
+                stated, is_group, stated, doubt=doubt and f"input {_label(entry) or 'without a name'}: {doubt}"
+            )
+        members = tuple(self._descriptor(lone.written | {"range_values": element}) for element in elements)
+        return Input(members, is_group, stated)
+
+    def _makes_group_null(self, member: Descriptor) -> bool:
+        if member.options != (None,) or member.is_made_by_suite:
+            return False
+        # ATK leaves the None of a "default" in its list, and that is where executors look for it.
+        return not (self._has_executor and unwrapped(member.written["range_values"]) == "default")
+
     def _descriptor(self, written: Any) -> Descriptor:
-        key = marshal.dumps(written, 2)  # quicker than repr, and it too tells 1 from true
+        key = fingerprint(written)
         if key not in self._descriptors:
             self._descriptors[key] = self._read(written)
         return self._descriptors[key]
@@ -102,48 +134,74 @@ class InputReader:
     def _read(self, written: Any) -> Descriptor:
         if not isinstance(written, dict):
             raise CaseFileError(f"expected a descriptor or a list of them, and found {shown(written)}")
-        name, type_name = written.get("name") or "", _word(text_of(required(written, "type")))
+        name = written.get("name") or ""
         if not isinstance(name, str):
             raise CaseFileError(f"expected some text as the name, and found {shown(name)}")
-        if type_name not in _TYPES:
-            hint = suggest(type_name, _TYPES) or " The types are tensor, scalar and attr, and their groups."
-            raise CaseFileError(f"unknown type {shown(type_name)}.{hint}")
-        kind, dtype = _TYPES[type_name], _dtype(text_of(required(written, "dtype")))
+        name = name and printable(name)
+        type_name, kind = _type(text_of(required(written, "type")))
+        dtype_name = text_of(required(written, "dtype"))
+        if dtype_name in self._suite_dtypes:
+            # An element takes a byte at least.
+            nbytes = math.prod(written["shape"]) if _is_plain_shape(written.get("shape")) else 0
+            return Descriptor(name, type_name, kind, dtype_name, (None,), nbytes, written, is_made_by_suite=True)
+        dtype = _dtype(dtype_name)
         options = self._options(written, kind, dtype)
-        nbytes = options[0].nbytes if isinstance(options[0], Tensor) else 0
-        return Descriptor(name and printable(name), type_name, kind, dtype, tuple(options), nbytes, written)
+        nbytes = options[0].nbytes if options and isinstance(options[0], Tensor) else 0
+        return Descriptor(name, type_name, kind, dtype, tuple(options), nbytes, written)
 
     def _options(self, written: dict[str, Any], kind: Kind, dtype: DType | str) -> Sequence[Any]:
         values = required(written, "range_values")
-        only = _unwrapped(values)
-        if only == "default" or dtype in UNBUILDABLE:
-            return [None]
+        only = unwrapped(values)
         if isinstance(dtype, str):
-            if kind == "tensor":
-                raise CaseFileError(f"a tensor cannot have the dtype {dtype}")
-            return _plain_values(values, dtype)
-        if kind == "tensor" and only == "null":
-            return [Tensor(dtype, (0,))]
-        if only in (None, "null"):
+            return _options_without_numbers(values, kind, dtype)
+        if _is_absent(only):
             return [None]
-        if kind == "tensor":
-            return self._tensors(dtype, required(written, "shape"), values)
-        return [self._range(one, dtype, upper_included=True) for one in _alternatives(values)]
+        if kind != "tensor" and only == []:
+            return []  # as for an array of no elements
+        if kind != "tensor":
+            return [None] if only == "null" else self._ranges(values, dtype, upper_included=True)
+        if "null" in as_list(values):
+            return [Tensor(dtype, (0,))]
+        return self._tensors(dtype, required(written, "shape"), values)
 
     def _tensors(self, dtype: DType, written_shape: Any, values: Any) -> list[Tensor]:
         is_plain = _is_plain_shape(written_shape)
         shape = tuple(written_shape) if is_plain else read_shape(written_shape)
-        tensors = [Tensor(dtype, shape, self._range(one, dtype, upper_included=False)) for one in _alternatives(values)]
+        tensors = [Tensor(dtype, shape, data) for data in self._ranges(values, dtype, upper_included=False)]
         if not is_plain or dtype.bits < 8:
             check_tensor(tensors[0])
         return tensors
 
-    def _range(self, values: Any, dtype: DType, upper_included: bool) -> Data:
-        key = (repr(values), dtype, upper_included)
+    def _ranges(self, values: Any, dtype: DType, upper_included: bool) -> list[Data]:
+        key = (fingerprint(values), dtype.name, upper_included)
         if key not in self._data:
-            with within('"range_values"'):
-                self._data[key] = _data(values, dtype, upper_included)
+            try:
+                self._data[key] = [read_range(one, dtype, upper_included) for one in _alternatives(values)]
+            except (ValueError, OverflowError) as error:
+                raise CaseFileError(f'"range_values": {error}') from None
         return self._data[key]
+
+
+def fingerprint(value: Any) -> bytes:
+    """Quicker than repr, and it too tells 1 from true."""
+    return marshal.dumps(value, 2)
+
+
+def _label(entry: Any) -> str:
+    first = as_list(entry)[0]
+    return shown(first["name"]) if isinstance(first, dict) and first.get("name") else ""
+
+
+def _options_without_numbers(values: Any, kind: Kind, dtype: str) -> list[Any]:
+    only = unwrapped(values)
+    if only == "default" or dtype in UNBUILDABLE:
+        return [None]
+    # For text, "none" is a value like any other, such as a loss's reduction.
+    if dtype.startswith("torch_") and _is_absent(only):
+        return [None]
+    if kind == "tensor":
+        raise CaseFileError(f"a tensor cannot have the dtype {dtype}")
+    return _plain_values(values, dtype)
 
 
 def _is_plain_shape(shape: Any) -> bool:
@@ -153,8 +211,18 @@ def _is_plain_shape(shape: Any) -> bool:
     return all(type(extent) is int and extent > 0 for extent in shape) and math.prod(shape) < 2**48
 
 
-def _unwrapped(values: Any) -> Any:
-    return values[0] if isinstance(values, list) and len(values) == 1 else values
+def _is_absent(value: Any) -> bool:
+    """Also what Python's None becomes when a generator writes it as text."""
+    return value is None or (isinstance(value, str) and value.strip().lower() in ("default", "none"))
+
+
+@cache
+def _type(written: str) -> tuple[str, Kind]:
+    word = _word(written)
+    if word not in _TYPES:
+        hint = suggest(word, _TYPES) or " The types are tensor, scalar and attr, and their groups."
+        raise CaseFileError(f"unknown type {shown(word)}.{hint}")
+    return word, _TYPES[word]
 
 
 @cache
@@ -195,57 +263,3 @@ def _plain_values(values: Any, dtype: str) -> list[Any]:
         return [word if word is None else str(word) for word in words]
     names = [text_of(word).removeprefix("torch.") for word in words]
     return list(map(dtype_named, names)) if dtype == "torch_dtype" else list(names)
-
-
-def _data(values: Any, dtype: DType, upper_included: bool) -> Data:
-    if isinstance(values, dict):
-        return _normal(values)
-    only = _unwrapped(values)
-    if isinstance(only, str) and (interval := _INTERVAL.fullmatch(only)):
-        return _interval(interval, dtype)
-    numbers = [real(value) for value in as_list(values)]
-    if not numbers:
-        raise CaseFileError("the list is empty")
-    if len(numbers) != 2 or numbers[0] == numbers[1] or any(map(math.isnan, numbers)):
-        return Choice(tuple(_clamped(value, dtype) for value in numbers))
-    low, high = sorted(numbers)
-    if dtype is BOOL:
-        return Uniform(0, 1)
-    if dtype.is_inexact or upper_included or math.isinf(high):
-        return Uniform(low, high)
-    return Uniform(low, math.ceil(high) - 1)
-
-
-def _normal(values: dict[str, Any]) -> Normal:
-    if values.get("name", "nd") != "nd":
-        raise CaseFileError(f'unknown distribution {shown(values["name"])}. The normal one is "nd".')
-    ranges = (required(values, key) for key in ("mean", "std"))
-    mean, deviation = (sorted(map(real, as_list(one))) for one in ranges)
-    if not mean or not deviation or not all(map(math.isfinite, mean + deviation)):
-        raise CaseFileError(f"expected finite ranges for the mean and the deviation, and found {shown(values)}")
-    return Normal((mean[0], mean[-1]), (deviation[0], deviation[-1]))
-
-
-def _interval(found: re.Match[str], dtype: DType) -> Uniform:
-    """An open end moves inward by a step of the dtype, so that rounding cannot reach it."""
-    low, high = real(found[2]), real(found[3])
-    if not low <= high:
-        raise CaseFileError(f"the interval {shown(found[0])} is empty")
-
-    def step(bound: float, is_open: bool) -> float:
-        if not is_open or math.isinf(bound):
-            return 0
-        return max(abs(bound) * dtype.part.epsilon, dtype.part.smallest_normal) if dtype.is_inexact else 1
-
-    low, high = low + step(low, found[1] == "("), high - step(high, found[4] == ")")
-    return Uniform(low, max(low, high))
-
-
-def _clamped(value: float, dtype: DType) -> Number:
-    if dtype.is_inexact and not math.isfinite(value):
-        return dtype.round(value)
-    low, high = dtype.limits
-    if dtype is BOOL and math.isfinite(value):
-        return bool(value)
-    inside = 0 if math.isnan(value) else max(low, min(value, high))
-    return readings(float(inside) if dtype.is_inexact else inside, dtype)[0]

@@ -3,10 +3,12 @@
 import re
 from typing import TYPE_CHECKING, Any
 
+from ..errors import CaseFileError
 from ..json_source import JsonSource, objects_in
 from ..json_text import parse
 from ..selection import Selection
 from ..source import Candidate
+from .salvage import salvaged
 
 if TYPE_CHECKING:
     from ..model import Case
@@ -32,7 +34,16 @@ class AtkSource(JsonSource):
     def cases(self, file: Candidate, selection: Selection) -> "list[Case]":
         from .files import load_atk
 
-        return load_atk(file.path, file.parsed(parse), selection)
+        return load_atk(file.path, _document(file), selection)
+
+
+def _document(file: Candidate) -> Any:
+    try:
+        return file.parsed(parse)
+    except CaseFileError:
+        if entries := salvaged(file.text):
+            return entries
+        raise
 
 
 def _has_a_case(value: Any) -> bool:

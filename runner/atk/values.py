@@ -14,6 +14,7 @@ from ...golden.data import generate
 from ...golden.dtypes import DTYPES, Array, DType
 from ...golden.tensors import as_integers, torch
 from .messages import Held, TroubleError
+from .shim.data_types import made_by_suite
 
 _TORCH_NAMES = {"float8_e8m0": "float8_e8m0fnu"}
 TORCH_DTYPES: dict[DType, torch.dtype] = {
@@ -65,12 +66,15 @@ def build(argument: Input, key: str) -> Any:
     values = [_value(member, one, f"{key}/{index}") for index, (member, one) in enumerate(drawn)]
     if not argument.is_group:
         return values[0]
-    if values and all(value is None for value in values):
+    if argument.is_null:
         return None
-    return tuple(values) if values and argument.members[0].type.endswith("_tuple") else values
+    return tuple(values) if argument.stated and argument.stated[0].type.endswith("_tuple") else values
 
 
 def _value(member: Descriptor, drawn: Any, key: str) -> Any:
+    if member.is_made_by_suite:
+        seed_all(xxhash.xxh3_64_intdigest(key.encode()))
+        return made_by_suite(member)
     if member.dtype in UNBUILDABLE:
         raise TroubleError("not_supported", f'inputs of the dtype "{member.dtype}" can be built only by ATK itself')
     if isinstance(drawn, Tensor):

@@ -84,6 +84,7 @@ class Worker:
         self.held = HeldValues(self.room_for_values)
         ending = self._on_healthy_card(replace(job, held=self.held))
         result = ending.result
+        result.warnings += job.case.warnings
         if result.verdict in FAILED:
             self._last_failed_op = job.case.op
         if result.verdict in FAILED and result.card is not None:

@@ -38,9 +38,9 @@ class Backend:
         self.executors: list[Any] = []  # asked for formats in this order
         self.read: list[tuple[torch.Tensor, DeviceTensor]] = []
         self._launch = launch
-        firsts = [argument.members[0] for argument in case.arguments if argument.members]
+        firsts = [argument.stated[0] for argument in case.arguments if argument.stated]
         self._named = {first.name: first for first in firsts if first.name}
-        self._unnamed = [argument.members[0] for argument in case.inputs if argument.members and not argument.name]
+        self._unnamed = [argument.stated[0] for argument in case.inputs if argument.stated and not argument.name]
 
     def _hook(self, hook: str, index: int | None, name: str | None) -> Any:
         for executor in self.executors:
@@ -65,6 +65,8 @@ class Backend:
         if declared is not None and declared.dtype == HINT and not isinstance(data, torch.Tensor):
             return []
         if isinstance(data, list | tuple):
+            if data and all(member is None for member in data):
+                return [ctypes.c_void_p(0)]
             members = [one for member in data for one in self.convert_input_data(member, index, name)]
             return [nnopbase.create_x_list(members)]
         if isinstance(data, np.ndarray):

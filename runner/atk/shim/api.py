@@ -1,7 +1,6 @@
 """The classes that executors build on and are handed, with ATK's names."""
 
 import logging
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from types import SimpleNamespace
 from typing import Any
@@ -12,16 +11,7 @@ from ....golden.tensors import torch
 from ..values import map_tensors, seed_all
 from .acl_wrapper import AclFormat
 from .functions import find_function
-
-
-class Registry(dict[str, Any]):
-    def register(self, name: Any) -> Callable[[Any], Any]:
-        def enter(registered: Any) -> Any:
-            self[name] = registered
-            return registered
-
-        return enter
-
+from .registry import Registry
 
 # Each case file has a process, and so registries, of its own.
 API_REGISTRY, ACCURACY_REGISTRY, GENERATOR_REGISTRY = Registry(), Registry(), Registry()
@@ -87,7 +77,7 @@ def case_config(case: AtkCase) -> CaseConfig:
 
 
 def _input_config(argument: Input) -> Any:
-    members = [_record(_Record, member.written) for member in argument.members]
+    members = [_record(_Record, member.written) for member in argument.stated]
     return members if argument.is_group else members[0]
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from ....golden.tensors import torch
 from ..messages import TroubleError
-from . import acl_wrapper, aclnn_api, api
+from . import acl_wrapper, aclnn_api, api, data_types
 from .npu import device_functions, needs_npu, pack_int4
 
 
@@ -57,7 +57,7 @@ def _public(module: ModuleType) -> dict[str, Any]:
 
 def provide() -> None:
     contents = {
-        "atk": _public(acl_wrapper) | _public(api) | _public(aclnn_api),
+        "atk": _public(acl_wrapper) | _public(api) | _public(aclnn_api) | _public(data_types),
         "torch_npu": {"npu_convert_weight_to_int4pack": pack_int4},
         "torch_npu.npu": device_functions(),
         "torchair": {},

@@ -8,12 +8,14 @@ from atk_suites import HEAD, attr, case, golden, tensor, write_suite
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from opconform.cases.atk.arrays import Arrays
 from opconform.cases.atk.inputs import InputReader
 from opconform.cases.discovery import find_case_files
 from opconform.cases.errors import CaseFileError
 from opconform.cases.loader import load_cases
 from opconform.cases.model import Settled
 from opconform.cases.selection import Selection
+from opconform.common.names import operator_key
 from opconform.golden.targets import Target
 from opconform.golden.tensors import torch
 from opconform.runner.atk.messages import TroubleError
@@ -24,7 +26,7 @@ PAD = case("ReplicationPad1d", [tensor(shape=[2, 3, 5]), [attr("pad", "int", 2, 
 
 
 def built(written):
-    return build(InputReader().inputs([written])[0], "key")
+    return build(InputReader(Arrays()).inputs([written])[0], "key")
 
 
 @pytest.mark.parametrize(
@@ -74,6 +76,14 @@ def test_float_ranges_stay_inside():
         (attr("a", "slice", [1, None, 2]), slice(1, None, 2)),
         (attr("a", "int", "default"), None),
         (tensor(values="default"), None),
+        (tensor(values=["None"]), None),
+        (tensor(values="None", shape=None), None),
+        (attr("a", "fp32", ["None"], "scalar"), None),
+        (attr("a", "torch_dtype", "None"), None),
+        (attr("a", "string", "none"), "none"),
+        ([attr("a", "int", ["None"], "attrs")], None),
+        ([attr("a", "int", "default", "attrs")], None),
+        (attr("a", "bool", [True, False, True], "attr_tuple"), (True, False, True)),
         ([attr("a", "int", n, "attrs") for n in (1, 2)], [1, 2]),
         ([attr("a", "int", n, "attr_tuple") for n in (1, 2)], (1, 2)),
     ],
@@ -101,26 +111,101 @@ def test_files_load_as_people_save_them(tmp_path, encoding):
     [
         ({"aclnn_name": "ReplicationPad1dd"}, 'unknown operator "aclnnReplicationPad1dd". Did you mean'),
         ({"inputs": [tensor(dtype="fp33")]}, 'input "input": unknown dtype "fp33"'),
+        ({"inputs": [tensor(), [attr("pad", "int", [], "attrs")] * 2]}, "the list is empty"),
+        ({"default_seed": "x"}, '"default_seed": expected a number'),
         ({"inputs": [tensor()]}, "there are 1 inputs"),
         ({"inputs": [tensor(), tensor("pad")]}, "a tensor of float32 stands where"),
         ({"standard": {"acc": {"single_bm": {"fp16_error": "exit()"}}}}, '"fp16_error": expected a number'),
     ],
 )
-def test_bad_cases_are_named(tmp_path, change, words):
-    path = write_suite(tmp_path, [PAD, PAD | change])
-    with pytest.raises(CaseFileError) as raised:
-        load_cases(path, Selection())
-    assert str(raised.value).startswith(f"{path}: case 1: ") and words in str(raised.value)
+def test_a_bad_case_is_named_and_costs_only_itself(tmp_path, change, words):
+    path = write_suite(tmp_path, [PAD, PAD | change, PAD])
+    first, bad, last = load_cases(path, Selection())
+    assert bad.fault.startswith(f"{path}: case 1: ") and words in bad.fault
+    assert first.steps(Target()) and last.steps(Target())
 
 
 @pytest.mark.parametrize(
-    ("extra", "words"), [('"name": "x"', "given twice"), (f'"note": {"[" * 99}{"]" * 99}', "nested")]
+    ("typed", "words"),
+    [
+        ('"name": "x",', 'line 3: the key "name" is given twice'),
+        (f'"note": {"[" * 99}{"]" * 99},', "nested"),
+        ('"note": None,', "line 3, column 19: None is not JSON"),
+        ('"note": [1,', "line 3"),
+        ('"note": "open,', "line 3"),
+    ],
+    ids=range(5),
 )
-def test_a_repeated_key_and_deep_nesting_are_refused(tmp_path, extra, words):
-    path = write_suite(tmp_path, [PAD])
-    path.write_text(path.read_text().replace('"id": 0', f'"id": 0, {extra}'))
-    with pytest.raises(CaseFileError, match=words):
-        load_cases(path, Selection())
+def test_so_does_one_that_is_not_json(tmp_path, typed, words):
+    lines = [json.dumps({"id": number} | PAD) + "," for number in (5, 6, 7)]
+    lines[1] = lines[1].replace("6, ", f"6, {typed} ", 1)
+    path = tmp_path / "atk_typed.json"
+    path.write_text("\n".join(["[", *lines, '// {"id": 8}', "]"]))
+    first, bad, last = load_cases(path, Selection())
+    assert (first.name, first.fault, last.name, last.fault) == ("5", None, "7", None)
+    assert bad.fault.startswith(f"{path}: case 6: ") and words in bad.fault
+
+
+def test_a_case_without_an_id_of_its_own_is_named_by_its_position(tmp_path):
+    path = tmp_path / "atk_ids.json"
+    path.write_text(json.dumps([PAD | {"id": 4}, PAD | {"id": 4}, PAD, None, PAD | {"id": "x"}]))
+    good, *bad = load_cases(path, Selection())
+    assert good.name == "4" and [one.name for one in bad] == [f"position-{at}" for at in (2, 3, 4, 5)]
+    assert "given twice, first in position 1" in bad[0].fault
+
+
+def test_no_selection_hides_a_bad_case_that_it_may_want(tmp_path):
+    other = case("Neg", [tensor(dtype="fp33")])
+    path = write_suite(tmp_path, [PAD | {"aclnn_name": 3}, PAD | {"inputs": 3}, other, PAD, PAD])
+    selection = Selection(ops=frozenset({operator_key("aclnnReplicationPad1d")}), smallest=1)
+    assert [one.name for one in load_cases(path, selection)] == ["0", "1", "3"]
+
+
+def test_a_file_with_no_good_case_gets_one_message(tmp_path):
+    with pytest.raises(CaseFileError, match=r"json: case 0: input .*\n2 more cases of this file"):
+        load_cases(write_suite(tmp_path, [case("Neg", [tensor(dtype="fp33")])] * 3), Selection())
+
+
+def flips(folder, *arrays):
+    """The dims and the warnings of a case for each `range_values`."""
+    cases = [case("Flip", [tensor(), [attr("dims", "int", values, "attrs")]], "torch.flip") for values in arrays]
+    loaded = load_cases(write_suite(folder, cases), Selection())
+    return [(build(one.atk.inputs[1], "key"), [warning.message for warning in one.warnings]) for one in loaded]
+
+
+@pytest.mark.parametrize("telling", [[0, 1, 3], [3, 0]])
+def test_one_descriptor_may_hold_a_whole_array(tmp_path, telling):
+    arrays = [[0, 3], [2, 2], telling, [1], []]
+    assert flips(tmp_path, *arrays, [[0, 2, 1]]) == [(array, []) for array in [*arrays, [0, 2, 1]]]
+    assert flips(tmp_path, [0, 3], telling)[0] == ([0, 3], [])
+
+
+def test_a_pair_is_otherwise_a_range_with_a_warning(tmp_path):
+    (drawn, (warning,)), fractions = flips(tmp_path, [10, 20], [-0.5, 0.5])
+    assert len(drawn) == 1 and 10 <= drawn[0] <= 20
+    assert warning.startswith('input "dims": one value was drawn from [10, 20]')
+    assert fractions == ([0], [])
+
+
+@pytest.mark.parametrize(
+    ("more", "line", "skips"),
+    [
+        ({"dist_api_type": "own"}, "return x", True),
+        ({"name": "torch.distributed.all_reduce"}, "return x", True),
+        ({}, "return x + self.task_result.dist_task_info.rank", True),
+        ({"dist_api_type": "dist_function"}, "return x  # no self.dist_task_info here", False),
+    ],
+)
+def test_cases_that_need_several_cards_skip(tmp_path, more, line, skips):
+    path = write_suite(tmp_path, [case("Demo", [tensor()], api_type="own") | more], golden("own", line))
+    (loaded,) = load_cases(path, Selection())
+    assert (loaded.obstacle is not None and "several cards" in loaded.obstacle.message) == skips
+    assert loaded.fault is None
+
+
+def test_a_suites_own_standard_takes_any_options(tmp_path):
+    path = write_suite(tmp_path, [PAD | {"standard": {"acc": {"mine": {"type": 3, "row_ratio": [1, 2]}}}}])
+    assert load_cases(path, Selection())[0].atk.accuracy.name == "mine"
 
 
 def test_other_tools_lists_of_inputs_are_passed_over(tmp_path):
@@ -196,6 +281,8 @@ def test_which_modules_serve_a_file(tmp_path):
     (tmp_path / "alone/anything.py").write_text(HEAD + code)
     (tmp_path / "alone/generator.py").write_text(HEAD)
     assert serving(alone) == ["alone/anything.py"]
+    generated = write_suite(tmp_path / "alone/result/AB/json", cases)
+    assert serving(generated.rename(generated.with_name("all_AB.json"))) == ["alone/anything.py"]
     assert serving(first, tmp_path / "alone/anything.py") == ["flat/executor_aclnnA.py", "alone/anything.py"]
 
 
