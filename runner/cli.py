@@ -17,6 +17,7 @@ INTERRUPTED = 2
 # Each command's module, and what it does.
 COMMANDS = {
     "run": ("runner.commands.run", "run cases on the NPU, or on the simulator"),
+    "record": ("runner.commands.record", "run any program, and write each of its aclnn calls as a case"),
     "check": ("runner.commands.check", "load cases and compute their goldens, with no device"),
     "report": ("reports.commands.report", "make the precision report of one or more runs"),
     "diff": ("reports.commands.diff", "compare two runs, and decide on an upgrade"),

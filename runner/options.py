@@ -42,7 +42,7 @@ def _size_or_zero(text: str) -> int:
     return 0 if text.strip() == "0" else size(text)
 
 
-def _at_least(lowest: int) -> Callable[[str], int]:
+def at_least(lowest: int) -> Callable[[str], int]:
     def read(text: str) -> int:
         if not text.isdecimal() or int(text) < lowest or len(text) > 18:
             raise argparse.ArgumentTypeError(f'"{text}" is not a whole number from {lowest} up')
@@ -96,12 +96,12 @@ class Settings:
     ] = ()
     tier: Annotated[str, Flag("how much to run; the tiers nest, and ci is the default", choices=TIERS)] = "ci"
     smallest: Annotated[
-        int | None, Flag("keep the N cases of each file with the least input", "N", type=_at_least(1))
+        int | None, Flag("keep the N cases of each file with the least input", "N", type=at_least(1))
     ] = None
     shard: Annotated[
         tuple[int, int] | None, Flag("run part I of N; `opconform merge` joins the parts", "I/N", type=_shard)
     ] = None
-    seed: Annotated[int, Flag("other input data; 0 by default", "N", type=_at_least(0))] = 0
+    seed: Annotated[int, Flag("other input data; 0 by default", "N", type=at_least(0))] = 0
     out: Annotated[str | None, Flag("the run directory; by default a new one under runs/", "DIR")] = None
     resume: Annotated[bool, Flag("go on with the unfinished run in --out", action="store_true")] = False
     timeout: Annotated[
@@ -117,7 +117,7 @@ class Settings:
     max_duration: Annotated[
         float | None, Flag("stop in good order after a time such as 7h30m", "TIME", type=duration)
     ] = None
-    retries: Annotated[int, Flag("run a failed case N more times, to label it", "N", type=_at_least(0))] = 0
+    retries: Annotated[int, Flag("run a failed case N more times, to label it", "N", type=at_least(0))] = 0
     standard: Annotated[str | None, Flag("let one of CANN's precision standards decide", "NAME")] = None
     known_failures: Annotated[
         str | None, Flag("accepted failures; by default known-failures.toml in the root folder", "FILE")

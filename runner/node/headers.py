@@ -35,9 +35,23 @@ def parse_header(text: str) -> dict[str, Prototype]:
 
 def installed_prototype(install: Install, op: str) -> Prototype | None:
     """From the first package that declares the operator, in the order in which the libraries are searched."""
+    return _find(op, _folders(install))
+
+
+def installed_declarations(install: Install) -> dict[str, str]:
+    """The first phase of every operator, as the first package that has it declares it."""
+    folders = dict.fromkeys(Path(os.path.realpath(folder)) for folder in _folders(install))
+    found: dict[str, str] = {}
+    for path in (path for folder in folders for _, path in _headers(folder)):
+        for op, declaration in _declarations(_content(path).decode("latin-1")).items():
+            found.setdefault(op, declaration)
+    return found
+
+
+def _folders(install: Install) -> tuple[Path, ...]:
     custom = [vendor / "op_api/include" for vendor in install.vendors()]
     roots = (install.root, install.arch_root)
-    return _find(op, (*custom, *(root / part for part in ("include/aclnnop", "include") for root in roots)))
+    return (*custom, *(root / part for part in ("include/aclnnop", "include") for root in roots))
 
 
 @cache

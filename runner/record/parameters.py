@@ -1,0 +1,26 @@
+"""What a parameter's name says of its tensor. Headers say nothing more, and names are only ever a hint."""
+
+import re
+
+from ...executors.contract.described import looks_written
+from ...executors.contract.prototype import Parameter
+
+# As `enum Use` in recorder.h.
+OUTPUT, INDEX, WEIGHT, UNKNOWN = "o", "i", "w", "-"
+
+_OUTPUT_WORDS = {"out", "output", "outputs", "result"}
+_INDEX_WORDS = {"index", "indices", "indexes", "idx", "id", "ids", "len", "lens", "length", "lengths", "mask", "masks"}
+_WEIGHT_WORDS = {"weight", "weights", "bias", "scale", "scales", "filter", "antiquant", "zeros"}
+
+
+def use_of(parameter: Parameter) -> str:
+    words = [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", parameter.name)]
+    words = [word for word in words if word != "optional"] or [""]
+    if looks_written(parameter) and words[-1] in _OUTPUT_WORDS and words[0] != "grad":
+        return OUTPUT
+    # A written tensor may hold stale memory, which must not be kept for its name alone.
+    if words[-1] in _INDEX_WORDS and (not looks_written(parameter) or words[-1].startswith("mask")):
+        return INDEX
+    if _WEIGHT_WORDS.intersection(words) and words[-1] not in _INDEX_WORDS:
+        return WEIGHT
+    return UNKNOWN

@@ -1,0 +1,47 @@
+"""Which tensors a call writes. Many outputs are declared const, so what the launch changed is added to the header."""
+
+import math
+from collections.abc import Collection
+
+from ...executors.contract.described import guess_written, looks_written
+from .calls import Operand, RecordedCall
+from .parameters import OUTPUT, use_of
+from .spool import After
+
+# So many neighbours do not keep their old bytes by chance.
+_UNWRITTEN_RUN = 8
+
+
+def seen_written(call: RecordedCall, after: list[After]) -> set[str]:
+    """An input changes too where an output lies on it. That is put down to the output alone."""
+    changed = [operand for operand, seen in zip(call.operands, after, strict=True) if seen.has_changed]
+    guessed, _ = guess_written(call.prototype)
+    explained = {operand.leader for operand in changed if operand.parameter.name in guessed}
+    return {
+        operand.parameter.name
+        for operand in changed
+        if operand.parameter.name in guessed or operand.leader not in explained
+    }
+
+
+def written_names(call: RecordedCall, ever_seen: Collection[str]) -> list[str]:
+    """`ever_seen` were changed by some call of the operator: any one call may leave the bytes as they were."""
+    passed = dict.fromkeys(operand.parameter for operand in call.operands)
+    names = [parameter.name for parameter in passed if parameter.name in ever_seen or looks_written(parameter)]
+    if names:
+        return names
+    guessed, _ = guess_written(call.prototype)
+    return [parameter.name for parameter in passed if parameter.name in guessed]
+
+
+def is_pure_output(operand: Operand) -> bool:
+    """Whether what it held before is of no account."""
+    return use_of(operand.parameter) == OUTPUT
+
+
+def was_filled(operand: Operand, after: After | None) -> bool:
+    """Whether the launch wrote all of it, so that a replay may demand as much."""
+    if after is None:
+        return True
+    run = after.longest_unchanged
+    return after.has_changed and run < _UNWRITTEN_RUN and 2 * run < math.prod(operand.shape)
