@@ -1,10 +1,12 @@
 """A diff as a page, Markdown, JSON and lines for the terminal."""
 
+import math
 from collections import Counter
 from pathlib import Path
 from typing import Any
 
 import msgspec
+import pandas as pd
 
 from ..common.text import plural, some
 from . import costs, environment, tables
@@ -12,15 +14,16 @@ from .case_table import RERUN, Column, Detail, case_table, details_of
 from .classify import CAUSES, LESS_ACCURATE
 from .diff import Diff
 from .diff_scope import Scope
+from .frames import FAILING
 from .gates import GATES
 from .outcomes import faults_of
 from .render import render, writing_to
 from .rerun import Reruns
-from .results import FORMAT
+from .results import FORMAT, Result
 from .words import share
 from .workload import REACHES
 
-_TERMINAL_GROUPS = 30
+_TERMINAL_GROUPS = 10
 _TERMINAL_DIFFERENCES = 20
 _PAGE_COLUMNS = [
     Column("class", "Class", "badge", filter=True),
@@ -34,8 +37,9 @@ _PAGE_COLUMNS = [
     Column("inputs", "Inputs", "hidden", filter=True),
     Column("new_verdict", "New verdict", "hidden", filter=True),
     Column("gap", "Not tested", "hidden", filter=True),
-    Column("old_allowance_used", "Old allowance", "share"),
-    Column("new_allowance_used", "New allowance", "share"),
+    Column("new_mismatches", "Mismatches", "count"),
+    Column("old_allowance_used", "Old allowance", "share", sort_by="old_order"),
+    Column("new_allowance_used", "New allowance", "share", sort_by="new_order"),
 ]
 _JSON_COLUMNS = ["id", "op", "class", "dtype", "blocks", "cause", "worse", "inputs_differ"]
 _JSON_COLUMNS += ["compared", "values_compared"]
@@ -102,6 +106,8 @@ class DiffOutput:
             inputs=cases["inputs_differ"].map({True: "differ", False: ""}),
             gap=[self.scope.gap_labels[place] for place in cases.index],
             **{"class": cases["shown"]},
+            **_telling_errors(cases, "old", [old for old, _ in diff.pairs]),
+            **_telling_errors(cases, "new", [new for _, new in diff.pairs]),
         )
         reruns = Reruns(diff.new.info)
         causes = zip(cases.index, cases["cause"], strict=True)
@@ -129,7 +135,9 @@ class DiffOutput:
         for group in self.groups[:_TERMINAL_GROUPS]:
             lines += _group_lines(group)
         if len(self.groups) > _TERMINAL_GROUPS:
-            lines.append(f"  and {plural(len(self.groups) - _TERMINAL_GROUPS, 'more group')}")
+            lines.append(
+                f"  and {plural(len(self.groups) - _TERMINAL_GROUPS, 'more group')}, on the page that --out writes"
+            )
         for what, old, new in self.environment[:_TERMINAL_DIFFERENCES]:
             lines.append(f"{what}: {old or '(none)'} -> {new or '(none)'}")
         return [*lines, *self._remarks(), *(f"Warning: {warning}" for warning in self.warnings), diff.headline()]
@@ -169,6 +177,19 @@ def _group_lines(group: tables.Row) -> list[str]:
     return [f"  BLOCKS {text}", f"         for example {group['example'].id}", *messages]
 
 
+def _telling_errors(cases: pd.DataFrame, side: str, results: list[Result | None]) -> dict[str, pd.Series]:
+    """An error that says nothing about a case's wrong elements is left blank, and sorts as the largest."""
+    wrong = [one.metrics.mismatches if one and one.metrics and one.verdict in FAILING else None for one in results]
+    mismatches = pd.Series(wrong, dtype="float64").reindex(cases.index)
+    used = cases[f"{side}_allowance_used"]
+    misleads = (mismatches > 0) & (used <= 1)
+    return {
+        f"{side}_mismatches": mismatches,
+        f"{side}_allowance_used": used.mask(misleads),
+        f"{side}_order": used.mask(misleads, math.inf),
+    }
+
+
 def _details(diff: Diff, place: int, cause: str, reruns: Reruns) -> list[Detail]:
     old, new = diff.pairs[place]
     found: list[Detail] = [("not blamed on the upgrade", CAUSES[cause])] if cause else []
@@ -179,6 +200,6 @@ def _details(diff: Diff, place: int, cause: str, reruns: Reruns) -> list[Detail]
         found += details_of(new, "new run: ")
     if old and not (new and (old.findings, old.warnings) == (new.findings, new.warnings)):
         found += details_of(old, "old run: ")
-    if new:
-        found.append((RERUN, reruns.command(new)))
+    if latest := new or old:
+        found.append((RERUN, reruns.command(latest)))
     return found

@@ -38,6 +38,11 @@ def markdown_text(value: object) -> str:
     return html.escape(text, quote=False)
 
 
+def _css_text(text: str) -> str:
+    """For the inside of a quoted string in a style sheet."""
+    return "".join(letter if letter.isalnum() else f"\\{ord(letter):06x}" for letter in text)
+
+
 def _cases_address(filters: dict[str, Any]) -> str:
     """As `templates/address.js` reads it. A list of texts means any of them, and None sets no filter."""
     chosen = {key: value for key, value in filters.items() if value is not None}
@@ -74,6 +79,7 @@ def _environment(is_page: bool) -> jinja2.Environment:
         first_line=lambda text: (text or "").partition("\n")[0],
         cases_address=_cases_address,
         script_data=_script_data,
+        css_text=_css_text,
     )
     script = '"use strict";\n' + "".join((_TEMPLATES / name).read_text(encoding="utf-8") for name in _SCRIPTS)
     environment.globals.update(

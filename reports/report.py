@@ -12,7 +12,7 @@ from ..common.text import plural, some
 from . import environment, news, tables
 from .categories import CATEGORIES
 from .counts import split_text
-from .frames import Run, in_time_order
+from .frames import TESTED, Run, in_time_order
 from .history import History
 from .known import FAILED, KnownFailures
 from .results import VERDICTS
@@ -43,6 +43,7 @@ class Report:
         by_category = frame.loc[frame["verdict"].isin(FAILED), "category"].value_counts()
         self.categories = {category: int(by_category.get(category, 0)) for category in CATEGORIES}
         self.operators = int(precision["op"].nunique())
+        self.untested = _untested_operators(frame)
         self.cautions = environment.cautions(run) + self.history.mixed()
 
         self.groups = news.failure_groups(run, self.since, self.nights)
@@ -54,6 +55,8 @@ class Report:
         self.skips = tables.reason_groups(frame[frame["verdict"] == "skip"])
         self.unjudged = tables.reason_groups(frame[frame["verdict"] == "unjudged"])
         self.workload = Workload.of_run(run.results)
+        if self.untested and not self.workload:  # A workload's own lines name them, with their share of it.
+            self.cautions.append(f"No case was tested for {some(self.untested, 10)}.")
         warnings = tables.warning_groups(run)
         self.warnings = [group for group in warnings if group["kind"] != _CONTRACT_NOTE]
         self.contract_notes = [group for group in warnings if group["kind"] == _CONTRACT_NOTE]
@@ -81,7 +84,7 @@ class Report:
         has_new_losses = any(group["age"] == news.NEW for group in self.loss_groups)
         if self.failed or self.counts["error"] or self.run.info.load_errors or has_new_losses:
             return "bad"
-        is_whole = self.run.complete and not self.losses and not self.counts["unjudged"]
+        is_whole = self.run.complete and not (self.losses or self.untested or self.counts["unjudged"])
         return "good" if is_whole and self._has_passes_on_values() else "warn"
 
     def _has_passes_on_values(self) -> bool:
@@ -117,6 +120,8 @@ class Report:
         gaps = []
         if self.losses:
             gaps.append(f"{plural(len(self.losses), 'case')} lost coverage")
+        elif self.untested and self.counts["pass"] and not self.failed:
+            gaps.append(f"{plural(len(self.untested), 'operator')} went untested")
         if load_errors := self.run.info.load_errors:
             gaps.append(f"{plural(len(load_errors), 'case file')} could not be loaded")
         return gaps
@@ -144,6 +149,12 @@ class Report:
             failing = outcomes["both_fail"] + outcomes["only_it_fails"]
             lines.append(f"Under the standard {name}: {outcomes.sum() - failing:,} pass, {failing:,} fail")
         return lines
+
+
+def _untested_operators(frame: pd.DataFrame) -> list[str]:
+    """Those of which every case was skipped or an error."""
+    was_tested = frame["verdict"].isin(TESTED) | frame["basis"].eq("not_launched")
+    return sorted(set(frame["op"]) - set(frame.loc[was_tested, "op"]))
 
 
 def _override_line(row: tables.Row) -> str:

@@ -3,8 +3,10 @@
 import pytest
 
 from opconform.reports.diff import SHOWN_CLASSES
+from opconform.reports.results import Metrics
 
 from .builders import command, failing, passing, refused, without_verdict, write_run
+from .paper import printed_sheets
 
 LONG_NAME = "aclnnGroupedMatmulSwigluQuantWeightNzAllReduceAddRmsNormBackwardV2"
 MANY = [f"aclnn{stem}V{number}" for stem in ("Add", "Sqrt", "Softmax", "ConstantPadNd") for number in range(50)]
@@ -21,6 +23,8 @@ def pages(tmp_path_factory):
     defect = failing("defect", op=LONG_NAME, verdict="known", known="Tiling stops at 50 (shipped with opconform)")
     common = [*hidden, defect, refused("refusal", op="aclnnCat")]
     broken = [failing(case.id, op=case.op, pattern="row_tail") for case in healthy[:120]]
+    broken[0].metrics = Metrics(9999, 1200, allowance_used=0.0)
+    broken[1].metrics = Metrics(99, 2, allowance_used=3.0)
     old = write_run(root / "monday", [*common, *healthy, without_verdict("gone")], host="node-1")
     for name, cases in (("approved", healthy), ("blocked", broken + healthy[120:])):
         new = write_run(root / f"sunday-{name}", common + cases, cann="9.1.0", known_failures=[DEFECT])
@@ -100,3 +104,32 @@ def test_the_signature_stays_with_the_decision_and_both_runs(open_page, pages):
         assert words in block.inner_text()
     assert block.evaluate("block => getComputedStyle(block).breakInside") == "avoid"
     assert block.bounding_box()["height"] < 500
+
+
+@pytest.mark.parametrize("paper", PRINTED_WIDTHS)
+def test_200_healthy_operators_take_few_sheets_and_each_names_the_decision(open_page, pages, paper):
+    sheets = printed_sheets(open_page(pages / "approved"), paper)
+    assert len(sheets) <= 4
+    assert all("sunday-approved: Approved on 402 cases" in sheet for sheet in sheets)
+    assert "Signature" in sheets[-1] and "monday: CANN 9.0.0" in sheets[-1]
+
+
+def test_wrong_elements_are_not_shown_as_no_error(open_page, pages):
+    page = open_page(pages / "blocked")
+    for heading in ("Mismatches", "New allowance"):
+        page.click(f"#cases th:has-text('{heading}')")
+        assert ids(page)[:2] == ["aclnnAddV0/0", "aclnnAddV0/1"]
+    assert page.locator("tr.case >> nth=0").locator("td").all_text_contents()[-3:] == ["1,200", "", ""]
+
+
+def test_a_case_that_the_new_run_lacks_has_a_command_too(open_page, pages):
+    assert open_page(pages / "blocked", "#cases?id=gone").inner_text(".command pre").endswith("--case=gone")
+
+
+def test_a_slowdown_stands_with_its_times_under_what_blocks(open_page, tmp_path):
+    runs = [write_run(tmp_path / str(time), [passing(times={"kernel": time})]) for time in (0.1, 0.3)]
+    for gates, section in (("slower", "#blocking"), ("default", "#changes")):
+        command("diff", *runs, "--fail-on", gates, "--out", tmp_path / gates)
+        page = open_page(tmp_path / gates)
+        assert page.inner_text(section).count("300.000 ms") == page.inner_text("main").count("300.000 ms") == 1
+        assert ("None." in page.inner_text("#changes")) == (gates == "slower")

@@ -5,6 +5,7 @@ import pytest
 from opconform.reports.results import Finding, Metrics, StandardResult
 
 from .builders import command, crashed, failing, passing, refused, without_verdict, write_run
+from .paper import printed_sheets
 
 STEMS = ("Add", "Gelu", "Matmul", "RmsNorm", "FusedInferAttentionScoreWithAVeryLongName")
 DTYPES = ["float16", "bfloat16", "float32", *(f"int{bits}" for bits in range(19))]
@@ -190,3 +191,20 @@ def test_healthy_operators_are_folded_on_screen_and_on_paper(open_page, report):
     page.evaluate("dispatchEvent(new Event('beforeprint'))")
     assert shown.count() == len(troubled) + 40
     assert page.evaluate("document.documentElement.scrollWidth") <= 718
+
+
+def test_an_operator_that_never_ran_is_not_claimed(open_page, tmp_path):
+    command("report", write_run(tmp_path / "run", [passing(), without_verdict("b", op="aclnnRmsNorm")]))
+    page = open_page(tmp_path / "run" / "report")
+    assert page.inner_text("header.warn h1") == "1 case passed, but 1 operator went untested"
+    assert all(words in page.inner_text("header") for words in ("1 tested of 2", "No case was tested for aclnnRmsNorm"))
+
+
+def test_many_failures_are_all_printed_on_few_sheets_that_name_the_run(open_page, tmp_path):
+    ops = [f"aclnnAddV{number}" for number in range(100)]
+    failures = [failing(f"{op}/derived/cross/float16/6x7", op=op, pattern="row_tail") for op in ops]
+    command("report", write_run(tmp_path / 'the "night"', failures), "--out", tmp_path)
+    sheets = printed_sheets(open_page(tmp_path), "A4")
+    assert " ".join(sheets).count("row tail") == len(ops) and len(sheets) <= 7
+    for number, sheet in enumerate(sheets, 1):
+        assert 'the "night": CANN 9.0.0' in sheet and f"Page {number} of {len(sheets)}" in sheet
