@@ -21,7 +21,6 @@ from .render import render, writing_to
 from .rerun import Reruns
 from .results import FORMAT, Result
 from .words import share
-from .workload import REACHES
 
 _TERMINAL_GROUPS = 10
 _TERMINAL_DIFFERENCES = 20
@@ -64,7 +63,6 @@ class DiffOutput:
 
     def write(self, out: Path) -> None:
         context = vars(self) | {"causes": CAUSES, "rules": [GATES[gate] for gate in self.diff.gates]}
-        context["reach_headings"] = [REACHES[reach].capitalize() for reach in self.scope.workload.whole.reaches]
         with writing_to(out):
             (out / "diff.json").write_bytes(msgspec.json.encode(self._document()) + b"\n")
             render("diff.md", out / "summary.md", **context, remarks=self._remarks())

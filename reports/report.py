@@ -123,7 +123,7 @@ class Report:
         elif self.untested and self.counts["pass"] and not self.failed:
             gaps.append(f"{plural(len(self.untested), 'operator')} went untested")
         if load_errors := self.run.info.load_errors:
-            gaps.append(f"{plural(len(load_errors), 'case file')} could not be loaded")
+            gaps.append(f"{plural(len(load_errors), 'case file')} did not load whole")
         return gaps
 
     def remarks(self) -> list[str]:

@@ -67,6 +67,11 @@ class Workload:
     def __bool__(self) -> bool:
         return bool(self.operators)
 
+    @property
+    def headings(self) -> list[str]:
+        """For a table with a column for each reach that any call has."""
+        return [REACHES[reach].capitalize() for reach in self.whole.reaches]
+
     def share(self, launches: int) -> str:
         """Of all launches. Rounding never turns a part into the whole, or into nothing."""
         text = f"{100 * launches / max(self.launches, 1):.1f}".removesuffix(".0")

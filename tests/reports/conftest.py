@@ -6,6 +6,8 @@ import shutil
 import pytest
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+LINKS_TO_NOWHERE = """() => [...new Set([...document.querySelectorAll("a[href^='#']")]
+    .map(link => link.getAttribute("href").slice(1).split("?")[0]))].filter(id => !document.getElementById(id))"""
 
 
 @pytest.fixture(scope="module")
@@ -30,6 +32,7 @@ def open_page(browser):
         page.on("pageerror", complaints.append)
         page.on("request", lambda request: request.is_navigation_request() or complaints.append(request.url))
         page.goto((folder / "index.html").as_uri() + address)
+        assert page.evaluate(LINKS_TO_NOWHERE) == []
         return page
 
     yield open_in

@@ -161,7 +161,7 @@ def test_any_text_reads_the_same_in_markdown(text):
         ([without_verdict()], {}, "warn", "No case ran"),
         ([without_verdict(verdict="error")], {}, "bad", "1 of 1 case could not be judged"),
         ([passing()], {"backend": "none"}, "warn", "1 case had a golden computed"),
-        ([passing()], {"load_errors": ["x"]}, "bad", "1 case passed, but 1 case file could not be loaded"),
+        ([passing()], {"load_errors": ["x"]}, "bad", "1 case passed, but 1 case file did not load whole"),
         ([refused()], {}, "warn", "1 case passed, none of them on its values"),
         ([passing(), excused("b")], {}, "good", "2 cases passed, 1 of them only by an override"),
         ([excused()], {}, "warn", "1 case passed, 1 of them only by an override"),

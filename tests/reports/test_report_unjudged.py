@@ -76,3 +76,5 @@ def test_the_page_shows_unjudged_cases_apart(recorded, open_page):
     }.items():
         page.click(link)
         assert page.locator("tr.case td.id").all_text_contents() == expected
+    rows = [" ".join(text.split()) for text in page.locator("#workload tbody tr").all_inner_texts()]
+    assert "aclnnAdd 2 700 60% 10%" in rows and "a collective aclnnAllReduce 10%" in rows
