@@ -54,6 +54,7 @@ class Case:
     launches: int | None = None  # how often a recorded program launched this call
     by_contract: bool = True  # False where `steps` has nothing to give
     warnings: tuple[Finding, ...] = ()  # about how its file was read
+    data_files: tuple[Path, ...] = ()  # all that its case file names
     obstacle: Finding | None = None  # why it cannot run, where its file alone shows that
 
     @property

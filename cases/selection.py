@@ -2,10 +2,24 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
 
 from ..common.names import operator_key
 
+if TYPE_CHECKING:
+    from ..executors.contract.prototype import Prototype
+
 TIERS = ("smoke", "ci", "nightly")
+
+
+class Headers(Protocol):
+    """Those of the install that the cases will run on. Both methods may raise ValueError."""
+
+    def __call__(self, op: str) -> "Prototype | None":
+        """`op` may be in any of the usual spellings."""
+
+    def lacks(self, op: str) -> str:
+        """The error for an operator that has neither a contract nor a declaration."""
 
 
 @dataclass(frozen=True)
@@ -18,6 +32,7 @@ class Selection:
     plugins: tuple[Path, ...] = ()
     timeout: float | None = None
     max_case_bytes: int | None = None
+    headers: Headers | None = None  # for operators with no contract
 
     def wants_tier(self, tier: str | None) -> bool:
         return tier is None or TIERS.index(tier) <= TIERS.index(self.tier)

@@ -15,7 +15,7 @@ import numpy as np
 import xxhash
 from msgspec import Struct
 
-from .dtypes import BOOL, FLOAT16, Array, DType, Number
+from .dtypes import BOOL, FLOAT16, INT4, Array, DType, Number
 from .npy import read_bits
 
 _BLOCK = 1 << 16
@@ -96,6 +96,8 @@ def generate(data: Data, dtype: DType, key: str, out: Array) -> None:
         fill = _filler(data, dtype, stream, len(out))
         for start in range(0, len(out), _BLOCK):
             fill(stream, out[start : start + _BLOCK])
+    if dtype is INT4:
+        out &= 0xF
 
 
 def sample(data: Data, dtype: DType, key: str) -> Number:

@@ -49,7 +49,9 @@ class DType:
 
     @cached_property
     def numpy(self) -> np.dtype[Any]:
-        """The type that `decode` gives: this one where NumPy has it, else float32."""
+        """The type that `decode` gives: this one where NumPy has it, else one that holds its values."""
+        if self.name == "int4":
+            return np.dtype("int8")
         return np.dtype("float32" if self.is_minifloat or self.name == "bfloat16" else self.name)
 
     @cached_property
@@ -62,6 +64,8 @@ class DType:
         """The lowest and the highest finite value."""
         if self.kind == "bool":
             return 0, 1
+        if self.name == "int4":
+            return -8, 7
         if self.kind == "int":
             return int(np.iinfo(self.name).min), int(np.iinfo(self.name).max)
         if self.is_minifloat:
@@ -105,6 +109,8 @@ class DType:
             return np.asarray(self._table.take(bits, mode="wrap"))
         if self.name == "bfloat16":
             return bits.view(ml_dtypes.bfloat16).astype(np.float32)
+        if self.name == "int4":
+            return (bits << 4).view(np.int8) >> 4
         return bits if self.kind == "bool" else bits.view(self.numpy)
 
     def encode(self, values: ArrayLike) -> Array:
@@ -115,6 +121,8 @@ class DType:
                 return self._nearest_codes(source.astype(np.float64))
             if self.name == "bfloat16":
                 return source.astype(np.float32).astype(ml_dtypes.bfloat16).view(self.storage)
+            if self.name == "int4":
+                return source.astype(np.int8).view(self.storage) & 0xF
             return source.astype(self.numpy, copy=False).view(self.storage)
 
     def _nearest_codes(self, values: Array) -> Array:
@@ -180,6 +188,7 @@ FLOAT32 = DType("float32", 0, 32, "float", ("fp32", "f32", "float", "single"))
 FLOAT16 = DType("float16", 1, 16, "float", ("fp16", "f16", "half"))
 BFLOAT16 = DType("bfloat16", 27, 16, "float", ("bf16",))
 FLOAT64 = DType("float64", 11, 64, "float", ("fp64", "f64", "double"))
+INT4 = DType("int4", 29, 4, "int")
 INT8 = DType("int8", 2, 8, "int")
 UINT8 = DType("uint8", 4, 8, "int")
 INT16 = DType("int16", 6, 16, "int", ("short",))
@@ -208,9 +217,11 @@ FP4 = (DType("float4_e2m1", 40, 4, "float", ("fp4e2m1",)), DType("float4_e1m2", 
 ORDINARY = (*BASE, BOOL, *COMPLEX, *WIDE_UNSIGNED)
 TENSOR_DTYPES = (*ORDINARY, *FP8, *FP4)
 DTYPES = (*TENSOR_DTYPES, *FP6)
+# No contract takes int4, and torch cannot compute with it. Only calls that have no golden use it.
+CASE_DTYPES = (*DTYPES, INT4)
 
-DTYPE_BY_CODE = {dtype.code: dtype for dtype in DTYPES}
-_BY_SPELLING = {word.replace("_", ""): dtype for dtype in DTYPES for word in (dtype.name, *dtype.aliases)}
+DTYPE_BY_CODE = {dtype.code: dtype for dtype in CASE_DTYPES}
+_BY_SPELLING = {word.replace("_", ""): dtype for dtype in CASE_DTYPES for word in (dtype.name, *dtype.aliases)}
 _PREFIXES = ("torch.", "torch_npu.", "numpy.", "np.", "acl_", "dt_")
 
 
@@ -222,6 +233,6 @@ def dtype_named(name: str) -> DType:
     try:
         return _BY_SPELLING[word.replace("_", "")]
     except KeyError:
-        names = [dtype.name for dtype in DTYPES]
+        names = [dtype.name for dtype in CASE_DTYPES]
         hint = suggest(word, [*names, *_BY_SPELLING]) or f" The dtypes are {', '.join(names)}."
         raise ValueError(f'unknown dtype "{name}".{hint}') from None

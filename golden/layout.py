@@ -33,14 +33,21 @@ _FORMAT_NAMES = {code: name for name, code in FORMATS.items()}
 PLAIN_FORMATS = ("ND", "NCHW", "NHWC", "HWCN", "NDHWC", "NCDHW", "NC", "NCL", "-1")
 
 
-class Layout(Struct, frozen=True):
+class Layout(Struct, frozen=True, repr_omit_defaults=True):
     strides: Shape
     offset: int
     storage: Shape
+    # Some callers state a storage that their view reaches beyond. It is passed on so, with this many elements behind.
+    beyond: int = 0
 
     @property
     def size(self) -> int:
-        return math.prod(self.storage)
+        return math.prod(self.storage) + self.beyond
+
+    @property
+    def room(self) -> Shape:
+        """The shape of all its memory."""
+        return (self.size,) if self.beyond else self.storage
 
     def span(self, shape: Shape) -> tuple[int, int]:
         """The first and the last position that a non-empty view reaches."""

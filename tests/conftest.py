@@ -83,11 +83,12 @@ def run_cases(tmp_path):
 
     def run(path, only=lambda case: True, **options):
         from opconform.cases.loader import load_cases
+        from opconform.runner.node.declared import selection_for
         from opconform.runner.pipeline.worker import open_worker
 
         chosen = Settings(**{"root": tmp_path, "simulate": True, "no_cache": True, **options})
         with open_worker(chosen) as worker:
-            cases = filter(only, load_cases(path, chosen.selection()))
+            cases = filter(only, load_cases(path, selection_for(chosen)))
             return {case.name: worker.run(case, case.name, path.name) for case in cases}
 
     return run

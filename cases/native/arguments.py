@@ -10,14 +10,14 @@ from msgspec import structs
 from ...executors.contract.call import Call, Memory, Scalar, Tensor
 from ...executors.contract.described import Described
 from ...executors.contract.operator import Operator
-from ...golden.data import ORDINARY_DATA, Data, Given, sample
+from ...golden.data import ORDINARY_DATA, Given, Stored, sample
 from ...golden.dtypes import DTYPE_BY_CODE, FLOAT32, FP6, DType, dtype_named
 from ...golden.layout import Layout, Shape, format_named, format_numbered, layout_named, strided
 from ..coerce import coerce
 from ..errors import CaseFileError, within
 from ..fields import integer, list_of, name_of, number, real, required, table, text_of
 from .keys import DATA_KEYS, LAYOUT_KEYS, MEMORY_KEYS, SCALAR_KEYS, TENSOR_KEYS
-from .tensor_data import MAX_LIST_LENGTH, fitted, held, read_data, read_range, read_shape
+from .tensor_data import MAX_LIST_LENGTH, fitted, held, read_data, read_range, read_shape, shape_of
 
 _MAX_ELEMENTS = 2**58
 
@@ -37,7 +37,7 @@ def read_call(op: Operator, written: Any, key: str, folder: Path = Path()) -> Ca
     call = op.call(args)
     for (name, _), tensor in call.slots(op.tensors):
         with within(f'"{name}"'):
-            check_tensor(tensor)
+            check_tensor(tensor, op)
     return call
 
 
@@ -59,7 +59,7 @@ def _argument(op: Operator, name: str, value: Any, lead: DType, key: str, folder
     def tensor(written: Any) -> Any:
         if _follows_from_contract(op, name):
             return _output_fields(written)
-        return _whole_tensor(written, op.data.get(name), folder)
+        return _whole_tensor(op, name, written, folder)
 
     match parameter.kind:
         case "tensor":
@@ -80,7 +80,7 @@ def _argument(op: Operator, name: str, value: Any, lead: DType, key: str, folder
             return coerce(parameter, real(value))
         case "dtype":
             return _dtype_or_code(value)
-    return value if value == "" else text_of(value)
+    return value if isinstance(value, str) else text_of(value)
 
 
 def _dtype_or_code(value: Any) -> DType | int:
@@ -129,15 +129,25 @@ def _fields(written: dict[str, Any]) -> dict[str, Any]:
     return fields
 
 
-def _whole_tensor(value: Any, usual: Data | None, folder: Path) -> Tensor:
+def _whole_tensor(op: Operator, name: str, value: Any, folder: Path) -> Tensor:
     written = table(value, TENSOR_KEYS, '{"dtype": "float16", "shape": [2, 3]}')
     dtype = dtype_named(name_of(required(written, "dtype")))
     data = read_data(written, dtype, folder)
-    if isinstance(data, Given):
-        tensor = Tensor(**_fields({"shape": list(data.bits.shape), **written}))
-        return structs.replace(tensor, data=fitted(data.bits, tensor))
+    if isinstance(data, Given | Stored) and "shape" not in written:
+        written = {"shape": list(shape_of(data, dtype)), **written}
     required(written, "shape")
-    return Tensor(**_fields(written), data=data or usual or ORDINARY_DATA)
+    tensor = Tensor(**_fields(written), data=data or op.data.get(name) or ORDINARY_DATA)
+    if not isinstance(op, Described):
+        return fitted(tensor, by_storage=False)
+    return fitted(_with_room(tensor), by_storage=tensor.is_blocked)
+
+
+def _with_room(tensor: Tensor) -> Tensor:
+    """A call is replayed as it was made, and llama.cpp, for one, leaves the offset out of the storage's shape."""
+    if isinstance(tensor.layout, str) or not tensor.size:
+        return tensor
+    beyond = tensor.layout.span(tensor.shape)[1] + 1 - tensor.layout.size
+    return structs.replace(tensor, layout=structs.replace(tensor.layout, beyond=max(beyond, 0)))
 
 
 def _memory(value: Any) -> Memory:
@@ -176,13 +186,13 @@ _FIELD_READERS: dict[str, Callable[[Any], Any]] = {
 }
 
 
-def check_tensor(tensor: Tensor) -> None:
+def check_tensor(tensor: Tensor, op: Operator | None = None) -> None:
     """Refuse what could not be built."""
     if tensor.dtype in FP6:
         raise CaseFileError(f"{tensor.dtype} is only for scalars")
     if max(math.prod(extent or 1 for extent in tensor.shape), tensor.placement.size) > _MAX_ELEMENTS:
         raise CaseFileError(f"the shape {list(tensor.shape)} is more than 64 bits can address")
-    if tensor.dtype.bits == 4 and not tensor.placement.is_dense(tensor.shape):
+    if tensor.is_packed_with_gaps and not isinstance(op, Described):
         raise CaseFileError(f"{tensor.dtype} lies two to a byte, so it must be contiguous")
     if tensor.size and not isinstance(tensor.layout, str):
         first, last = tensor.layout.span(tensor.shape)

@@ -17,13 +17,26 @@ Callee = Operator | Prototype
 
 
 def find_callee(name: str, selection: Selection) -> Callee:
-    return find_operator(name)
+    """The contract, or else what the installed headers declare. Raises ValueError, which says where it looked."""
+    try:
+        return find_operator(name)
+    except ValueError as error:
+        if selection.headers is None:
+            raise
+        prototype = selection.headers(name)
+        if prototype is None:
+            raise CaseFileError(selection.headers.lacks(name)) from error
+    return _with_distinct_names(prototype)
 
 
 def stated_prototype(text: str, op: str) -> Prototype:
     prototype = parse_prototype(text)
     if operator_key(prototype.name) != operator_key(op):
         raise CaseFileError(f'it is that of {prototype.name}, and "op" is {shown(op)}')
+    return _with_distinct_names(prototype)
+
+
+def _with_distinct_names(prototype: Prototype) -> Prototype:
     if len({parameter.name for parameter in prototype.parameters}) < len(prototype.parameters):
         raise CaseFileError("two of its parameters have the same name")
     return prototype
@@ -46,7 +59,7 @@ def _described_call(prototype: Prototype, args: Any, writes: Any) -> tuple[Opera
         args = table(args, [parameter.name for parameter in prototype.parameters], '{"self": ...}')
     aliases = _aliases(prototype, args)
     if writes is None:
-        written, read_too = guess_written(prototype)
+        written, read_too = guess_written(prototype, [name for name in args if _has_data(args[name])])
     else:
         written, read_too = _written_names(prototype, writes), []
     # A tensor that is passed twice is known by the name under which the case describes it.

@@ -17,6 +17,7 @@ from ...executors.contract.described import Described
 from ...executors.contract.operator import Operator
 from ...executors.contract.overrides import Override
 from ...executors.contract.registry import find_operator, operators
+from ...golden.data import Stored
 from ...golden.dtypes import Array, DType
 from ..derive import derived_cases
 from ..errors import CaseFileError, shown, within
@@ -72,7 +73,10 @@ def load_native(document: Any, selection: Selection, folder: Path = Path()) -> l
     derived = (
         derived_cases(_contract_to_derive(callee), selection.tier, derive, companions, overrides) if derive else []
     )
-    return [*written, *derived, *(replace(case, op=callee.name) for case in left_out)]
+    cases = [*written, *derived, *(replace(case, op=callee.name) for case in left_out)]
+    if data_files := tuple(dict.fromkeys(path for case in written for path in case.data_files)):
+        return [replace(case, data_files=data_files) for case in cases]
+    return cases
 
 
 def _callee(document: dict[str, Any], name: str, selection: Selection) -> Callee:
@@ -181,7 +185,21 @@ def _expand(file: _File, entry: dict[str, Any], axes: matrix.Axes) -> Iterator[C
             raise CaseFileError("an id has at most 1,000 characters, and no control characters")
         steps = _steps(file, filled, f"{op}/{name}/{file.selection.seed}")
         tier, nbytes = _tier(filled.get("tier")), input_bytes(steps[0].op, steps[0].call)
-        yield Case(name, op, tier, _OnEveryTarget(steps), nbytes, file.overrides, launches=launches)
+        yield Case(
+            name,
+            op,
+            tier,
+            _OnEveryTarget(steps),
+            nbytes,
+            file.overrides,
+            launches=launches,
+            data_files=_data_files(steps),
+        )
+
+
+def _data_files(steps: Sequence[Step]) -> tuple[Path, ...]:
+    tensors = (tensor for step in steps for tensor in step.call.members(*step.op.tensors))
+    return tuple(tensor.data.path for tensor in tensors if isinstance(tensor.data, Stored))
 
 
 def _steps(file: _File, entry: dict[str, Any], key: str) -> list[Step]:

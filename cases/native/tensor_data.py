@@ -1,5 +1,6 @@
 """From the keys that give a tensor's data to the description of that data."""
 
+import contextlib
 import math
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,8 @@ from ...executors.contract.call import Tensor
 from ...golden.conversion import fits, readings
 from ...golden.data import CLASSES, Choice, Data, Given, Named, Normal, Stored, Uniform, encode_exactly
 from ...golden.dtypes import Array, DType, Number
-from ...golden.layout import Shape
+from ...golden.layout import Layout, Shape, layout_named
+from ...golden.npy import read_bits, read_elements
 from ..errors import CaseFileError, shown, within
 from ..fields import integer, list_of, name_of, number, real, text_of
 from .keys import DATA_KEYS
@@ -99,15 +101,34 @@ def read_range(value: Any, dtype: DType) -> Uniform:
     return Uniform(low, high)
 
 
-def fitted(bits: Array, tensor: Tensor) -> Given:
-    """Of the values that were written out for a tensor, one for each element that has a place of its own."""
-    distinct = tensor.placement.distinct(tensor.shape)
-    if tensor.is_blocked and bits.size == tensor.placement.size:
-        return Given(bits.reshape(-1))
-    if bits.size not in (tensor.size, math.prod(distinct)):
-        raise CaseFileError(f"there are {bits.size} values, and the shape {list(tensor.shape)} has {tensor.size}")
-    bits = bits.reshape(tensor.shape if bits.size == tensor.size else distinct)
-    if tensor.placement.contradicts(bits):
+def shape_of(data: Given | Stored, dtype: DType) -> Shape:
+    if isinstance(data, Given):
+        return data.bits.shape
+    with within('"file"'):
+        return read_bits(data.path, dtype).shape
+
+
+def fitted(tensor: Tensor, by_storage: bool) -> Tensor:
+    """With stated data checked against its shape. `by_storage` if the data is that of the whole storage."""
+    shape = tensor.placement.room if by_storage else tensor.shape
+    layout = layout_named("contiguous", shape) if by_storage else tensor.placement
+    place = f"the storage of a {tensor.format} tensor is given whole" if by_storage else None
+    with within(place) if place else contextlib.nullcontext():
+        if isinstance(tensor.data, Given):
+            return structs.replace(tensor, data=_distinct_values(tensor.data.bits, shape, layout))
+        if isinstance(tensor.data, Stored):
+            with within('"file"'):
+                read_elements(tensor.data.path, tensor.dtype, shape, layout.distinct(shape))
+    return tensor
+
+
+def _distinct_values(bits: Array, shape: Shape, layout: Layout) -> Given:
+    """One for each element that has a place of its own."""
+    distinct, size = layout.distinct(shape), math.prod(shape)
+    if bits.size not in (size, math.prod(distinct)):
+        raise CaseFileError(f"there are {bits.size} values, and the shape {list(shape)} has {size}")
+    bits = bits.reshape(shape if bits.size == size else distinct)
+    if layout.contradicts(bits):
         raise CaseFileError('elements of this layout share memory, so they cannot each have their own "values"')
     return Given(np.ravel(bits[tuple(map(slice, distinct))]))
 

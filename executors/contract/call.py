@@ -52,6 +52,11 @@ class Tensor(Struct, frozen=True):
         return self.format not in PLAIN_FORMATS and isinstance(self.layout, Layout)
 
     @property
+    def is_packed_with_gaps(self) -> bool:
+        """Whether its elements lie two to a byte, and not simply one after the other."""
+        return self.dtype.bits == 4 and not self.placement.is_dense(self.shape)
+
+    @property
     def nbytes(self) -> int:
         """Of the whole storage."""
         return self.dtype.nbytes(self.size if self.layout == "contiguous" else self.placement.size)
@@ -59,6 +64,8 @@ class Tensor(Struct, frozen=True):
     def __str__(self) -> str:
         layout = self.layout if isinstance(self.layout, str) else f"strides {list(self.layout.strides)}"
         details = [word for word in (layout, self.format) if word not in ("contiguous", "ND")]
+        if self.memory:
+            details.append(f"in {self.memory.name}+{self.memory.at}")
         return " ".join([f"{self.dtype}{list(self.shape)}", *details])
 
 

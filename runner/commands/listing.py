@@ -8,6 +8,7 @@ from typing import Any
 from ...cases.selection import TIERS
 from ...common.text import plural
 from ...reports.text_table import text_table
+from ..node.declared import selection_for
 from ..options import Settings, add_options, find_root
 
 
@@ -31,7 +32,7 @@ def main(args: argparse.Namespace) -> int:
     with within("--op"):
         names = [find_operator(name).name for name in settings.op] or list(entries())
     coverage = {name: Coverage(find_operator(name)) for name in names}
-    for _, _, case in load_suite(paths, settings.selection()):
+    for _, _, case in load_suite(paths, selection_for(settings)):
         if case.op in coverage:
             coverage[case.op].add(case)
     rows = [coverage[name].summary() | {"executor": str(entries()[name].source)} for name in names]

@@ -127,7 +127,8 @@ class Aclnn:
                 self._launch(request.op, phases, scratch, size, executor, reply)
             else:
                 self._discard(executor)
-            if request.read_shapes and request.launches:
+            reads_shapes = request.read_shapes or (request.may_reshape and self._cann.has("aclGetViewShape"))
+            if reads_shapes and request.launches:
                 written = [index for index, buffer in enumerate(request.buffers) if buffer.role != "input"]
                 reply.shapes = {index: descriptors.shape_of(index) for index in written}
         except Stop as stop:

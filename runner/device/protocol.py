@@ -1,5 +1,6 @@
 """What passes between a worker and its device process. Tensors' bytes pass through the arena, not here."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -87,6 +88,19 @@ class Buffer(NamedTuple):
     format: int
 
 
+class Shared(NamedTuple):
+    """An allocation that holds the storages of several buffers. Its bytes are copied whole, and theirs lie within."""
+
+    name: str
+    role: Literal["input", "updated"]
+    nbytes: int
+    source: int
+    first: int
+    second: int
+    again: int  # what it holds at the start of the second launch, where its outputs have other poison
+    members: dict[int, int]  # each buffer's position, with the byte at which its storage starts
+
+
 class ScalarValue(NamedTuple):
     dtype_code: int
     bits: bytes
@@ -106,6 +120,8 @@ class Request(NamedTuple):
     launches: int  # 0 asks only whether the call is accepted
     arena_bytes: int
     read_shapes: bool = False
+    shared: Sequence[Shared] = ()
+    may_reshape: bool = False  # then the outputs' shapes are read too, where CANN can tell them
 
 
 class Damage(NamedTuple):

@@ -2,11 +2,11 @@
 
 import ctypes
 import random
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from .arena import Arena
 from .backend import Backend, Place
-from .protocol import POISON, Buffer, CardError, Damage, Reply, Request, Stop
+from .protocol import POISON, Buffer, CardError, Damage, Reply, Request, Shared, Stop
 
 # Multiples of 512 keep the storage's alignment. They differ so that an address kept from the first launch shows.
 _FRONT_GUARDS = (1024, 1536)
@@ -65,13 +65,21 @@ def _xor(one: bytes, other: bytes) -> bytes:
     return (int.from_bytes(one, "little") ^ int.from_bytes(other, "little")).to_bytes(len(one), "little")
 
 
+def _contents(request: Request) -> list[tuple[Buffer | Shared, dict[int, int]]]:
+    """What each allocation holds, with the positions of the buffers in it and the bytes at which they start."""
+    sharing = {position for shared in request.shared for position in shared.members}
+    alone = [(buffer, {position: 0}) for position, buffer in enumerate(request.buffers) if position not in sharing]
+    return [*alone, *((shared, shared.members) for shared in request.shared)]
+
+
 class Trial:
     def __init__(self, backend: Backend, arena: Arena, request: Request) -> None:
         self._backend, self._host, self._request = backend, arena.address, request
         self._reply = Reply()
         self._tensors: list[_Allocation] = []
         self._workspace: list[_Allocation] = []
-        self._moves = sum(buffer.nbytes for buffer in request.buffers) <= _LARGEST_MOVED
+        self._contents = _contents(request)  # of each of `_tensors`
+        self._moves = sum(content.nbytes for content, _ in self._contents) <= _LARGEST_MOVED
 
     def run(self) -> Reply:
         reply = self._reply
@@ -97,14 +105,19 @@ class Trial:
 
     def _launch(self, launch: int) -> None:
         self._prepare_tensors(launch)
-        places = [Place(allocation.block, allocation.front) for allocation in self._tensors]
+        by_position = {
+            position: Place(allocation.block, allocation.front + start)
+            for (_, members), allocation in zip(self._contents, self._tensors, strict=True)
+            for position, start in members.items()
+        }
+        places = [by_position[position] for position in sorted(by_position)]
         self._backend.call(self._request, places, lambda nbytes: self._new_workspace(nbytes, launch), self._reply)
         if self._request.launches:
             self._reply.launched += 1
             self._read_back(launch)
 
     def _prepare_tensors(self, launch: int) -> None:
-        buffers, is_second = self._request.buffers, launch > 0
+        buffers, is_second = [content for content, _ in self._contents], launch > 0
         is_newly_placed = not is_second or self._moves
         if is_newly_placed:
             self._free(self._tensors)
@@ -117,16 +130,17 @@ class Trial:
             if buffer.role == "output" or (buffer.role == "overwritten" and is_second):
                 self._backend.fill(allocation.block, allocation.front, POISON[launch], buffer.nbytes)
             elif is_newly_placed or buffer.role != "input":
-                self._backend.write(allocation.block, allocation.front, self._host + buffer.source, buffer.nbytes)
+                source = buffer.again if is_second and isinstance(buffer, Shared) else buffer.source
+                self._backend.write(allocation.block, allocation.front, self._host + source, buffer.nbytes)
 
     def _read_back(self, launch: int) -> None:
         for allocation in (*self._tensors, *self._workspace):
             self._reply.damage += allocation.guard_damage()
         self._free(self._workspace)
         is_last_use = self._moves or launch == self._request.launches - 1
-        for index, (buffer, allocation) in enumerate(zip(self._request.buffers, self._tensors, strict=True)):
+        for (buffer, members), allocation in zip(self._contents, self._tensors, strict=True):
             if buffer.role != "input":
-                self._download(index, buffer, allocation, launch)
+                self._download(members, buffer, allocation, launch)
             elif is_last_use:
                 self._reply.damage += allocation.damage(0, self._host + buffer.source, buffer.nbytes)
 
@@ -137,16 +151,18 @@ class Trial:
         self._backend.fill(allocation.block, allocation.front, POISON[launch], nbytes)
         return Place(allocation.block, allocation.front)
 
-    def _download(self, index: int, buffer: Buffer, allocation: _Allocation, launch: int) -> None:
+    def _download(
+        self, positions: Iterable[int], buffer: Buffer | Shared, allocation: _Allocation, launch: int
+    ) -> None:
         if launch == 0:
             self._backend.read(allocation.block, allocation.front, self._host + buffer.first, buffer.nbytes)
         elif any(allocation.damage(0, self._host + buffer.first, buffer.nbytes)):
-            self._reply.differing.add(index)
+            self._reply.differing.update(positions)
             self._backend.read(allocation.block, allocation.front, self._host + buffer.second, buffer.nbytes)
 
     def _check_untouched(self) -> None:
         """A refused call must leave everything as it was."""
-        for buffer, allocation in zip(self._request.buffers, self._tensors, strict=False):
+        for (buffer, _), allocation in zip(self._contents, self._tensors, strict=False):
             before = self._host + buffer.source
             if buffer.role == "output":
                 before = self._host + buffer.first

@@ -1,12 +1,15 @@
 """What the two launches left in one written tensor, and what that shows without any golden."""
 
+import math
+from collections.abc import Collection
 from typing import Literal
 
 import numpy as np
 
-from ...executors.contract.call import Slot, slot_text
+from ...executors.contract.call import Slot, Tensor, slot_text
 from ...golden.compare import same_bits
 from ...golden.dtypes import Array
+from ...golden.layout import PLAIN_FORMATS
 from ...reports.results import Finding
 from ..device.protocol import POISON, Reply
 from ..staging import GAP_BYTES, Staged
@@ -18,7 +21,12 @@ class Launches:
 
     def __init__(self, staged: Staged, slot: Slot, reply: Reply, extent: int | None = None) -> None:
         self._staged, self._slot, self._role = staged, slot, staged.role(slot)
-        self.tensor = staged.tensors[slot]
+        self.tensor = self._passed = staged.tensors[slot]
+        left = reply.shapes.get(staged.positions[slot])
+        is_cut = left is not None and math.prod(left) < math.prod(staged.buffers[staged.positions[slot]].shape)
+        if extent is None and left is not None and is_cut and staged.tensors[slot].format in PLAIN_FORMATS:
+            # The operator says that its result is smaller than the room that it was given.
+            self.tensor, extent = Tensor(self.tensor.dtype, left), math.prod(left)
         self._bytes_differ = staged.positions[slot] in reply.differing
         self.first = self._elements("first")[:extent]
         self.second = self._elements("second")[:extent] if self._bytes_differ else self.first
@@ -33,9 +41,9 @@ class Launches:
 
     def _elements(self, which: Literal["first", "second"]) -> Array:
         storage = self._staged.storage(self._slot, which)
-        if self.tensor.layout == "contiguous":
-            return storage
-        return np.ascontiguousarray(self.tensor.placement.view(storage, self.tensor.shape)).reshape(-1)
+        if self._passed.layout == "contiguous":
+            return np.require(storage, requirements="A")
+        return np.ascontiguousarray(self._passed.placement.view(storage, self._passed.shape)).reshape(-1)
 
     def _tell_differences_apart(self) -> None:
         varying = differ(self.first, self.second)
@@ -50,18 +58,25 @@ class Launches:
         self.varying = varying if varying.any() else None
 
     def gap_finding(self) -> Finding | None:
-        if self.tensor.layout == "contiguous":
+        """`shared_damage` speaks for a tensor that shares its allocation."""
+        if self._passed.layout == "contiguous" or self._passed.memory:
             return None
         name = slot_text(self._slot)
         first_gaps = GAP_BYTES.get(self._role, POISON[0])
         second_gaps = first_gaps if self._role == "updated" else POISON[1]
         first = self._staged.storage(self._slot, "first")
         second = self._staged.storage(self._slot, "second") if self._bytes_differ else first
-        return gap_damage(name, self.tensor, first, first_gaps) or gap_damage(name, self.tensor, second, second_gaps)
+        return gap_damage(name, self._passed, first, first_gaps) or gap_damage(name, self._passed, second, second_gaps)
 
     def are_unchanged(self, where: Array) -> bool:
         """A tensor that is updated in place cannot be poisoned, so this is how unwritten elements show there."""
         return self._role == "updated" and not differ(self.first, self._before())[where].any()
+
+    @property
+    def is_untouched(self) -> bool:
+        if self._role == "updated":
+            return same_bits(self.first, self._before())
+        return not len(self.first) or (self.unwritten is not None and bool(self.unwritten.all()))
 
     def _before(self) -> Array:
         return np.ascontiguousarray(self._staged.inputs[self._slot]).reshape(-1)[: len(self.first)]
@@ -71,6 +86,18 @@ class Launches:
         if dtype.bits == 4:
             return np.resize(np.array([byte & 0xF, byte >> 4], np.uint8), len(self.first))
         return np.full(dtype.itemsize, byte, np.uint8).view(dtype.storage)
+
+
+def did_nothing(staged: Staged, outputs: Collection[Launches]) -> bool:
+    """Whether the call is at fault for leaving poison. An output may be unused, or filled as far as indices,
+    lengths or masks say. But an operator that has none of those to go by must write something."""
+    op, call = staged.op, staged.call
+    has_steering_tensors = any(not staged.tensors[slot].dtype.is_inexact for slot in staged.inputs)
+    if has_steering_tensors or call.members(*op.names("ints", "bools")):
+        return False
+    if any(not bits.size for bits in staged.inputs.values()):
+        return False  # CANN returns at once for an empty input
+    return all(launches.is_untouched for launches in outputs)
 
 
 def differ(first: Array, second: Array) -> Array:

@@ -1,15 +1,17 @@
 """Which changes outside an output's elements are faults, and which the hardware is allowed."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 
 from ...common.text import plural
-from ...executors.contract.call import Tensor
+from ...executors.contract.call import Slot, Tensor, slot_text
 from ...golden.dtypes import Array
 from ...golden.targets import BLOCK_BYTES, SATURATING, Target
 from ...reports.results import Finding
-from ..device.protocol import Damage
+from ..device.protocol import Damage, Reply, Shared
+from ..staging import Staged
+from ..storages import bytes_of
 
 
 def judge_damage(damages: Iterable[Damage], target: Target, refused: bool) -> tuple[list[Finding], list[Finding]]:
@@ -64,3 +66,32 @@ def gap_damage(name: str, tensor: Tensor, storage: Array, gap_byte: int) -> Find
     where = np.flatnonzero(changed.reshape(-1, storage.itemsize).any(axis=1))
     message = f"{plural(len(where), 'element')} in the storage of {name} but outside its view changed"
     return Finding("out_of_bounds", f"{message}, the first at position {where[0]:,}", "gaps_written", extent=len(where))
+
+
+def shared_damage(staged: Staged, reply: Reply) -> list[Finding]:
+    """In an allocation that several tensors share, all but the elements of the written ones must be unchanged."""
+    findings = []
+    for shared, members in zip(staged.shared, staged.allocations, strict=True):
+        if shared.role == "input":
+            continue  # the device process has looked
+        start = staged.bytes_at(shared.source, shared.nbytes)
+        changed = staged.bytes_at(shared.first, shared.nbytes) != start
+        if not reply.differing.isdisjoint(shared.members):
+            changed |= staged.bytes_at(shared.second, shared.nbytes) != start
+        inputs = {slot: tensor for slot, tensor in members.items() if staged.role(slot) == "input"}
+        for slot in members.keys() - inputs.keys():
+            bytes_of(changed, members[slot])[...] = False
+        findings += _unwarranted(changed, shared, inputs)
+    return findings
+
+
+def _unwarranted(changed: Array, shared: Shared, inputs: Mapping[Slot, Tensor]) -> Iterator[Finding]:
+    for slot, tensor in inputs.items():
+        own = bytes_of(changed, tensor)
+        if count := int(np.count_nonzero(own)):
+            message = f"{slot_text(slot)} was changed, although it is only an input: {plural(count, 'byte')}"
+            yield Finding("input_modified", f"{message}, in {shared.name}", extent=count)
+            own[...] = False
+    if count := int(np.count_nonzero(changed)):
+        message = f"{plural(count, 'byte')} in {shared.name} but in no tensor's view changed"
+        yield Finding("out_of_bounds", f"{message}, from byte {changed.argmax():,} on", "gaps_written", extent=count)

@@ -10,6 +10,7 @@ from ...executors.contract.call import Slot, slot_text
 from ...executors.contract.operator import Operator
 from ...golden.dtypes import BOOL, Array
 from ...golden.errors import Totals
+from ...golden.layout import PLAIN_FORMATS
 from ...golden.standards.cann import CURRENT_REVISION, OURS
 from ...golden.standards.policy import Policy
 from ...golden.targets import Target
@@ -19,7 +20,8 @@ from ..staging import Staged
 from .comparing import Compared, compare, golden_bits
 from .diagnosis import Evidence, diagnose
 from .golden import Golden, Output
-from .launches import Launches
+from .launches import Launches, did_nothing
+from .memory import shared_damage
 
 _MOST_OF_A_KIND = 3
 
@@ -138,14 +140,17 @@ class Judge:
                 varying.append(self._launch_evidence("not_deterministic", slot, launches.varying))
             if self._has_known_gaps(launches) and (finding := launches.gap_finding()):
                 gaps.append(finding)
+        gaps += shared_damage(self._staged, self._reply)
         findings = [*_diagnosed(varying), *gaps[:_MOST_OF_A_KIND]]
-        if contract is None:
+        if contract is None and (self._golden.has_values or not did_nothing(self._staged, self.launches.values())):
             return findings, _diagnosed(unwritten)
         return [*_diagnosed(unwritten), *findings], []
 
     def _has_known_gaps(self, launches: Launches) -> bool:
         """Where an executor gives a storage more dimensions than its view, the format is a private one."""
         tensor = launches.tensor
+        if not self._golden.has_values and tensor.format in PLAIN_FORMATS:
+            return True
         return self._is_contracts_own_call or len(tensor.placement.storage) <= max(tensor.rank, 1)
 
     def value_findings(self) -> list[Finding]:

@@ -14,6 +14,7 @@ from ...reports.results import Expected
 from ..judge.contract_golden import ContractGolden
 from ..judge.status import demanded_refusal
 from ..staging import Staged, call_bytes
+from ..storages import race_in
 from .prototypes import Prototypes
 from .through_torch import as_backend_sends
 from .trial import Plan, Trial
@@ -44,6 +45,8 @@ class ContractSource:
         trial.result.expected = expected_in_result(expectation)
         self.prototypes.of(step.op.name, step.op)
         self.claim_memory(trial, step)
+        if expectation.launches and (race := race_in(step.op, step.call)):
+            raise Settled("case", f"the call has no right values, since {race}")
         golden = partial(_checked_golden, step, trial.target)
         accuracy = trial.known_standard(step.accuracy)
         return Plan(step.op, step.call, self.key, expectation, step.op, golden, accuracy, is_cacheable=True)
@@ -67,6 +70,8 @@ def _memory_needed(step: Step, device_is_on_host: bool) -> int:
     needed += outputs // 2  # for the masks of a failure
     if step.op.in_place:
         needed += outputs
+    if any(tensor.memory for tensor in step.call.members(*step.op.written)):
+        needed += 3 * outputs  # what each launch starts with, and the mask of what changed
     if device_is_on_host:
         needed += inputs + outputs
     return needed

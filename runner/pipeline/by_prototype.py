@@ -2,8 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+from msgspec import structs
 
 from ...cases.model import Settled, Step
+from ...executors.contract.call import Call, Memory, Tensor, slot_text
 from ...executors.contract.described import Described
 from ...executors.contract.expectation import VALUES, Expectation, expect
 from ...executors.contract.operator import Operator
@@ -14,15 +18,22 @@ from ...golden.targets import Target
 from ...reports.results import Finding
 from ..judge.no_golden import NoGolden
 from ..judge.status import demanded_refusal
+from ..storages import race_in
 from .by_contract import ContractSource, expected_in_result
 from .trial import Plan, Trial
 
 
+class Replayed(NamedTuple):
+    """How a described call is made."""
+
+    step: Step  # its contract's, if that gives it a golden
+    why_no_golden: str | None = None
+    note_on_contract: str | None = None
+
+
 @dataclass(frozen=True)
 class PrototypeSource:
-    """`stated` holds the call. It is asked only once its step has become the contract's."""
-
-    stated: ContractSource
+    stated: ContractSource  # holds the call, and is asked only once its step has become the contract's
 
     @property
     def op_name(self) -> str:
@@ -33,13 +44,12 @@ class PrototypeSource:
         return self.stated.lead_dtype
 
     def plan(self, trial: Trial) -> Plan:
-        by_contract = self._by_contract(trial)
-        if isinstance(by_contract, ContractSource):
-            return by_contract.plan(trial)
-        step, why = self.stated.step, by_contract
+        step, why = self._replayed(trial)
+        if why is None:
+            return replace(self.stated, step=step).plan(trial)
         if trial.settings.backend_info.through_torch:
             raise Settled("not_exercised", f"no torch call is known to make this call: {why}. Use --backend aclnn.")
-        expectation = _expectation(step)
+        expectation = expectation_without_contract(step)
         trial.result.expected = expected_in_result(expectation)
         self.stated.prototypes.of(step.op.name, step.op)
         self.stated.claim_memory(trial, step)
@@ -53,56 +63,87 @@ class PrototypeSource:
         )
 
     def check(self, trial: Trial) -> None:
-        by_contract = self._by_contract(trial)
-        if not isinstance(by_contract, ContractSource):
-            raise Settled("not_exercised", f"the call has no golden: {by_contract}")
-        by_contract.check(trial)
+        step, why = self._replayed(trial)
+        if why is not None:
+            raise Settled("not_exercised", f"the call has no golden: {why}")
+        replace(self.stated, step=step).check(trial)
 
-    def _by_contract(self, trial: Trial) -> ContractSource | str:
-        """The same call as its contract's, or why there is no golden for it."""
-        step = self.stated.step
-        trial.result.shapes = str(step.call)
-        contract = operators().get(step.op.name)
-        if contract is None:
-            return f"{step.op.name} has no contract"
-        if step.status not in (None, 0):
-            return "it is to be refused"
-        try:
-            return replace(self.stated, step=contracts_step(step, contract, trial.target, trial.overrides))
-        except ValueError as error:
-            note = f"the contract of {contract.name} does not cover a call that CANN is expected to take: {error}"
+    def _replayed(self, trial: Trial) -> tuple[Step, str | None]:
+        trial.result.shapes = str(self.stated.step.call)
+        step, why, note = replayed(self.stated.step, trial.target, trial.overrides)
+        if note:
             trial.result.warnings.append(Finding("contract", note))
-            return f"the contract does not cover it, as {error}"
+        return step, why
 
 
-def contracts_step(step: Step, contract: Operator, target: Target, overrides: Sequence[Override]) -> Step:
-    """It is due values, since CANN has taken it before. Raises ValueError where the contract has none for it."""
-    assert isinstance(step.op, Described)
-    if not step.op.prototype.is_called_like(contract.prototype):
-        raise ValueError("its prototype is another")
-    view = step.op.view_for(contract, step.call)
-    shared = {
-        output: source
-        for output in contract.pure_outputs
-        for source in contract.input_tensors
-        if view.own_names[output] == view.own_names[source]
-    }
-    op = _in_place(contract, shared) if shared else contract
-    call = op.call({name: value for name, value in view.call.args.items() if name not in shared})
-    expected = expect(op, call, target, overrides)
-    if expected.outcome not in ("values", "disputed"):
-        raise ValueError(expected.reason)
-    return Step(op, call, 0)
+def replayed(step: Step, target: Target, overrides: Sequence[Override]) -> Replayed:
+    """The call is due values unless it says otherwise, since CANN has taken it before."""
+    op = step.op
+    assert isinstance(op, Described)
+    alone = replace(step, op=op.without_golden)
+    contract = operators().get(op.name)
+    if contract is None:
+        return Replayed(alone, f"{op.name} has no contract")
+    if step.status not in (None, 0, "per-contract"):
+        return Replayed(alone, "it is to be refused")
+    if why := _unreadable(step):
+        return Replayed(alone, why)
+    try:
+        as_stated = _contracts_step(op, step.call, contract)
+        expected = expect(as_stated.op, as_stated.call, target, overrides)
+    except Exception as error:
+        # A contract's rules may raise anything for a call that its author did not foresee.
+        return _not_covered(alone, str(error))
+    if step.status == "per-contract" and not expected.launches:
+        return Replayed(replace(as_stated, status=step.status))
+    if not expected.launches:
+        return _not_covered(alone, expected.reason)
+    if expected.outcome == "outside":
+        return Replayed(alone, f"its contract promises nothing, as {expected.reason}")
+    if race := race_in(as_stated.op, as_stated.call):
+        return Replayed(alone, race)
+    return Replayed(replace(as_stated, status=step.status or 0))
 
 
-def _in_place(contract: Operator, shared: dict[str, str]) -> Operator:
-    """With outputs in the memory of inputs."""
-    if len(shared) != len(contract.written):
-        raise ValueError("only some of its outputs lie in the memory of an input")
-    return contract.aliased if shared == contract.may_alias else replace(contract, may_alias=shared).aliased
+def _not_covered(step: Step, reason: str) -> Replayed:
+    note = f"the contract of {step.op.name} does not cover a call that CANN is expected to take: {reason}"
+    return Replayed(step, f"its contract does not cover it, as {reason}", note)
 
 
-def _expectation(step: Step) -> Expectation:
+def _unreadable(step: Step) -> str | None:
+    """A golden needs the elements of every tensor."""
+    for slot, tensor in step.call.slots(step.op.tensors):
+        if tensor.is_blocked:
+            return f"{slot_text(slot)} lies in the private format {tensor.format}"
+        if tensor.is_packed_with_gaps:
+            return f"{slot_text(slot)} is a view of packed {tensor.dtype}"
+    return None
+
+
+def _contracts_step(op: Described, call: Call, contract: Operator) -> Step:
+    """Parameters go by position. A tensor that is passed twice becomes two that lie in the same memory."""
+    if not op.prototype.is_called_like(contract.prototype):
+        raise ValueError(f"its prototype is {contract.prototype}")
+    own_names = op.view_for(contract, call).own_names
+    args = {name: call.args[own] for name, own in own_names.items()}
+    if contract.may_alias and all(own_names[out] == own_names[source] for out, source in contract.may_alias.items()):
+        contract = contract.aliased
+    passed = [own_names[name] for name in contract.tensors]
+    for name in contract.tensors:
+        if passed.count(own_names[name]) > 1:
+            args[name] = _in_named_memory(args[name], own_names[name])
+    return Step(contract, contract.call(args))
+
+
+def _in_named_memory(value: Any, name: str) -> Any:
+    if isinstance(value, list):
+        return [_in_named_memory(member, f"{name}[{index}]") for index, member in enumerate(value)]
+    if isinstance(value, Tensor) and not value.memory:
+        return structs.replace(value, memory=Memory(f"&{name}"))
+    return value
+
+
+def expectation_without_contract(step: Step) -> Expectation:
     if step.status in (None, 0, "per-contract"):
         return VALUES
     return demanded_refusal(step.message, step.status if isinstance(step.status, int) else None)

@@ -1,7 +1,7 @@
 """Digests of the files that can change a verdict, for a run's identity and for the cache's keys."""
 
 import uuid
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import ml_dtypes
@@ -21,7 +21,7 @@ _JUDGE = {
     "golden": ["**/*.py"],
     "executors": ["contract/**/*.py", "**/*.json", "**/*.toml", "**/*.csv"],
     "reports": ["results.py"],
-    "runner": ["judge/**/*.py", "pipeline/**/*.py", "atk/**/*.py", "staging.py"],
+    "runner": ["judge/**/*.py", "pipeline/**/*.py", "atk/**/*.py", "staging.py", "storages.py"],
 }
 # What else a verdict depends on. The cache can do without these: it keys on the inputs, and the operator always runs.
 _AROUND_THE_JUDGE = {
@@ -83,9 +83,11 @@ class Code:
         files = [file for folder in folders for file in sorted(folder.rglob("*")) if file.suffix in _CUSTOM_SUFFIXES]
         return {identity.CUSTOM_PACKAGES: self._imports.digest(files)} if files else {}
 
-    def of_case_file(self, path: Path, prefix: str, cases: Iterable[Case]) -> dict[str, str]:
+    def of_case_file(self, path: Path, prefix: str, cases: Sequence[Case]) -> dict[str, str]:
         """Its entries in the run's identity. However the file is encoded, the same text gives the same digest."""
         text = Candidate(path, named=True).text.encode()
+        if cases and cases[0].data_files:
+            text += self._imports.digest(cases[0].data_files).encode()
         digests = {identity.digest_key(identity.CASES, prefix): xxhash.xxh3_128_hexdigest(text)}
         if modules := list(dict.fromkeys(module for case in cases if case.atk for module in case.atk.modules)):
             digests |= self._of_reach(self._imports.reach(modules), identity.ATK_EXECUTORS, prefix)

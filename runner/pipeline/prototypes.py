@@ -1,6 +1,7 @@
 """The prototype by which an operator is called."""
 
 from ...cases.model import Settled
+from ...executors.contract.described import Described
 from ...executors.contract.operator import Operator
 from ...executors.contract.prototype import Prototype
 from ..device.install import Install
@@ -22,8 +23,9 @@ class Prototypes:
         if contract is None:
             return installed
         if installed and not installed.is_called_like(contract.prototype):
-            both = f"The header has {installed}\nThe contract has {contract.prototype}"
-            message = f"{name} was not called: its prototype in the installed header is not the contract's\n{both}"
+            ours = "case file" if isinstance(contract, Described) else "contract"
+            both = f"The header has {installed}\nThe {ours} has {contract.prototype}"
+            message = f"{name} was not called: its prototype in the installed header is not the {ours}'s\n{both}"
             raise Settled("harness", message, "prototype")
         return installed or contract.prototype
 

@@ -9,6 +9,7 @@ from typing import Protocol
 
 from ...cases.model import Case, Settled
 from ...executors.contract.call import Call
+from ...executors.contract.described import lacks_golden
 from ...executors.contract.expectation import Expectation
 from ...executors.contract.operator import Operator
 from ...executors.contract.overrides import Override, last
@@ -126,7 +127,7 @@ class Trial:
         self.staged = Staged(self.arena, plan.op, plan.call, plan.key)
         self.result.digests.inputs = self.staged.digest
         if plan.expectation.launches:
-            if self.target.saturates and _holds_nonfinite(self.staged):
+            if not lacks_golden(plan.op) and self.target.saturates and _holds_nonfinite(self.staged):
                 raise Settled("not_supported", NEEDS_NONFINITE)
             self.golden = plan.golden(self.staged, self.policy(plan.accuracy))
         self.lap("inputs")

@@ -16,6 +16,7 @@ from ...cases.other_tools import OtherFiles
 from ...common.errors import UsageError, unexpected
 from ...common.names import operator_key
 from ...common.text import encodable
+from ..node.declared import selection_for
 from .equipment import Equipment
 
 # These bring torch, which is loaded only once there is a case file.
@@ -76,6 +77,7 @@ class Collector:
         self.load_errors: list[str] = []
         self.other_files = OtherFiles()
         self.has_case_files = False
+        self._selection = selection_for(self._settings)
         self.ops_seen: set[str] = set()
         self.ids_seen: set[str] = set()
 
@@ -161,7 +163,7 @@ class Collector:
         from ...cases.loader import load_cases
 
         try:
-            cases = load_cases(path, self._settings.selection(), path in self._named, self.other_files)
+            cases = load_cases(path, self._selection, path in self._named, self.other_files)
         except UsageError as error:
             self.load_errors.append(encodable(error))
             return []

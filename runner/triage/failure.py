@@ -18,6 +18,7 @@ from ...reports.known import KnownFailures
 from ...reports.released import with_paths
 from ...reports.results import FAILURE_KINDS, PROCESS_KINDS, Result, RunInfo
 from ...reports.runs import read_info, read_results
+from ..node.declared import selection_for
 from ..options import Settings, find_root
 from ..project import Project, load_project
 
@@ -42,7 +43,7 @@ class RunCases:
     """Loads the cases of a run's results, as they are asked for."""
 
     def __init__(self, paths: "_RecordedPaths", settings: Settings) -> None:
-        self._paths, self._selection = paths, settings.selection()
+        self._paths, self._selection = paths, selection_for(settings)
         self._loaded: dict[str, Case] = {}
 
     def of(self, results: Sequence[Result]) -> list[Case]:

@@ -17,6 +17,7 @@ from ...cases.selection import Selection
 from ...common.names import operator_key
 from ...reports.known import FAILED
 from ...reports.results import Result
+from ..node.declared import selection_for
 from ..options import Settings
 
 # These bring torch, which the parent of several workers does not need.
@@ -62,7 +63,7 @@ def _try_fault(settings: Settings, paths: tuple[Path, ...], name: str) -> Outcom
     if fault.tier == "nightly" and settings.tier != "nightly":
         return replace(outcome, result="beyond the tier")
     clean = replace(settings, sim_soc=fault.soc or settings.sim_soc, sim_cann=fault.cann or settings.sim_cann)
-    selection = settings.selection()
+    selection = selection_for(settings)
     ops = [key for key in map(operator_key, fault.ops) if selection.wants_op(key)]
     with open_worker(replace(clean, sim_fault=(name,))) as worker:
         cases = [pair for op in ops for pair in _cases(paths, replace(selection, ops=frozenset([op])))]
