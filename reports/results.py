@@ -56,6 +56,7 @@ class Finding(Struct, omit_defaults=True):
     pattern: str | None = None  # the symptom's name, free of numbers, which reports group by
     map: ErrorMap | None = None
     extent: int | None = None  # how many elements it is about; bytes, for damage around or to an input
+    tensors: list[str] = []  # those that it is about, such as "out[2]"
     excused_by: str | None = None  # the reason of the override that made this a warning
 
 

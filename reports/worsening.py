@@ -59,11 +59,23 @@ def how_failure_grew(old: Result, new: Result) -> str | None:
         return "a new symptom"
     if after - before:
         return "more tensors affected"
+    if _reaches_other_tensors(old, new, MEMORY_KINDS if is_race else MEMORY_KINDS + VALUE_KINDS):
+        return "other tensors affected"
     if _has_spread(old, new, MEMORY_KINDS, _STEADY):
         return "more memory changed"
     if _has_spread(old, new, ["not_deterministic"], _RACING):
         return "more elements vary"
     return None if same_values else _how_values_grew(old, new, _RACING if is_race else _STEADY)
+
+
+def _reaches_other_tensors(old: Result, new: Result, kinds: Iterable[str]) -> bool:
+    pairs = ((_tensors(old, kind), _tensors(new, kind)) for kind in kinds)
+    return any(was and now - was for was, now in pairs)
+
+
+def _tensors(result: Result, kind: str) -> set[str]:
+    """Empty in a run of release 0.1, which recorded none."""
+    return {name for fault in faults_of(result) if fault.kind == kind for name in fault.tensors}
 
 
 def _has_spread(old: Result, new: Result, kinds: Iterable[str], allowed: _Growth) -> bool:

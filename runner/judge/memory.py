@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
+from msgspec import structs
 
 from ...common.text import plural
 from ...executors.contract.call import Slot, Tensor, slot_text
@@ -19,7 +20,7 @@ def judge_damage(damages: Iterable[Damage], target: Target, refused: bool) -> tu
     findings: dict[tuple[str, str | None], Finding] = {}
     warnings: dict[str, Finding] = {}
     for damage in damages:
-        finding = _described(damage, refused)
+        finding = structs.replace(_described(damage, refused), tensors=[damage.name])
         warning = _as_slack(finding, damage, target) if finding.pattern == "past_end" and not refused else None
         if warning is None:
             findings.setdefault((damage.name, finding.pattern), finding)
@@ -65,7 +66,8 @@ def gap_damage(name: str, tensor: Tensor, storage: Array, gap_byte: int) -> Find
         return None
     where = np.flatnonzero(changed.reshape(-1, storage.itemsize).any(axis=1))
     message = f"{plural(len(where), 'element')} in the storage of {name} but outside its view changed"
-    return Finding("out_of_bounds", f"{message}, the first at position {where[0]:,}", "gaps_written", extent=len(where))
+    message += f", the first at position {where[0]:,}"
+    return Finding("out_of_bounds", message, "gaps_written", extent=len(where), tensors=[name])
 
 
 def shared_damage(staged: Staged, reply: Reply) -> list[Finding]:
@@ -90,7 +92,7 @@ def _unwarranted(changed: Array, shared: Shared, inputs: Mapping[Slot, Tensor]) 
         own = bytes_of(changed, tensor)
         if count := int(np.count_nonzero(own)):
             message = f"{slot_text(slot)} was changed, although it is only an input: {plural(count, 'byte')}"
-            yield Finding("input_modified", f"{message}, in {shared.name}", extent=count)
+            yield Finding("input_modified", f"{message}, in {shared.name}", extent=count, tensors=[slot_text(slot)])
             own[...] = False
     if count := int(np.count_nonzero(changed)):
         message = f"{plural(count, 'byte')} in {shared.name} but in no tensor's view changed"

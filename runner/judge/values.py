@@ -247,4 +247,5 @@ def _diagnosed(evidence: list[Evidence], remarks: Sequence[str] = ()) -> list[Fi
     finding = diagnose(evidence)
     finding.message = "\n".join([finding.message, *remarks[:_MOST_OF_A_KIND]])
     finding.extent = sum(int(np.count_nonzero(one.bad)) for one in evidence)
+    finding.tensors = [slot_text(one.slot) for one in evidence]
     return [finding]

@@ -40,6 +40,10 @@ def sized(kind, extent):
     return failing(findings=[Finding(kind, "", extent=extent)], outputs="o" if kind != "values" else str(extent))
 
 
+def in_tensors(kind, *names):
+    return failing(findings=[Finding(kind, "", extent=8, tensors=list(names))], outputs=str(names))
+
+
 def close(error, used, **fields):
     return passing(metrics=Metrics(elements=8, max_abs=error, allowance_used=used), outputs=str(error), **fields)
 
@@ -136,6 +140,9 @@ TRANSITIONS = {
     "failure on inputs that are gone": (failing(), passing(inputs="x"), "missing", True, None),
     "failure no longer launched": (failing(expected="disputed"), not_launched(), "missing", True, None),
     # So does a race.
+    "other member": (in_tensors("values", "y[1]"), in_tensors("values", "y[2]"), "newly_failing", True, None),
+    "fewer members": (in_tensors("values", "y[1]", "y[2]"), in_tensors("values", "y[2]"), "still_failing", False, None),
+    "other input": (in_tensors("input_modified", "x"), in_tensors("input_modified", "y"), "newly_failing", True, None),
     "same race": (wrong(8, kinds=RACE), wrong(16, 3, kinds=RACE, pattern="stale"), "still_failing", False, None),
     "race hits the first launch": (wrong(0, 0, kinds=RACE[1:]), wrong(8, kinds=RACE), "still_failing", False, None),
     "varying bits turn wrong": (
