@@ -10,6 +10,7 @@ from ...cases.model import Settled
 from ...executors.contract.call import Call, Slot, slot_text
 from ...executors.contract.operator import Operator
 from ...executors.contract.reference import SLAB, Reference
+from ...executors.contract.registry import is_shipped
 from ...golden.compare import Comparison, Piece
 from ...golden.dtypes import Array
 from ...golden.errors import Totals
@@ -17,6 +18,7 @@ from ...golden.layout import Shape
 from ...golden.standards.policy import Policy
 from ...golden.targets import Target
 from ...golden.tolerance import Tolerance
+from ...reports.results import Finding
 from ..staging import Staged
 from .golden import Output
 from .launches import Launches
@@ -49,7 +51,7 @@ class ContractGolden:
         self._is_exact = not toleranced
         self._reference = Reference(staged.op, staged.call, staged.inputs, target, toleranced)
         self.shapes: Mapping[Slot, Shape] = self._reference.shapes
-        self.shortfalls = ()
+        self.shortfalls: list[Finding] = []
         self.survey = Survey(staged, target)
         self._kept: list[tuple[Slot, Piece]] | None = None
         self._golden_digests: dict[Slot, bytes] | None = None
@@ -78,11 +80,17 @@ class ContractGolden:
 
     def _first_pass(self) -> Iterator[tuple[Slot, Piece]]:
         digests = {slot: xxhash.xxh3_128() for slot in self._tensors}
+        # A shipped contract's masks are computed only where a value differs.
+        has_own_mask, is_free = bool(self._op.unspecified) and not is_shipped(self._op), []
         for slot, piece in self._reference.pieces():
+            if has_own_mask and len(piece.golden):
+                is_free.append(bool(np.all(piece.unspecified())))
             digests[slot].update(piece.golden.view(np.uint8).data)
             self.survey.see(slot, self._tensors[slot].dtype, self.tolerances[slot], piece)
             yield slot, piece
         self._golden_digests = {slot: digest.digest() for slot, digest in digests.items()}
+        if is_free and all(is_free):
+            self.shortfalls = [Finding("outside_contract", "`unspecified` covers every element, so none was judged")]
 
     def more_precise(self, slots: Collection[Slot]) -> None:
         """It is computed at a higher precision than the result already."""

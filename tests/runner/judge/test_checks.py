@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from opconform.executors import FLOAT32, Support, define
+from opconform.executors import FLOAT32, Support, Unspecified, define
 from opconform.reports.counts import basis_of
 
 
@@ -78,6 +78,7 @@ WRONG_OUT = pad(t(2, 5), out={"shape": [2, 9]})
 def test_a_fault_fails_under_its_own_kind(run_one, fault, call, expect, kind):
     result = run_one(*call, expect, sim_fault=(fault,))
     assert (result.verdict, kinds(result.findings)) == ("fail", [kind])
+    assert kind == "status" or result.findings[0].tensors
 
 
 def test_a_call_that_is_wrongly_accepted_is_never_launched(run_one):
@@ -127,6 +128,14 @@ def test_an_allowance_that_takes_anything_is_vacuous(run_one, own_registry, scal
     prototype = "aclnnExp(const aclTensor* self, aclTensor* out)"
     define(prototype, golden=torch.exp, dtypes=[Support([FLOAT32])], scale=lambda x: x * 0 + scale)
     assert basis_of(run_one("Exp", {"self": t(9)})) == basis
+
+
+@pytest.mark.parametrize(("limit", "verdict"), [(-99, "skip"), (0, "fail")])
+def test_a_contract_that_promises_no_element_passes_none(run_one, own_registry, limit, verdict):
+    free = Unspecified(lambda call, x: x > limit)
+    prototype = "aclnnExp(const aclTensor* self, aclTensor* out)"
+    define(prototype, golden=torch.neg, dtypes=[Support([FLOAT32])], unspecified=[free])
+    assert run_one("Exp", {"self": {"dtype": "float32", "values": [-1, 2]}}).verdict == verdict
 
 
 @pytest.mark.parametrize(
