@@ -91,7 +91,7 @@ def compare_kept(old: Result, new: Result, old_store: Store, new_store: Store) -
 def read_output(store: Store, kept: KeptOutput) -> Values:
     """Raises KeptError."""
     size, columns = math.prod(kept.shape), kept.shape[-1] if kept.shape else 1
-    is_bfloat16 = kept.dtype == "bfloat16" or kept.dtype.startswith(("float8", "float6", "float4", "hifloat8"))
+    is_bfloat16 = kept.dtype == "bfloat16" or kept.dtype.startswith(("float8_", "float6_", "float4_", "hifloat8"))
 
     def matrix(flat: Array) -> Array:
         return flat.reshape(size // max(columns, 1), columns)

@@ -112,9 +112,15 @@ class KnownFailures:
         if not self.entries:
             return []
         usages = {entry: Usage(entry, is_whole=info is None or _tried_all(info, entry)) for entry in self.entries}
+        unmet = set(usages)
         for result in results:
             for entry in self._selecting(result):
                 usages[entry].add(result)
+                unmet.discard(entry)
+        if info is not None and info.options.get("paths"):
+            # Their cases may be shipped ones, or lie anywhere else.
+            for entry in unmet:
+                usages[entry].is_whole = False
         return [usage for usage in usages.values() if usage.described or not usage.entry.shipped]
 
     def stale(self, results: Iterable[Result], info: RunInfo | None = None) -> list[str]:
@@ -126,7 +132,7 @@ class KnownFailures:
 def _tried_all(info: RunInfo, entry: Entry) -> bool:
     """Whether the run was wide enough to meet every case that the entry is about."""
     options = info.options
-    is_part = not info.complete or info.load_errors or (info.shard and info.shard[1] > 1)
+    is_part = not info.complete or info.load_errors or (info.shard and info.shard[1] > 1) or options.get("some_files")
     if is_part or options.get("tier") == "smoke" or any(options.get(key) for key in _THINNING_OPTIONS):
         return False
     # A derived id never goes away, so one that did not run belongs to a higher tier.

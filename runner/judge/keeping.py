@@ -115,13 +115,14 @@ def _allowance(staged: Staged, inputs: _FloatInputs, output: Tensor) -> Allowanc
     own = _OWN_EPSILONS[dtype.bits] * dtype.epsilon
     ceiling = max(own, 2 * working_epsilon * math.sqrt(terms), *map(_apart_at_most, passed_through))
     sum_of_terms = _sum_of_terms(name, inputs, terms)
+    are_alike = len(inputs.tensors) <= 2 and all(tensor.shape == output.shape for tensor in inputs.tensors)
     return Allowance(
         epsilon=dtype.epsilon,
         own=own,
         step=dtype.smallest,
         ceiling=ceiling,
         floor=min(working_epsilon * sum_of_terms, dtype.limits[1]),
-        elementwise=not sum_of_terms and all(tensor.shape == output.shape for tensor in inputs.tensors),
+        elementwise=are_alike and not sum_of_terms,
     )
 
 

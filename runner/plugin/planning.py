@@ -9,7 +9,9 @@ import msgspec
 import pytest
 import xxhash
 
-from ...cases.discovery import SHIPPED
+from ...cases.discovery import SHIPPED, find_case_files
+from ...cases.source import Candidate
+from ...cases.sources import sources_for
 from ...common.errors import UsageError
 from ...common.names import operator_key
 from ...common.text import encodable, some, suggest
@@ -30,6 +32,14 @@ def shown_path(config: pytest.Config, path: Path) -> str:
 def _id_number(item: CaseItem) -> int:
     """It decides the shard."""
     return xxhash.xxh3_64_intdigest(item.name.encode())
+
+
+def _is_case_file(path: Path) -> bool:
+    file = Candidate(path, named=False)
+    try:
+        return any(source.claims(file) for source in sources_for(path))
+    except ValueError:
+        return False
 
 
 class Planner:
@@ -72,6 +82,9 @@ class Planner:
         info.planned = planned
         info.load_errors += collector.load_errors
         info.options |= self._pytest_options(config)
+        # Only a known failure's staleness depends on this, so the project is searched only where it has some.
+        if info.options["paths"] and self._equipment.load_project().known.entries and self._leaves_files_out():
+            info.options["some_files"] = True
         info.notes += map(encodable, [*worker.notes(), *self._ids_not_found(), *collector.other_files.notes()])
         last_of_file = {item.location[0]: item for item in selected}
         files = {node_id: (shown_path(config, item.path), item.case.op) for node_id, item in last_of_file.items()}
@@ -125,6 +138,12 @@ class Planner:
         if config.getoption("lf", False) or any(argument.case_id for argument in arguments):
             options.setdefault("deselect", True)
         return options
+
+    def _leaves_files_out(self) -> bool:
+        """Whether the project has case files outside the paths that were given."""
+        given = {path.resolve() for path in self._collector.files.prefixes}
+        others = (path for path in find_case_files([self._settings.root]).prefixes if path.resolve() not in given)
+        return any(map(_is_case_file, others))
 
     def _ids_not_found(self) -> list[str]:
         missing = [f'"{case_id}"' for case_id in self._settings.case if case_id not in self._collector.ids_seen]

@@ -84,6 +84,8 @@ NARROWED = [
     {"options": {"keyword": "a"}},
     {"options": {"tier": "smoke"}},
     {"options": {"smallest": 1}},
+    {"options": {"ignore": ["cases/add.json"]}},
+    {"options": {"paths": ["cases/sub.json"], "some_files": True}},
     {"shard": (1, 2)},
     {"complete": False},
     {"load_errors": ["add.json is not JSON"]},

@@ -62,6 +62,15 @@ def test_a_narrowed_run_calls_no_other_known_failure_stale(jobs, fills):
         assert code == 0 and "Stale" not in output, output
 
 
+def test_a_run_of_some_files_leaves_the_other_files_known_failures_alone(jobs, fills):
+    entries = [f'[[known]]\nop = "{op}"\nkind = "values"\nreason = "of {op}"\n' for op in ("Exp", "InplaceFillScalar")]
+    (jobs.folder / "known-failures.toml").write_text("".join(entries))
+    files = [fills([1], "a.json"), fills([2], "b.json")]
+    assert "Stale" not in jobs.call(files[0], "--out=one")[1]
+    whole = jobs.call(*files, "--out=both")[1]
+    assert 'Stale known failure "of InplaceFillScalar"' in whole and "of Exp" not in whole
+
+
 def test_the_faults_are_listed_and_nothing_runs(jobs):
     code, output = jobs.call("--sim-fault", "list", "--op=ReplicationPad1d")
     assert code == 0 and "replication-row-pitch" in output and "exp-high" not in output
