@@ -1,12 +1,15 @@
 """How much of an operator's contract a set of cases reaches."""
 
+from contextlib import suppress
 from typing import Any
 
+from ..executors.contract.call import Call
+from ..executors.contract.described import Described
 from ..executors.contract.expectation import broken_rules, is_invalid_everywhere
 from ..executors.contract.operator import Operator
 from ..executors.contract.rules import rules_of
 from ..golden.targets import NEXT_RELEASE, Target
-from .model import Case, Settled
+from .model import Case, Settled, Step
 
 _LAYOUTS = ("contiguous", "transposed", "gaps", "offset")
 
@@ -29,14 +32,24 @@ class Coverage:
             steps = case.steps(Target())
         except Settled:
             return
-        for step in (step for step in steps if step.op is self._op):
-            broken = broken_rules(self._op, step.call)
+        for call in filter(None, map(self._as_contracts_call, steps)):
+            broken = broken_rules(self._op, call)
             self._seen["rules"].update(rule.name for rule in broken)
             if not is_invalid_everywhere(broken):
-                first = step.call.members(self._op.tensors[0])
+                first = call.members(self._op.tensors[0])
                 self._seen["dtypes"].update(tensor.dtype.name for tensor in first)
                 self._seen["ranks"].update(str(tensor.rank) for tensor in first)
-                self._seen["layouts"].update(f"{slot[0]} {t.layout}" for slot, t in step.call.slots(self._op.tensors))
+                self._seen["layouts"].update(f"{slot[0]} {t.layout}" for slot, t in call.slots(self._op.tensors))
+
+    def _as_contracts_call(self, step: Step) -> Call | None:
+        """A recorded call has an operator of its own making."""
+        op = step.op
+        if op is self._op:
+            return step.call
+        if isinstance(op, Described) and op.name == self._op.name and op.prototype.is_called_like(self._op.prototype):
+            with suppress(ValueError):
+                return op.view_for(self._op, step.call).call
+        return None
 
     def summary(self) -> dict[str, Any]:
         op = self._op

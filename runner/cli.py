@@ -23,7 +23,7 @@ COMMANDS = {
     "diff": ("reports.commands.diff", "compare two runs, and decide on an upgrade"),
     "merge": ("reports.commands.merge", "join the shards of a run"),
     "known": ("reports.commands.known", "draft known-failure entries from a run"),
-    "list": ("runner.commands.listing", "show the operators, and how far the cases cover each contract"),
+    "list": ("runner.commands.listing", "show a suite's operators, and how far its cases cover each contract"),
     "doctor": ("runner.commands.doctor", "check CANN, the driver and each card"),
     "shrink": ("runner.commands.shrink", "find the smallest case that fails as a given one does"),
     "repro": ("runner.commands.repro", "write a failure up as a bug report that needs no opconform"),

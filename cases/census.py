@@ -1,0 +1,46 @@
+"""What a suite has for one operator, with or without a contract."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from ..executors.contract.registry import entries, operators
+from .coverage import Coverage
+from .model import Case
+
+
+class Census:
+    def __init__(self, name: str) -> None:
+        self._name = name
+        contract = operators().get(name)
+        self._coverage = Coverage(contract) if contract else None
+        self._files: dict[Path, None] = {}
+        self._goldens: Counter[str] = Counter()
+        self._launches: int | None = None
+
+    def add(self, file: Path, case: Case) -> None:
+        self._files[file] = None
+        self._goldens[self._golden_of(case)] += 1
+        if case.launches is not None:
+            self._launches = (self._launches or 0) + case.launches
+        if self._coverage:
+            self._coverage.add(case)
+
+    def _golden_of(self, case: Case) -> str:
+        """Who is to give it, as far as the files show."""
+        if case.obstacle:
+            return "unreadable" if case.fault else "skipped"
+        if case.atk and case.atk.modules:
+            return "suite"
+        if not case.by_contract:
+            return "torch" if case.atk else "suite"
+        return "contract" if self._coverage else "none"
+
+    def summary(self) -> dict[str, Any]:
+        if self._coverage:
+            by_contract = self._coverage.summary() | {"executor": str(entries()[self._name].source)}
+        else:
+            by_contract = {"op": self._name, "prototype": None, "exact": None, "products": [], "coverage": {}}
+            by_contract |= {"cases": self._goldens.total(), "executor": None}
+        files = list(map(str, self._files))
+        return by_contract | {"files": files, "goldens": dict(self._goldens.most_common()), "launches": self._launches}
