@@ -4,9 +4,17 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
+from ..common.text import printable
 from ..executors.contract.registry import entries, operators
 from .coverage import Coverage
 from .model import Case
+
+
+def subject_of(case: Case) -> str:
+    """ATK cases that name no aclnn operator often have a name each. They go together by their executor."""
+    if case.atk and not case.atk.op and not case.atk.has_built_in_golden and not case.by_contract:
+        return printable(case.atk.api_type)
+    return case.op
 
 
 class Census:

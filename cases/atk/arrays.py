@@ -54,6 +54,13 @@ class Arrays:
                     )
 
 
+def holds_every_element(values: Any, dtype: DType, shape: tuple[int, ...]) -> bool:
+    """As suites write a tensor of cumulative lengths, whose order matters."""
+    if dtype.kind != "int" or len(shape) != 1 or not isinstance(values, list):
+        return False
+    return 2 < len(values) == shape[0] and all(type(value) is int for value in values)
+
+
 def _numbers(values: Any) -> list[Any] | None:
     if isinstance(unwrapped(values), list):
         values = unwrapped(values)

@@ -10,13 +10,13 @@ from msgspec import Struct
 
 from ...common.text import printable, suggest
 from ...executors.contract.call import Scalar, Tensor
-from ...golden.data import Data, Stream, sample
+from ...golden.data import Data, Given, Stream, sample
 from ...golden.dtypes import DType, dtype_named
 from ..errors import CaseFileError, shown
 from ..fields import as_list, integer, name_of, required, text_of
 from ..native.arguments import check_tensor
-from ..native.tensor_data import MAX_RANK, read_shape
-from .arrays import Arrays
+from ..native.tensor_data import MAX_RANK, literal, read_shape
+from .arrays import Arrays, holds_every_element
 from .executor_files import ExecutorFile
 from .ranges import read_range, unwrapped
 
@@ -167,6 +167,8 @@ class InputReader:
     def _tensors(self, dtype: DType, written_shape: Any, values: Any) -> list[Tensor]:
         is_plain = _is_plain_shape(written_shape)
         shape = tuple(written_shape) if is_plain else read_shape(written_shape)
+        if holds_every_element(values, dtype, shape):
+            return [Tensor(dtype, shape, Given(literal(values, dtype)))]
         tensors = [Tensor(dtype, shape, data) for data in self._ranges(values, dtype, upper_included=False)]
         if not is_plain or dtype.bits < 8:
             check_tensor(tensors[0])

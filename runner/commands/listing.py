@@ -54,15 +54,16 @@ def main(args: argparse.Namespace) -> int:
 
 def _rows(suite: "Suite", settings: Settings, is_shipped: bool) -> list[Row]:
     """For the operators that have cases, and those that were asked for."""
-    from ...cases.census import Census
+    from ...cases.census import Census, subject_of
     from ...cases.errors import within
     from ...executors.contract.registry import entries, find_operator
 
     found: dict[str, Census] = {}
     for file, _, case in suite.cases():
-        if case.op not in found:
-            found[case.op] = Census(case.op)
-        found[case.op].add(file, case)
+        name = case.op if settings.op else subject_of(case)
+        if name not in found:
+            found[name] = Census(name)
+        found[name].add(file, case)
     if settings.op:
         spelt = {operator_key(name): name for name in found}
         with within("--op"):

@@ -80,7 +80,8 @@ def test_float_ranges_stay_inside():
         (tensor(values="None", shape=None), None),
         (attr("a", "fp32", ["None"], "scalar"), None),
         (attr("a", "torch_dtype", "None"), None),
-        (attr("a", "string", "none"), "none"),
+        (attr("a", "string", "None"), "None"),
+        ([attr("a", "string", "null", "attrs")], ["null"]),
         ([attr("a", "int", ["None"], "attrs")], None),
         ([attr("a", "int", "default", "attrs")], None),
         (attr("a", "bool", [True, False, True], "attr_tuple"), (True, False, True)),
@@ -90,6 +91,10 @@ def test_float_ranges_stay_inside():
 )
 def test_descriptors_give_these_python_values(written, value):
     assert repr(built(written)) == repr(value)
+
+
+def test_a_vector_of_integers_may_be_written_out():
+    assert built(tensor(dtype="int32", shape=[5], values=[0, 4, 8, 12, 16])).tolist() == [0, 4, 8, 12, 16]
 
 
 def test_null_is_an_empty_tensor():
