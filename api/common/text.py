@@ -56,7 +56,9 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     """A sentence to append to a message, naming the choice that `word` is a slip for; "" if none is close."""
     typed = "".join(_words(word[:200]))
     by_letters = {"".join(_words(choice)): choice for choice in choices}
-    for letters in difflib.get_close_matches(typed, by_letters, n=10, cutoff=0.5):
+    close = difflib.get_close_matches(typed, by_letters, n=10, cutoff=0.5)
+    # Swapped letters are the likeliest slip, though difflib finds a dropped one closer.
+    for letters in sorted(close, key=lambda letters: sorted(letters) != sorted(typed)):
         if _is_slip(typed, by_letters[letters]):
             return f' Did you mean "{by_letters[letters]}"?'
     return ""

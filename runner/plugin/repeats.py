@@ -9,6 +9,8 @@ from ...reports.results import Result
 from ...reports.words import pattern_of
 from ..terminal import gist, headline
 
+_MOST_REPEATS = 3
+
 
 class Likeness(NamedTuple):
     """As much of a failure as it takes to group it with others."""
@@ -61,3 +63,18 @@ def alike_text(group: Sequence[Likeness]) -> str:
     of_ops = f" of {some(ops)}" if len(ops) > 1 else ""
     how = "say the same" if are_identical else "have this symptom"
     return f"count: {len(group):,} cases{of_ops} {how}\nalso:  {some((failure.id for failure in group[1:]), 2)}"
+
+
+def folded_errors(errors: Sequence[str]) -> list[str]:
+    """Each error is "FILE: cause". A cause that many files share is given once, and every file is still named."""
+    files_by_cause = defaultdict(list)
+    for error in errors:
+        file, separator, cause = error.partition(": ")
+        files_by_cause[separator + cause].append(file)
+    folded = []
+    for cause, (first, *others) in files_by_cause.items():
+        if cause and len(others) >= _MOST_REPEATS:
+            folded.append(f"{first}{cause}\n    {len(others):,} more files say the same: {', '.join(others)}")
+        else:
+            folded += [file + cause for file in (first, *others)]
+    return folded

@@ -12,7 +12,7 @@ from ...common.text import plural, printable
 from ...reports.counts import split_text
 from ...reports.results import Result, RunInfo
 from ..terminal import subject
-from .repeats import Likeness, alike_text, group_failures
+from .repeats import Likeness, alike_text, folded_errors, group_failures
 from .tally import Tally
 
 _SECONDS_IN_PLACE, _SECONDS_IN_A_LOG = 0.5, 30.0
@@ -118,7 +118,7 @@ class Screen:
                 [f"{count:>6,}  {first.id}: {first.headline}" for count, first in firsts], limit=_FAILURES_IN_BRIEF
             )
         self._terminal.section("opconform")
-        for error in info.load_errors:
+        for error in info.load_errors if self._shows_all else folded_errors(info.load_errors):
             self.say(f"ERROR: {error}", red=True)
         if not info.planned and not info.load_errors:
             self._list([*info.notes, "No case was selected."], _ENTRIES, yellow=True)

@@ -11,6 +11,7 @@ from ...reports.results import CONTRACT_KINDS, MEMORY_KINDS, VALUE_KINDS, VERDIC
 from ..terminal import gist, headline
 
 _CAUSES = {"wrong values": VALUE_KINDS, "memory faults": MEMORY_KINDS, "contract mismatches": CONTRACT_KINDS}
+_NO_LIBRARY = "no library of this install has"
 
 
 def excuses_of(result: Result) -> dict[str, set[str]]:
@@ -49,7 +50,7 @@ class Tally:
         self._overrides: dict[str, _Reason] = defaultdict(_Reason)
         self._known: dict[str, _Reason] = defaultdict(_Reason)
         self._spared = _Reason()
-        self._unsupported_on_card: set[str] = set()
+        self._lacking: set[str] = set()
 
     def add(self, result: Result) -> None:
         self.verdicts[result.verdict] += 1
@@ -69,8 +70,8 @@ class Tally:
         elif result.verdict == "skip":
             finding = result.findings[0]
             self._skips[f"{finding.kind} {gist(finding, result.op)}"].add(result.op, headline(finding))
-            if finding.kind == "not_supported" and result.card is not None:
-                self._unsupported_on_card.add(result.op)
+            if finding.message.startswith(_NO_LIBRARY):
+                self._lacking.add(result.op)
 
     @property
     def failed(self) -> int:
@@ -120,7 +121,7 @@ class Tally:
         return lines
 
     def missing_from_simulator(self, info: RunInfo) -> str | None:
-        missing = sorted(self._unsupported_on_card - info.libraries.keys())
+        missing = sorted(self._lacking)
         if not info.simulated or not missing:
             return None
         return (

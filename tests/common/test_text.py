@@ -107,4 +107,5 @@ def test_that_holds_for_any_names():
     assert suggest("pads/derived/smoke/rank", ["pads/derived/smoke/null"]) == ""
     assert suggest("pads/derived/smoke/nlul", ["pads/derived/smoke/null"]) != ""
     assert suggest("shpae", ["shape", "dtype"]) == ' Did you mean "shape"?'
+    assert suggest("reprot", ["repro", "report"]) == ' Did you mean "report"?'
     assert suggest("stride", ["shape", "dtype"]) == ""

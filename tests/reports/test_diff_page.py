@@ -6,7 +6,7 @@ from opconform.reports.diff import SHOWN_CLASSES
 from opconform.reports.results import Metrics
 
 from .builders import command, failing, passing, refused, without_verdict, write_run
-from .paper import printed_sheets
+from .reading import FOLLOW_COUNTS, printed_sheets
 
 LONG_NAME = "aclnnGroupedMatmulSwigluQuantWeightNzAllReduceAddRmsNormBackwardV2"
 MANY = [f"aclnn{stem}V{number}" for stem in ("Add", "Sqrt", "Softmax", "ConstantPadNd") for number in range(50)]
@@ -120,6 +120,13 @@ def test_wrong_elements_are_not_shown_as_no_error(open_page, pages):
         page.click(f"#cases th:has-text('{heading}')")
         assert ids(page)[:2] == ["aclnnAddV0/0", "aclnnAddV0/1"]
     assert page.locator("tr.case >> nth=0").locator("td").all_text_contents()[-3:] == ["1,200", "", ""]
+
+
+def test_every_count_leads_to_exactly_that_many_cases(open_page, pages):
+    counted = "a.tile, :is(.groups, .gaps, .counts) td.number a"
+    links = open_page(pages / "blocked").evaluate(FOLLOW_COUNTS, counted)
+    assert len(links) > 100
+    assert [link for link in links if link[1] != link[2]] == []
 
 
 def test_a_case_that_the_new_run_lacks_has_a_command_too(open_page, pages):

@@ -5,7 +5,7 @@ import pytest
 from opconform.reports.results import Finding, Metrics, StandardResult
 
 from .builders import command, crashed, failing, passing, refused, without_verdict, write_run
-from .paper import printed_sheets
+from .reading import FOLLOW_COUNTS, printed_sheets
 
 STEMS = ("Add", "Gelu", "Matmul", "RmsNorm", "FusedInferAttentionScoreWithAVeryLongName")
 DTYPES = ["float16", "bfloat16", "float32", *(f"int{bits}" for bits in range(19))]
@@ -72,13 +72,6 @@ def test_each_part_of_a_group_has_its_first_night_and_its_own_link(open_page, re
         rows.nth(position).locator("td.number a").click()
         assert ids(page) == expected
     assert "other" not in page.locator("select[name=symptom] option").all_text_contents()
-
-
-FOLLOW_COUNTS = """selector => [...document.querySelectorAll(selector)].map(link => {
-    link.click();
-    const count = text => text.match(/[\\d,]+/)[0].replaceAll(",", "");
-    return [link.getAttribute("href"), count(link.textContent), count(document.getElementById("found").textContent)];
-})"""
 
 
 def test_every_count_leads_to_exactly_that_many_cases(open_page, report):
@@ -208,3 +201,16 @@ def test_many_failures_are_all_printed_on_few_sheets_that_name_the_run(open_page
     assert " ".join(sheets).count("row tail") == len(ops) and len(sheets) <= 7
     for number, sheet in enumerate(sheets, 1):
         assert 'the "night": CANN 9.0.0' in sheet and f"Page {number} of {len(sheets)}" in sheet
+
+
+def test_an_unfinished_night_is_news_and_its_missed_cases_rerun_on_any_install(open_page, tmp_path):
+    cases = [passing(f"aclnnAdd/{name}", used=0.1) for name in "ab"]
+    for case in cases:
+        case.file = "/opt/venv/lib/python3.11/site-packages/opconform/cases/aclnnAdd.json"
+    runs = [write_run(tmp_path / "monday", cases), write_run(tmp_path / "tuesday", cases[:1], complete=False)]
+    command("report", *runs, "--out", tmp_path)
+    page = open_page(tmp_path)
+    assert page.inner_text("header.bad h1") == "Unfinished: 1 case passed, but 1 case lost coverage"
+    assert "1 lost" in page.inner_text("#moved")
+    page.click("#lost td.number a")
+    assert page.inner_text(".command pre") == "opconform run --op=aclnnAdd --case=aclnnAdd/b"

@@ -1,8 +1,8 @@
 import pytest
 
-from opconform.reports.results import Finding, Result
-from opconform.runner.plugin.repeats import Likeness, group_failures
-from opconform.runner.plugin.running import _fill
+from opconform.reports.results import Finding, Result, RunInfo
+from opconform.runner.plugin.repeats import Likeness, folded_errors, group_failures
+from opconform.runner.plugin.running import fill_report
 from opconform.runner.plugin.tally import Tally
 from opconform.runner.terminal import failure_text
 
@@ -55,7 +55,7 @@ def test_an_unjudged_case_has_run_and_is_neither_a_pass_nor_a_failure():
     unjudged = result("a", "aclnnMine", "unjudged", "no_golden", "it has no golden", times={"total": 0.1})
     tally, report = Tally(), pytest.TestReport("a", ("file", 0, "a"), {}, "passed", None, "call")
     tally.add(unjudged)
-    _fill(report, unjudged)
+    fill_report(report, unjudged)
     assert tally.ran and not tally.failed and not tally.bases
     assert tally.unjudged().startswith("Unjudged: 1 case of aclnnMine ran with no golden")
     assert (report.outcome, report.longrepr[2]) == ("skipped", "unjudged: it has no golden")
@@ -71,3 +71,16 @@ def test_failures_without_a_pattern_are_not_one_symptom():
     messages = ["out is wrong from its start", "out is right only if read as dense"] * 2
     wrong = [result(str(n), "aclnnAdd", "fail", "values", f"{text}: {n}", "other") for n, text in enumerate(messages)]
     assert groups(wrong, 2) == [["0", "2"], ["1", "3"]]
+
+
+def test_a_cause_that_many_files_share_is_given_once_and_names_them_all():
+    errors = [*(f"{name}.json: line 2: cut short" for name in "abcd"), "e.json: empty", "f.json: empty"]
+    folded = "a.json: line 2: cut short\n    3 more files say the same: b.json, c.json, d.json"
+    assert folded_errors(errors) == [folded, *errors[-2:]]
+
+
+def test_the_simulator_is_said_to_lack_only_what_no_library_has():
+    tally = Tally()
+    tally.add(result("a", "aclnnAbs", "skip", "not_supported", "no library of this install has aclnnAbs"))
+    tally.add(result("b", "aclnnAdd", "skip", "not_supported", "aclnnAdd does not take bool", card=0))
+    assert "The simulator lacks aclnnAbs. " in tally.why_nothing_ran(RunInfo(1, "aclnn", True, None, None, True))

@@ -1,9 +1,15 @@
-"""A page as Chromium really prints it."""
+"""Ways to read either page: by following its counts, and as Chromium really prints it."""
 
 import shutil
 import subprocess
 
 import pytest
+
+FOLLOW_COUNTS = """selector => [...document.querySelectorAll(selector)].map(link => {
+    link.click();
+    const count = text => text.match(/[\\d,]+/)[0].replaceAll(",", "");
+    return [link.getAttribute("href"), count(link.textContent), count(document.getElementById("found").textContent)];
+})"""
 
 
 def printed_sheets(page, paper):
