@@ -16,6 +16,7 @@ from .errors import CaseFileError
 
 if TYPE_CHECKING:
     from .atk.model import AtkCase
+    from .ttk.model import TtkCase
 
 # A status, any refusal, or whatever the contract says of the target. None asks for values.
 Status = int | Literal["refused", "per-contract"] | None
@@ -56,6 +57,7 @@ class Case:
     warnings: tuple[Finding, ...] = ()  # about how its file was read
     data_files: tuple[Path, ...] = ()  # all that its case file names
     obstacle: Finding | None = None  # why it cannot run, where its file alone shows that
+    ttk: "TtkCase | None" = None  # the runner takes it as its row states it, and not through `steps`
 
     @property
     def fault(self) -> str | None:

@@ -6,9 +6,10 @@ from .atk.source import AtkSource
 from .native.source import NativeSource
 from .other_tools import OtherToolsSource
 from .source import Source
+from .ttk.source import TtkSource
 
 # The first to claim a file reads it. Add at the end: where two files would give the same ids, the earlier kind's stay.
-SOURCES: list[Source] = [OtherToolsSource(), AtkSource(), NativeSource()]
+SOURCES: list[Source] = [OtherToolsSource(), AtkSource(), NativeSource(), TtkSource()]
 
 
 def sources_for(path: Path) -> list[Source]:

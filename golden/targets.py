@@ -119,6 +119,15 @@ def identify(soc: str | None, cann: str | None, saturates: bool | None, platform
     )
 
 
+def product_of_short_name(name: str) -> str | None:
+    """Of a name such as Ascend910B, which stands for a series of chips."""
+    return next((product for short, product in _SHORT_NAMES.items() if short.lower() == name.lower()), None)
+
+
+def short_name_of(product: str) -> str:
+    return next((short for short, known in _SHORT_NAMES.items() if known == product), product)
+
+
 def _positive(platform: dict[str, str], key: str) -> int:
     return int(platform[key]) if platform.get(key, "").isdecimal() else 0
 

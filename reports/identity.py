@@ -15,6 +15,7 @@ from .results import RunInfo
 CASES = "cases"  # the text of a case file
 EXECUTOR = "executor"  # a user's statement of an operator, with all that it imports
 ATK_EXECUTORS = "atk-executors"  # those that serve a case file, with all that they import
+TTK_PLUGINS = "ttk-plugins"  # likewise
 PLUGINS = "plugins"  # the user's modules that are loaded, and state no operator
 CUSTOM_PACKAGES = "custom-packages"  # their libraries and kernels
 CODE = "opconform"  # its own contracts, goldens, standards and judge
@@ -115,6 +116,7 @@ _DIGESTED = (
     _digests(CASES, "the contents of the case files", "contents of case files"),
     _digests(EXECUTOR, "the executors, or what they import", "executors, or modules that those import"),
     _digests(ATK_EXECUTORS, "the ATK executors, or what they import", "ATK executors, or modules that those import"),
+    _digests(TTK_PLUGINS, "the TTK plug-ins, or what they import", "TTK plug-ins, or modules that those import"),
     _digests(PLUGINS, "the plugins, or what they import", "plugins, or modules that those import"),
     _digests(CUSTOM_PACKAGES, "the build of the custom packages", "builds of the custom packages"),
     _digests(CODE, "opconform's own contracts, goldens or judge", "versions of opconform's contracts or judge"),

@@ -15,6 +15,7 @@ from ..judge.verdict import verdict_of
 from ..node.choose import Node
 from .by_contract import ContractSource
 from .by_executor import Executors, ExecutorSource, is_for_executor
+from .by_plugin import TtkRowSource, plugin_process
 from .by_prototype import PrototypeSource
 from .call import Pipeline
 from .prototypes import Prototypes
@@ -32,6 +33,7 @@ class CaseRunner:
         self._pipeline, self._overrides, self._is_simulated = pipeline, overrides, node.simulated
         self._prototypes = Prototypes(node.install, pipeline.info.prototypes)
         self._executors = Executors(pipeline.cards, self._prototypes)
+        self._plugins = plugin_process()
 
     def run(self, job: Job) -> Ending:
         """Raises only NodeError."""
@@ -54,6 +56,8 @@ class CaseRunner:
         if is_for_executor(case, settings.backend_info, target):
             return [ExecutorSource(case, self._executors, settings)]
         on_host = self._is_simulated or settings.backend_info.takes_device
+        if case.ttk is not None:
+            return [TtkRowSource(case.ttk, self._executors, self._plugins, settings, on_host)]
         sources: list[GoldenSource] = []
         for number, step in enumerate(case.steps(target)):
             key = data_key(case.op, case.name, number, settings.seed)
@@ -75,3 +79,4 @@ class CaseRunner:
 
     def close(self) -> None:
         self._executors.process.close()
+        self._plugins.close()

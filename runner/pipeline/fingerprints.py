@@ -21,7 +21,7 @@ _JUDGE = {
     "golden": ["**/*.py"],
     "executors": ["contract/**/*.py", "**/*.json", "**/*.toml", "**/*.csv"],
     "reports": ["results.py"],
-    "runner": ["judge/**/*.py", "pipeline/**/*.py", "atk/**/*.py", "staging.py", "storages.py"],
+    "runner": ["judge/**/*.py", "pipeline/**/*.py", "atk/**/*.py", "ttk/**/*.py", "staging.py", "storages.py"],
 }
 # What else a verdict depends on. The cache can do without these: it keys on the inputs, and the operator always runs.
 _AROUND_THE_JUDGE = {
@@ -89,8 +89,11 @@ class Code:
         if cases and cases[0].data_files:
             text += self._imports.digest(cases[0].data_files).encode()
         digests = {identity.digest_key(identity.CASES, prefix): xxhash.xxh3_128_hexdigest(text)}
-        if modules := list(dict.fromkeys(module for case in cases if case.atk for module in case.atk.modules)):
-            digests |= self._of_reach(self._imports.reach(modules), identity.ATK_EXECUTORS, prefix)
+        executors = dict.fromkeys(module for case in cases if case.atk for module in case.atk.modules)
+        plugins = dict.fromkeys(module for case in cases if case.ttk for module in case.ttk.plugins.modules)
+        for kind, modules in ((identity.ATK_EXECUTORS, executors), (identity.TTK_PLUGINS, plugins)):
+            if modules:
+                digests |= self._of_reach(self._imports.reach(list(modules)), kind, prefix)
         return digests
 
     def _of_reach(self, reach: Reach, kind: str, subject: str) -> dict[str, str]:

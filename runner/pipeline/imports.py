@@ -17,8 +17,8 @@ import xxhash
 from ...common.errors import UsageError
 from ...common.files import read_python
 
-# These count by their versions, but for ATK's package, for which opconform stands in.
-_NOT_FOLLOWED = {*sys.stdlib_module_names, "torch", "torch_npu", "numpy", "ml_dtypes", "atk"}
+# These count by their versions, but for the last three, for which opconform stands in.
+_NOT_FOLLOWED = {*sys.stdlib_module_names, "torch", "torch_npu", "numpy", "ml_dtypes", "atk", "ttk", "en_dtypes"}
 # Code that uses one of these may depend on what no import statement names.
 _INDIRECT = {
     *("import_module", "__import__", "spec_from_file_location", "SourceFileLoader", "run_path", "run_module"),

@@ -1,0 +1,1 @@
+"""The process in which the plug-ins of a TTK suite run, and the golden that they give."""
