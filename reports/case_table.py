@@ -60,6 +60,8 @@ def details_of(result: Result, prefix: str = "") -> list[Detail]:
     for warning in result.warnings:
         label = "accepted by an override" if warning.excused_by else "warning"
         found.append((f"{prefix}{label}: {warning.kind}", warning.message, warning.map))
+    if result.launched:
+        found.append((f"{prefix}launched", ", ".join(result.launched)))
     found += [(f"{prefix}override", reason) for reason in result.overrides]
     if result.known:
         found.append((f"{prefix}known failure", result.known))

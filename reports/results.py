@@ -133,6 +133,7 @@ class Result(Struct, omit_defaults=True):
     dtype: str | None = None
     shapes: str = ""
     launches: int | None = None  # how often the program from which the case was recorded launched this call
+    launched: list[str] = []  # the aclnn functions that torch_npu launched, each once and in order
     expected: Expected | None = None
     status: int | None = None  # what CANN returned: 0 when the call was accepted, None when none was made
     step: int | None = None  # which call of a sequence the findings are about, counted from 1

@@ -18,6 +18,7 @@ _ASKS_FOR_RANK = re.compile(r"^[^#\n]*\.dist_task_info\b", re.MULTILINE)
 _QUOTED = re.compile(r"""["']([\w.-]+)["']""")
 _CASE_FILE_PREFIX = re.compile(r"^(?:\w*?_)??(?:atk|all)_")
 _EXECUTOR_PREFIX = re.compile(r"^(?:executor|execute|function)_")
+_HEEDS_DEVICE = re.compile(r"""["']npu\b|\.npu\(|torch_npu\.|(?<!self)\.device\b""")
 _MAX_BYTES = 16 << 20
 
 
@@ -29,6 +30,7 @@ class ExecutorFile:
     quoted: frozenset[str]  # a name may reach `register` through a variable
     dtypes: frozenset[str]  # those whose values it makes itself
     is_distributed: bool
+    heeds_device: bool  # it speaks of the NPU, or asks where a tensor lies
 
     def is_named_for(self, subject: str) -> bool:
         """atk_Foo.json and atk_Foo_large.json both belong to executor_Foo.py."""
@@ -67,7 +69,8 @@ def _scan(path: Path, version: tuple[int, int]) -> ExecutorFile | None:
     registered, quoted = frozenset(_REGISTERED.findall(source)), frozenset(_QUOTED.findall(source))
     dtypes = frozenset(_DTYPES.findall(source))
     is_distributed = "dist_task_info" in source and bool(_ASKS_FOR_RANK.search(source))
-    return ExecutorFile(path, _subject(path, _EXECUTOR_PREFIX), registered, quoted, dtypes, is_distributed)
+    subject, heeds_device = _subject(path, _EXECUTOR_PREFIX), bool(_HEEDS_DEVICE.search(source))
+    return ExecutorFile(path, subject, registered, quoted, dtypes, is_distributed, heeds_device)
 
 
 def _subject(file: Path, prefix: re.Pattern[str]) -> str:

@@ -259,5 +259,5 @@ def _position_or_name(entry: Any) -> int | str:
 
 def _steps(op: Operator | None, case: AtkCase, seed: int, target: Target) -> Sequence[Step]:
     if op is None:
-        raise Settled("not_supported", "no contract fits this ATK case, and its own executor works only with aclnn")
+        raise Settled("not_supported", "no contract fits this ATK case, so it needs --backend aclnn or torch_npu")
     return [contract_step(op, case, seed)]

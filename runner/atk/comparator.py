@@ -15,16 +15,18 @@ _DETAILS_KEPT = 300
 
 
 def objections(
-    name: str, task: Any, results: Sequence[torch.Tensor], goldens: Sequence[torch.Tensor]
+    name: str, task: Any, results: Sequence[torch.Tensor], goldens: Sequence[torch.Tensor], gradients: int = 0
 ) -> list[str | None]:
-    """For each result, what the comparator has against it, or None."""
+    """For each result, what the comparator has against it, or None. The last `gradients` of them are gradients."""
     if len(results) != len(goldens):
         counts = f"{plural(len(results), 'result')} and {plural(len(goldens), 'golden')}"
         raise TroubleError("golden", f'the executor gives {counts}, so the comparator "{name}" cannot judge them all')
     comparator = _construct(ACCURACY_REGISTRY[name], task)
+    files = [f"output_{index}.pt" for index in range(len(results) - gradients)]
+    files += [f"output_grad_{index}.pt" for index in range(gradients)]
     found = []
-    for index, (result, golden) in enumerate(zip(results, goldens, strict=True)):
-        answer = comparator.compute_accuracy_result(result.clone(), golden.detach().clone(), f"output_{index}.pt")
+    for result, golden, file in zip(results, goldens, files, strict=True):
+        answer = comparator.compute_accuracy_result(result.clone(), golden.detach().clone(), file)
         found.append(None if _accepts(name, answer) else _details(answer))
     return found
 

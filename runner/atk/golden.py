@@ -138,7 +138,7 @@ class ExecutorGolden:
 
     def _output(self, slot: Slot, outcome: Outcome, index: int, golden: Held) -> Output:
         result = outcome.results[index]
-        if _squeezed(result.shape) != _squeezed(golden.shape) and (len(result.bits) or len(golden.bits)):
+        if has_other_shape(result, golden):
             shapes = f"{list(result.shape)}, and its golden {list(golden.shape)}"
             raise Settled("golden", f"the executor gives {slot_text(slot)} the shape {shapes}")
         if golden.dtype.kind == "complex" and result.dtype.kind != "complex":
@@ -242,6 +242,10 @@ def _filled(launches: Launches, bits: Array, value: int) -> Array:
 
 def _holds(result: Held, bits: Array) -> bool:
     return result.bits.dtype == bits.dtype and len(result.bits) == len(bits) and same_bits(result.bits, bits)
+
+
+def has_other_shape(result: Held, golden: Held) -> bool:
+    return _squeezed(result.shape) != _squeezed(golden.shape) and bool(len(result.bits) or len(golden.bits))
 
 
 def _squeezed(shape: Shape) -> list[int]:

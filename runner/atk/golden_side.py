@@ -1,22 +1,27 @@
-"""Runs the executor that gives a case's golden."""
+"""Runs the executor that gives a case's golden. The same steps give the result on an NPU."""
 
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import xxhash
 
 from ...cases.atk.inputs import Input
 from ...cases.atk.model import AtkCase
+from ...golden.data import Choice, generate
+from ...golden.dtypes import FLOAT32
 from ...golden.tensors import torch
-from .messages import TroubleError
+from .messages import NO_NPU_SIDE, TroubleError
 from .shim.api import API_REGISTRY, InputDataset, OpsDataset, task_result
 from .shim.npu import HostAsNpu
-from .values import as_results, build, describe, digest, leaves, map_tensors, tensors_in
+from .values import as_results, build, describe, digest, leaves, map_tensors, tensor_of, tensors_in
 
 # One of an InputDataset's fields, and a position or a name there.
 InputPlace = tuple[str, Any]
 
 _TENSOR_ARGS: InputPlace = ("tensor_args", None)
+# Of the results' own gradients. Ones would hide a kernel that ignores them, and leave softmax nothing but rounding.
+_WEIGHTS = Choice(tuple(step / 8 for step in range(4, 13)))
 _WIDER = {
     torch.float16: torch.float32,
     torch.bfloat16: torch.float32,
@@ -51,7 +56,7 @@ class Inputs:
         self.differentiable: list[InputPlace] = []
         self._data = InputDataset(require_grad=case.backward)
         self._hints: list[InputPlace] = []
-        key = f"{case.op or case.name}/{case.seed}/{seed}"
+        key = self.key = f"{case.op or case.name}/{case.seed}/{seed}"
         self._seed = xxhash.xxh3_64_intdigest(key.encode()) % 2**31 if seed else case.seed
         for prefix, arguments in (("", case.inputs), ("method_", case.method_inputs)):
             for position, argument in enumerate(arguments):
@@ -114,18 +119,29 @@ def _describe_input(place: InputPlace, value: Any) -> str:
 @dataclass
 class Golden:
     results: Any  # a tensor, or lists and tuples of them
-    gradients: list[torch.Tensor] = field(default_factory=list)
+    gradients: dict[str, torch.Tensor] = field(default_factory=dict)
     changed: set[InputPlace] = field(default_factory=set)  # the inputs that it wrote to
     in_place: list[InputPlace] = field(default_factory=list)  # where every result is such an input, their places
+    differentiable: list[int] = field(default_factory=list)  # the results that the gradients were taken through
 
 
 def compute_golden(inputs: Inputs, benchmark: bool = False, last: bool = False) -> Golden:
-    case, data = inputs.case, inputs.fresh(benchmark, last)
+    data = inputs.fresh(benchmark, last)
     with HostAsNpu():
-        executor = registered(case.api_type, "api_type")(task_result(case, "cpu", benchmark))
-        executor.init_by_input_data(data)
+        executor = prepared_executor(inputs.case, data, task_result(inputs.case, "cpu", benchmark))
+    return call_executor(executor, inputs, data)
+
+
+def prepared_executor(case: AtkCase, data: InputDataset, task: Any) -> Any:
+    executor = registered(case.api_type, "api_type")(task)
+    executor.init_by_input_data(data)
+    return executor
+
+
+def call_executor(executor: Any, inputs: Inputs, data: InputDataset, on_npu: bool = False) -> Golden:
+    case = inputs.case
     given = places(data)
-    variables = _track_gradients([given.get(place) for place in inputs.differentiable]) if case.backward else []
+    variables = _track_gradients(given, inputs.differentiable if case.backward else [])
     writes_before = _write_counts(given)
     inputs.remove_hints(data)
     returned = executor(data, True)
@@ -135,17 +151,26 @@ def compute_golden(inputs: Inputs, benchmark: bool = False, last: bool = False) 
     # An executor of the suite's own may heed `outputs` itself, and return those inputs.
     if named and (returned is None or case.has_built_in_golden):
         returned = tuple(places(data).get(place, given[place]) for place in named)
+    if returned is None and on_npu:
+        raise TroubleError("golden", f'the executor "{case.api_type}" returned nothing on the NPU', NO_NPU_SIDE)
     if returned is None:
         raise TroubleError("golden", f'the executor "{case.api_type}" returned nothing on the CPU')
     results = as_results(returned)
     in_place = named or _places_of_all(results, {place: given[place] for place in changed})
-    return Golden(results, _gradients(results, variables), changed, in_place)
+    reached = {index: result for index, result in enumerate(leaves(results)) if variables and result.requires_grad}
+    return Golden(results, _gradients(reached, variables, inputs.key), changed, in_place, list(reached))
 
 
-def _track_gradients(values: list[Any]) -> list[torch.Tensor]:
-    return [
-        tensor.requires_grad_() for tensor in tensors_in(values) if tensor.is_floating_point() or tensor.is_complex()
-    ]
+def _track_gradients(given: dict[InputPlace, Any], differentiable: list[InputPlace]) -> dict[str, torch.Tensor]:
+    """By the names of their gradients."""
+    variables = {}
+    for field_name, key in differentiable:
+        name = f"grad_{key}" if field_name == "kwargs" else f"grad_{field_name}{key if key is not None else ''}"
+        tensors = tensors_in(given.get((field_name, key)))
+        for index, tensor in enumerate(tensors):
+            if tensor.is_floating_point() or tensor.is_complex():
+                variables[name if len(tensors) == 1 else f"{name}[{index}]"] = tensor.requires_grad_()
+    return variables
 
 
 def _write_counts(given: dict[InputPlace, Any]) -> dict[InputPlace, list[int]]:
@@ -170,9 +195,21 @@ def _place_named(output: int | str, given: dict[InputPlace, Any]) -> InputPlace:
     raise TroubleError("case", f'"outputs" names {output!r}, and there is no such input')
 
 
-def _gradients(results: Any, variables: list[torch.Tensor]) -> list[torch.Tensor]:
-    reached = [tensor for tensor in leaves(results) if tensor.requires_grad]
-    if not variables or not reached:
-        return []
-    found = torch.autograd.grad(reached, variables, list(map(torch.ones_like, reached)), allow_unused=True)
-    return [gradient for gradient in found if gradient is not None]
+def _gradients(
+    results: dict[int, torch.Tensor], variables: dict[str, torch.Tensor], key: str
+) -> dict[str, torch.Tensor]:
+    """That of an input which no result depends on is zero."""
+    if not results:
+        return {}
+    weights = [_weights(result, f"{key}/gradient{index}") for index, result in results.items()]
+    found = torch.autograd.grad(list(results.values()), list(variables.values()), weights, allow_unused=True)
+    return {
+        name: torch.zeros(variable.shape, dtype=variable.dtype) if gradient is None else gradient
+        for (name, variable), gradient in zip(variables.items(), found, strict=True)
+    }
+
+
+def _weights(result: torch.Tensor, key: str) -> torch.Tensor:
+    bits = np.empty(result.numel(), FLOAT32.storage)
+    generate(_WEIGHTS, FLOAT32, key, bits)
+    return tensor_of(bits, FLOAT32, result.shape).to(result.dtype).to(result.device)

@@ -1,4 +1,4 @@
-"""What passes between a worker and the executor process."""
+"""What passes between a worker and a process that runs executors."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,6 +12,8 @@ from ...golden.layout import Layout, Shape
 
 # How often a tensor's bytes are held at once: by a golden with its temporaries, and by a whole run.
 COPIES_TO_CHECK, COPIES_TO_RUN = 3, 10
+# The patterns of troubles that another process, or another source of goldens, may get round.
+NEEDS_NPU, NOT_LOADED, NO_NPU_SIDE = "needs_npu", "not_loaded", "no_npu_side"
 
 
 class Held(NamedTuple):
@@ -35,6 +37,7 @@ class Compute(NamedTuple):
     wants_benchmark: bool
     max_bytes: int | None
     free_memory: int
+    with_gradients: bool = False  # they follow the results
 
 
 @dataclass
@@ -49,6 +52,35 @@ class Goldens:
     error: str | None = None  # what the golden raised, in a case that expects an error
     has_comparator: bool = False
     notes: list[str] = field(default_factory=list)
+    gradients: list[str] = field(default_factory=list)  # the names of those that end `results`
+    differentiable: list[int] = field(default_factory=list)  # the results that they were taken through
+
+
+class Compare(NamedTuple):
+    """Asks the suite's comparator about the last golden. Answered by what it has against each result."""
+
+    results: list[Held]
+    with_gradients: bool
+
+
+class RunOnNpu(NamedTuple):
+    """Answered by `RanOnNpu`."""
+
+    case: AtkCase
+    seed: int
+    result_sizes: list[int]  # in bytes, as the golden has them
+    golden_error: str | None
+    saturates: bool
+
+
+@dataclass
+class RanOnNpu:
+    inputs_digest: str
+    description: str
+    runs: list[list[Held]] = field(default_factory=list)  # of each, the results and then the gradients
+    gradients: list[str] = field(default_factory=list)
+    differentiable: list[int] = field(default_factory=list)
+    has_expected_words: bool = False  # of the error that ended it
 
 
 class Plan(NamedTuple):
@@ -103,11 +135,12 @@ class Outcome:
 class Trouble(NamedTuple):
     kind: Literal["golden", "case", "missing_package", "not_supported", "not_exercised", "too_large", "out_of_memory"]
     message: str
+    pattern: str | None = None
 
 
 class TroubleError(Exception):
     """Raised in the executor process, to settle the case."""
 
-    def __init__(self, kind: Any, message: str) -> None:
+    def __init__(self, kind: Any, message: str, pattern: str | None = None) -> None:
         super().__init__(message)
-        self.trouble = Trouble(kind, encodable(message))
+        self.trouble = Trouble(kind, encodable(message), pattern)

@@ -14,10 +14,15 @@ from ..node.child import DYING_SECONDS, START_SECONDS, STOP_SECONDS, Child, desc
 from .messages import Load, Trouble
 
 # Importing TensorFlow alone takes longer than the time that many users allow a call.
-_LEAST_LOAD_SECONDS = 30.0
+LEAST_LOAD_SECONDS = 30.0
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 _Suite = tuple[Path, tuple[Path, ...]]
+
+
+def again(settled: Settled) -> Settled:
+    """For another case, whose result must not share the finding."""
+    return Settled(settled.finding.kind, settled.finding.message, settled.finding.pattern)
 
 
 class _Server(Child):
@@ -47,21 +52,21 @@ class ExecutorProcess:
         self._server: _Server | None = None
         self._fork: _Fork | None = None
         self._suite: _Suite | None = None
-        self._unloadable: dict[_Suite, tuple[str, str]] = {}
+        self._unloadable: dict[_Suite, Settled] = {}
 
     def load(self, file: Path, modules: tuple[Path, ...], timeout: float) -> None:
         """Nothing that one file's executors did can reach another file's."""
         suite = (file, modules)
         if suite in self._unloadable:
-            raise Settled(*self._unloadable[suite])
+            raise again(self._unloadable[suite])
         if suite == self._suite and self._fork is not None and not self._fork.connection.poll():
             return
         self._stop_fork()
         self._start_fork()
         try:
-            self.ask(Load(modules), max(timeout, _LEAST_LOAD_SECONDS), f"loading the {self._noun}")
+            self.ask(Load(modules), max(timeout, LEAST_LOAD_SECONDS), f"loading the {self._noun}")
         except Settled as settled:
-            self._unloadable[suite] = (settled.finding.kind, settled.finding.message)
+            self._unloadable[suite] = again(settled)
             self._stop_fork()
             raise
         self._suite = suite

@@ -1,5 +1,6 @@
 """What a back end provides, so that poison, guard bands and the second launch work the same on all."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
@@ -35,3 +36,10 @@ class Backend(Protocol):
         """Make the call on the buffers at `places` and wait for it; only ask, if the request has no launches."""
 
     def close(self) -> None: ...
+
+
+class Errand(ABC):
+    """Work for the device process that no `Request` can describe. It brings its own code."""
+
+    @abstractmethod
+    def carry_out(self, backend: Backend) -> Reply: ...

@@ -7,7 +7,7 @@ from multiprocessing.connection import Connection
 
 from ...common.backends import BACKENDS
 from .arena import Arena
-from .backend import Backend
+from .backend import Backend, Errand
 from .libraries import flush_log
 from .protocol import CardError, NodeError, Reply, Request, Setup
 from .trial import Trial, check_memory
@@ -47,8 +47,10 @@ def _new_backend(setup: Setup) -> Backend:
     return getattr(importlib.import_module(f".{module}", __package__), name)(setup)
 
 
-def _answer(backend: Backend, arena: Arena, request: Request) -> Reply:
+def _answer(backend: Backend, arena: Arena, request: Request | Errand) -> Reply:
     try:
+        if isinstance(request, Errand):
+            return request.carry_out(backend)
         arena.attach(request.arena_bytes)
         return Trial(backend, arena, request).run()
     except MemoryError:

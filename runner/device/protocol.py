@@ -141,6 +141,7 @@ class Reply:
     message: str = ""
     fatal: bool = False
     launched: int = 0
+    functions: list[str] = field(default_factory=list)  # the aclnn functions that torch_npu was seen to launch
     library: str | None = None
     workspace: int | None = None
     launch_seconds: float = 0.0

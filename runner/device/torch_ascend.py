@@ -16,16 +16,11 @@ from .backend import Place
 from .libraries import check_one_install
 from .protocol import REFUSED_DIRECTLY, Buffer, CardError, NodeError, Reply, Request, Setup, Stop
 from .torch_arguments import format_tag, item_size
-from .torch_backend import Torch
-from .torch_errors import TORCH_ERRORS, first_line, is_out_of_memory
+from .torch_backend import Torch, output_sizes
+from .torch_errors import TORCH_ERRORS, culprit_and_status, first_line, is_out_of_memory, npu_text, stand_in_named
 
 # torch_npu names a profiler event after each operator that it launches: aclnnAdds, or PadV3 on the older interface.
 _OPERATOR_EVENT = re.compile(r"aclnn\w+|[A-Z][A-Za-z0-9]*")
-_FAILED_OPERATOR = re.compile(r"call (aclnn\w+?)(?:GetWorkspaceSize)? failed")
-_STATUS = re.compile(r"error code is (\d+)")
-# The time and the process id would make equal failures look different.
-_STAMP = re.compile(r"^\[ERROR\] \d{4}-.*\n?", re.MULTILINE)
-_SWITCHED_OFF = {"ACL_OP_INIT_MODE": "the older aclop interface", "TORCH_NPU_FALLBACK_CPU_DISABLE": "the CPU"}
 _PLAIN_FORMATS = {FORMATS[format_tag(rank)] for rank in range(6)}
 
 
@@ -47,29 +42,41 @@ class TorchNpu(Torch):
         self._setup = setup
         try:
             # Only possible before the device is first used.
-            self._npu.npu.set_compile_mode(jit_compile=False)
-            self.hello.cards = self._npu.npu.device_count()
+            self.npu.set_compile_mode(jit_compile=False)
+            self.hello.cards = self.npu.device_count()
         except RuntimeError as error:
-            raise NodeError(f"torch_npu cannot be set up: {_text(error)}") from None
+            raise NodeError(f"torch_npu cannot be set up: {npu_text(error)}") from None
         if not self.hello.cards:
             _Direct(setup)  # this says why, if CANN finds none either
             raise NodeError("torch_npu finds no NPU, although CANN does. Check that it is the release for this CANN.")
 
     def open_card(self) -> None:
-        npu, card = self._npu.npu, self._setup.card % self.hello.cards
+        npu, card = self.npu, self._setup.card % self.hello.cards
         try:
             npu.set_device(card)
             self.device = torch.empty(1, dtype=torch.uint8, device=f"npu:{card}").device
             compiles = not npu.is_jit_compile_false()
         except RuntimeError as error:
             check_one_install()
-            raise CardError(f"torch_npu {_version(self._npu)} cannot start on it: {_text(error)}") from None
+            raise CardError(f"torch_npu {_version(self._npu)} cannot start on it: {npu_text(error)}") from None
         if compiles:
             raise NodeError("torch_npu keeps JIT compilation on, and would then use the older operator interface.")
         self._direct = _Direct(self._setup)
         self._direct.open_card()
         self.hello = self._direct.hello
         self.hello.versions["torch_npu"] = _version(self._npu)
+
+    @property
+    def npu(self) -> Any:
+        """The module torch.npu."""
+        return self._npu.npu
+
+    def library_of(self, op: str) -> str | None:
+        return self._direct.library_of(op)
+
+    def forget_errors(self) -> None:
+        """torch_npu reads CANN's last words to choose its exception, whichever call they were about."""
+        self._direct.forget_errors()
 
     def write(self, block: torch.UntypedStorage, offset: int, host: int, nbytes: int) -> None:
         self._direct.write(block.data_ptr(), offset, host, nbytes)
@@ -81,10 +88,13 @@ class TorchNpu(Torch):
         self._direct.fill(block.data_ptr(), offset, byte, nbytes)
 
     def poison_spare_memory(self, buffers: Sequence[Buffer], byte: int) -> list[range]:
-        """Every free block of the caching allocator, from which the workspace comes too."""
-        self._npu.npu.empty_cache()
-        self.blocks_for_outputs(buffers)  # freed at once, which leaves room for them in the cache
-        segments = [segment for segment in self._npu.npu.memory_snapshot() if segment["device"] == self.device.index]
+        return self.poison_free_blocks(output_sizes(buffers), byte)
+
+    def poison_free_blocks(self, room_for: Sequence[int], byte: int) -> list[range]:
+        """Every one of the caching allocator's, from which the workspace comes too."""
+        self.npu.empty_cache()
+        list(map(self.allocate, room_for))  # freed at once, which leaves room for them in the cache
+        segments = [segment for segment in self.npu.memory_snapshot() if segment["device"] == self.device.index]
         poisoned = []
         for segment in segments:
             address = segment["address"]
@@ -96,7 +106,7 @@ class TorchNpu(Torch):
         return poisoned
 
     def call(self, request: Request, places: Sequence[Place], workspace: Callable[[int], Place], reply: Reply) -> None:
-        reply.library = self._direct.library_of(request.op)
+        reply.library = self.library_of(request.op)
         # torch launches whatever CANN accepts, so it gets a call that should be refused only if it will be.
         if not request.launches:
             if self._refusal(request, places, reply) is None:
@@ -120,16 +130,16 @@ class TorchNpu(Torch):
         return None
 
     def run(self, request: Request, places: Sequence[Place], call: Callable[[], Any], reply: Reply) -> Any:
-        # torch_npu reads CANN's last words to choose its exception, whichever call they were about.
-        self._direct.forget_errors()
+        self.forget_errors()
         returned = failure = None
         with profile() as profiler:
             try:
                 returned = call()
-                self._npu.npu.synchronize()
+                self.npu.synchronize()
             except TORCH_ERRORS as error:
                 failure = error.with_traceback(None)
         ran = list(filter(_OPERATOR_EVENT.fullmatch, dict.fromkeys(event.name for event in profiler.function_events)))
+        reply.functions = [name for name in ran if name.startswith("aclnn")]
         if failure is not None:
             self._explain(failure, ran, request, places, reply)
         if request.op not in ran:
@@ -148,8 +158,8 @@ class TorchNpu(Torch):
         self, error: Exception, ran: list[str], request: Request, places: Sequence[Place], reply: Reply
     ) -> NoReturn:
         """After anything but a first phase's refusal, or torch's own objection, the process is not trusted again."""
-        text, launched = _text(error), request.op in ran
-        culprit, status = _culprit_and_status(text)
+        text, launched = npu_text(error), request.op in ran
+        culprit, status = culprit_and_status(text)
         if culprit == request.op and status is None and not launched:
             # Older releases of torch_npu leave the number out.
             refusal = self._refusal(request, places, Reply(library=reply.library))
@@ -166,7 +176,7 @@ class TorchNpu(Torch):
         fatal = came_from_cann and not is_clean_refusal
         if launched:
             raise Stop("not_exercised", f"torch_npu raised after it had launched {request.op}: {text}", fatal=fatal)
-        other = next((name for words, name in _SWITCHED_OFF.items() if words in text), culprit or _listed(ran))
+        other = stand_in_named(text) or culprit or _listed(ran)
         who = f"torch_npu turned to {other}, and raised" if other else "torch refused the call before CANN saw it"
         raise Stop("not_exercised", _not_launched(request, reply, f"{who}: {text}"), fatal=fatal)
 
@@ -213,12 +223,6 @@ def _no_workspace(nbytes: int) -> NoReturn:
     raise Stop("harness", "a call that is not launched asked for its workspace")
 
 
-def _culprit_and_status(text: str) -> tuple[str | None, int | None]:
-    """The operator that torch_npu's message says has failed, and what CANN returned."""
-    named, numbered = _FAILED_OPERATOR.search(text), _STATUS.search(text)
-    return named[1] if named else None, int(numbered[1]) if numbered else None
-
-
 def _not_launched(request: Request, reply: Reply, why: str) -> str:
     lacking = "" if reply.library else ", as no library of this install has it"
     return f"{request.op} was not launched{lacking}: {why}"
@@ -226,9 +230,3 @@ def _not_launched(request: Request, reply: Reply, why: str) -> str:
 
 def _listed(ran: list[str]) -> str:
     return ", ".join(ran)
-
-
-def _text(error: Exception) -> str:
-    """Without the place in torch_npu's source that its messages start with."""
-    text = _STAMP.sub("", str(error)).strip()
-    return re.sub(r"^\S+:\d+ NPU (function )?error: ", "", text)[:2000] or type(error).__name__

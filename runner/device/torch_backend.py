@@ -114,12 +114,9 @@ class Torch:
 
     def poison_spare_memory(self, buffers: Sequence[Buffer], byte: int) -> list[range]:
         """Where torch would put outputs of its own. Returns the addresses that are sure to hold the poison."""
-        for block in self.blocks_for_outputs(buffers):
+        for block in list(map(self.allocate, output_sizes(buffers))):
             self.fill(block, 0, byte, block.nbytes())
         return []
-
-    def blocks_for_outputs(self, buffers: Sequence[Buffer]) -> list[torch.UntypedStorage]:
-        return [self.allocate(math.prod(b.shape) * item_size(b)) for b in buffers if b.role == "output"]
 
     def run(self, request: Request, places: Sequence[Place], call: Callable[[], Any], reply: Reply) -> Any:
         """Make the call and wait for it."""
@@ -152,6 +149,10 @@ class Torch:
 
     def close(self) -> None:
         """torch cleans up as the process ends."""
+
+
+def output_sizes(buffers: Sequence[Buffer]) -> list[int]:
+    return [math.prod(buffer.shape) * item_size(buffer) for buffer in buffers if buffer.role == "output"]
 
 
 def _load_executors(setup: Setup) -> tuple[Path, ...]:

@@ -15,6 +15,11 @@ _SAYS_UNSUPPORTED = re.compile(
     r"(not|n't) (yet |currently )?(implemented|support)|\bunsupported (?!operand)|\bunsupported$|only supports?\b", re.I
 )
 _RAISE = dis.opmap["RAISE_VARARGS"]
+_FAILED_OPERATOR = re.compile(r"call (aclnn\w+?)(?:GetWorkspaceSize)? failed")
+_STATUS = re.compile(r"error code is (\d+)")
+# The time and the process id would make equal failures look different.
+_STAMP = re.compile(r"^\[ERROR\] \d{4}-.*\n?", re.MULTILINE)
+_SWITCHED_OFF = {"ACL_OP_INIT_MODE": "the older aclop interface", "TORCH_NPU_FALLBACK_CPU_DISABLE": "the CPU"}
 
 
 def explain(error: Exception, device: torch.device, executor: Path, is_stock: bool) -> Stop:
@@ -22,7 +27,7 @@ def explain(error: Exception, device: torch.device, executor: Path, is_stock: bo
     if is_out_of_memory(error):
         return Stop("out_of_memory", first_line(error))
     declined = Stop("missing", f"torch does not take this call on {device}: {first_line(error)}")
-    if isinstance(error, NotImplementedError) or _SAYS_UNSUPPORTED.search(first_line(error)):
+    if says_unsupported(error):
         return declined
     origin, what = _origin(error), f"{type(error).__name__}: {first_line(error)}"
     code, package = origin.tb_frame.f_code, str(origin.tb_frame.f_globals.get("__name__")).partition(".")[0]
@@ -47,7 +52,28 @@ def _origin(error: Exception) -> TracebackType:
     return step
 
 
-def is_out_of_memory(error: Exception) -> bool:
+def says_unsupported(error: BaseException) -> bool:
+    return isinstance(error, NotImplementedError) or bool(_SAYS_UNSUPPORTED.search(first_line(error)))
+
+
+def npu_text(error: BaseException) -> str:
+    """Without the place in torch_npu's source that its messages start with."""
+    text = _STAMP.sub("", str(error)).strip()
+    return re.sub(r"^\S+:\d+ NPU (function )?error: ", "", text)[:2000] or type(error).__name__
+
+
+def culprit_and_status(text: str) -> tuple[str | None, int | None]:
+    """The operator that torch_npu's message says has failed, and what CANN returned."""
+    named, numbered = _FAILED_OPERATOR.search(text), _STATUS.search(text)
+    return named[1] if named else None, int(numbered[1]) if numbered else None
+
+
+def stand_in_named(text: str) -> str | None:
+    """What torch_npu wanted to use in the place of an aclnn function, and found switched off."""
+    return next((name for words, name in _SWITCHED_OFF.items() if words in text), None)
+
+
+def is_out_of_memory(error: BaseException) -> bool:
     return isinstance(error, torch.OutOfMemoryError | MemoryError) or "DefaultCPUAllocator" in str(error)
 
 

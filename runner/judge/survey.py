@@ -9,6 +9,7 @@ from ...golden.targets import Target
 from ...golden.tolerance import Tolerance
 from ..staging import Staged
 
+NEEDS_NONFINITE = "the device saturates, and the case needs infinity or NaN"
 _ALL_ZERO, _ALL_NAN, _UNTOUCHED = "all zero", "all NaN", "left untouched"
 
 

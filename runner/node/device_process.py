@@ -8,6 +8,7 @@ from typing import Any
 from ...common.text import encodable
 from ..device import main
 from ..device.arena import Arena
+from ..device.backend import Errand
 from ..device.protocol import CardError, Hello, NodeError, Reply, Request, Setup
 from .child import DYING_SECONDS, START_SECONDS, STOP_SECONDS, Child, describe_end, ending_signal, was_killed
 
@@ -55,7 +56,7 @@ class DeviceProcess:
         hello.install = hello.install and encodable(hello.install)
         return hello
 
-    def send(self, request: Request) -> None:
+    def send(self, request: Request | Errand) -> None:
         self.hello()
         self._child.forget_output()
         self._clock_start = time.monotonic() + self._warm_up

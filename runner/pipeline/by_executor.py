@@ -4,6 +4,8 @@ import contextlib
 from dataclasses import replace
 from functools import cache, partial
 
+from ...cases.atk.executor_files import executors_among
+from ...cases.atk.model import BUILT_IN_CALLER
 from ...cases.model import Case, Settled
 from ...common.backends import BackendInfo
 from ...common.text import suggest
@@ -13,13 +15,15 @@ from ...executors.contract.operator import Operator
 from ...executors.contract.prototype import Prototype, parse_prototype
 from ...executors.contract.registry import entries, find_operator
 from ...golden.dtypes import DType
+from ...golden.standards.atk import Accuracy
 from ...golden.standards.policy import Policy
 from ...golden.targets import Target
 from ...reports.results import Finding
 from ..atk import messages
 from ..atk.binding import Bound, bind, inferred_prototype
 from ..atk.golden import Contents, ExecutorCall, ExecutorGolden
-from ..atk.messages import COPIES_TO_CHECK, COPIES_TO_RUN, Goldens, Held, Outcome, Planned
+from ..atk.messages import COPIES_TO_CHECK, COPIES_TO_RUN, NEEDS_NPU, NOT_LOADED, Goldens, Held, Outcome, Planned
+from ..atk.on_device import DeviceExecutors, GoldenProcess
 from ..atk.process import ExecutorProcess
 from ..device.protocol import Request
 from ..judge.status import demanded_refusal
@@ -34,11 +38,13 @@ from .trial import Plan, Trial
 # ATK's own limit for a task.
 _EXECUTOR_SECONDS = 650.0
 _INFERRED = "no header declares {}, so the types of its arguments were taken from the case file, as ATK takes them"
+_NO_ACLNN_NAME = 'the case has no "aclnn_name", so it needs --backend torch_npu, which is ATK\'s npu back end'
+_OWN_CALL = "the executor seems to call the device itself, which it does only with --backend torch_npu"
 _NOT_WIDER = "the golden is not the same at higher precision, so the plain one had to serve for both"
 
 
 def is_for_executor(case: Case, backend: BackendInfo, target: Target) -> bool:
-    """The other ATK cases are served by their operator's contract."""
+    """On a back end that calls aclnn itself. The other ATK cases are served by their operator's contract."""
     if case.atk is None or backend.through_torch:
         return False
     if case.atk.modules or not case.by_contract:
@@ -54,12 +60,14 @@ class Executors:
 
     def __init__(self, cards: Cards, prototypes: Prototypes) -> None:
         self.process, self.prototypes, self._cards = ExecutorProcess(), prototypes, cards
+        self.on_device = DeviceExecutors(cards)
+        self.for_goldens = GoldenProcess(self.process, self.on_device)
         self._why_absent: dict[str, str | None] = {}
 
     def require(self, op: str, timeout: float) -> None:
         """Raises `Settled` if the install lacks the operator, before any time is spent on a golden."""
         if not op:
-            raise Settled("not_supported", 'the case has no "aclnn_name", so it is for another of ATK\'s back ends')
+            raise Settled("not_supported", _NO_ACLNN_NAME)
         if op not in self._why_absent:
             self._look_for(op, timeout)
         if why := self._why_absent.get(op):
@@ -78,10 +86,13 @@ class Executors:
 
 
 class ExecutorSource:
+    _compares_gradients = False
+
     def __init__(self, case: Case, executors: Executors, settings: Settings) -> None:
         assert case.atk is not None
         self.op_name, self._case = case.op, case.atk
-        self._executors, self._process, self._settings = executors, executors.process, settings
+        self._whole_case, self._executors, self._settings = case, executors, settings
+        self._process: ExecutorProcess | GoldenProcess = executors.process
         self._timeout = settings.timeout or _EXECUTOR_SECONDS
         self._outcomes: list[Outcome] | None = None
 
@@ -90,8 +101,21 @@ class ExecutorSource:
         tensors = (member for one in self._case.arguments for member in one.members if member.kind == "tensor")
         return next((member.dtype for member in tensors if isinstance(member.dtype, DType)), None)
 
+    @property
+    def _may_call_device(self) -> bool:
+        own = [] if self._case.has_built_in_golden else executors_among(self._case.modules)
+        return any(executor.heeds_device for executor in own)
+
+    @property
+    def _seems_for_npu(self) -> bool:
+        """Such an executor takes whatever inputs it likes, and has no class that fits them to a prototype."""
+        is_unfitted = self._case.aclnn_api_type == BUILT_IN_CALLER and not self._whole_case.by_contract
+        return is_unfitted and self._may_call_device
+
     def check(self, trial: Trial) -> None:
         self._note_expected(trial)
+        if not self._case.op or self._seems_for_npu:
+            trial.result.warnings.append(Finding("backend", _OWN_CALL if self._case.op else _NO_ACLNN_NAME))
         goldens = self._goldens(trial, COPIES_TO_CHECK, wider=False)
         if goldens.error is not None:
             raise Settled("not_exercised", f"the call is to be refused, and has no golden: {goldens.error}")
@@ -109,8 +133,7 @@ class ExecutorSource:
         expectation = self._expectation(goldens, by_contract)
         trial.result.shapes, trial.result.expected = str(bound.call), expected_in_result(expectation)
 
-        accuracy = case.accuracy if goldens.has_comparator else trial.known_standard(case.accuracy)
-        asks_comparator = goldens.has_comparator and trial.policy(accuracy).accuracy is not None
+        accuracy, asks_comparator = self._standard(trial, goldens)
         call = ExecutorCall(
             goldens=goldens,
             slots=bound.slots,
@@ -124,6 +147,11 @@ class ExecutorSource:
         if by_contract.launches:
             return plan
         return replace(plan, if_unchecked=_misdescribed(by_contract))
+
+    def _standard(self, trial: Trial, goldens: Goldens) -> tuple[Accuracy | None, bool]:
+        """And whether the suite's own comparator is to be asked."""
+        accuracy = self._case.accuracy if goldens.has_comparator else trial.known_standard(self._case.accuracy)
+        return accuracy, goldens.has_comparator and trial.policy(accuracy).accuracy is not None
 
     def _note_expected(self, trial: Trial) -> None:
         trial.result.expected = "values" if self._case.expected_error is None else "refusal"
@@ -143,12 +171,15 @@ class ExecutorSource:
 
     def _compute(self, wider: bool) -> Goldens:
         case, settings = self._case, self._settings
-        self._process.load(case.file, case.modules, self._timeout)
-        digests_only = not settings.backend_info.launches
-        request = messages.Compute(
-            case, settings.seed, digests_only, wider, settings.max_case_bytes, host.available_memory()
-        )
-        return self._process.ask(request, self._timeout, "computing the golden")
+        digests_only, limits = not settings.backend_info.launches, (settings.max_case_bytes, host.available_memory())
+        request = messages.Compute(case, settings.seed, digests_only, wider, *limits, self._compares_gradients)
+        try:
+            self._process.load(case.file, case.modules, self._timeout)
+            return self._process.ask(request, self._timeout, "computing the golden")
+        except Settled as settled:
+            if settled.finding.pattern in (NEEDS_NPU, NOT_LOADED) and not settings.backend_info.through_torch:
+                settled.finding.message += ". --backend torch_npu runs it with the real torch_npu"
+            raise
 
     def _wider_goldens(self) -> list[Held] | None:
         try:
@@ -164,7 +195,12 @@ class ExecutorSource:
         if prototype is None:
             trial.result.warnings.append(Finding("prototype", _INFERRED.format(op)))
             prototype = inferred_prototype(op, planned.arguments)
-        return bind(prototype, planned.arguments, contract)
+        try:
+            return bind(prototype, planned.arguments, contract)
+        except Settled as settled:
+            if self._seems_for_npu:
+                raise Settled("not_supported", f"{_OWN_CALL}: {settled.finding.message}") from None
+            raise
 
     def _contracts_expectation(self, trial: Trial, view: ContractView | None) -> Expectation:
         if view is None or self._case.expected_error is not None:

@@ -18,13 +18,14 @@ from ..judge.golden import Golden
 from ..judge.keeping import kept_outputs
 from ..judge.memory import judge_damage
 from ..judge.status import check_stage, judge_status
+from ..judge.survey import NEEDS_NONFINITE
 from ..judge.values import Criteria, Judge, Judgement
 from ..judge.verdict import conclude
 from ..node import host
 from ..node.card import Cards
 from ..staging import Staged
 from .cache import Cache, cache_key
-from .trial import NEEDS_NONFINITE, GoldenSource, Job, Plan, Trial
+from .trial import GoldenSource, Job, Plan, Trial
 
 _BASE_TIMEOUT, _BYTES_A_SECOND = 60.0, 10e6
 _ARENA_KEPT = 512 << 20
@@ -77,7 +78,8 @@ class Pipeline:
         staged, result = trial.stage(plan), trial.result
         remembered = self._remembered(trial, plan, staged)
         is_known_good = remembered is not None and remembered.judgement is not None
-        reply = self._launch(trial, staged, prepares_golden=not is_known_good)
+        reply = plan.made(staged) if plan.made else self._launch(trial, staged, prepares_golden=not is_known_good)
+        self._note(trial, reply)
         check_stage(reply)
         self._judge_status_and_memory(trial, plan, reply)
         if trial.golden is not None and reply.stage == "done":
@@ -107,15 +109,16 @@ class Pipeline:
             golden_error = error  # the device's answer must be read first, and may be graver
         trial.lap("golden")
         nbytes = sum(buffer.nbytes for buffer in staged.buffers)
-        reply = trial.reply = process.receive(trial.settings.timeout or usual_timeout(nbytes))
+        reply = process.receive(trial.settings.timeout or usual_timeout(nbytes))
         trial.lap("device")
-        self._note(trial, reply)
         if golden_error is not None and reply.stage == "done":
+            self._note(trial, reply)
             raise golden_error
         return reply
 
     def _note(self, trial: Trial, reply: Reply) -> None:
-        result = trial.result
+        result, trial.reply = trial.result, reply
+        result.card, result.launched = self.cards.card, reply.functions
         result.status, result.workspace, result.signal = reply.status, reply.workspace, reply.signal
         if reply.launched:
             result.times["launch"] = reply.launch_seconds
@@ -126,7 +129,8 @@ class Pipeline:
 
     def _judge_status_and_memory(self, trial: Trial, plan: Plan, reply: Reply) -> None:
         result, is_refused = trial.result, reply.stage == "refused"
-        result.checks = ["status", *MEMORY_KINDS] if plan.expectation.launches or is_refused else ["status"]
+        is_guarded = plan.made is None and (plan.expectation.launches or is_refused)
+        result.checks = ["status", *MEMORY_KINDS] if is_guarded else ["status"]
         # A contract's disputes are CANN's. torch's own kernels must compute whatever they support.
         expectation = plan.expectation if trial.settings.backend_info.needs_cann or trial.golden is None else VALUES
         for findings, warnings in (

@@ -15,6 +15,7 @@ from ..judge.verdict import verdict_of
 from ..node.choose import Node
 from .by_contract import ContractSource
 from .by_executor import Executors, ExecutorSource, is_for_executor
+from .by_npu_executor import NpuExecutorSource, note_gradients, runs_on_npu
 from .by_plugin import TtkRowSource, plugin_process
 from .by_prototype import PrototypeSource
 from .call import Pipeline
@@ -35,8 +36,13 @@ class CaseRunner:
         self._executors = Executors(pipeline.cards, self._prototypes)
         self._plugins = plugin_process()
 
+    def make_way(self, job: Job) -> None:
+        """Ends a device process that holds the executors of another suite than the case's."""
+        self._executors.on_device.make_way(job.case.atk.modules if job.case.atk else ())
+
     def run(self, job: Job) -> Ending:
         """Raises only NodeError."""
+        self.make_way(job)
         try:
             return self._run_calls(job, self._sources(job))
         except Settled as settled:
@@ -55,6 +61,12 @@ class CaseRunner:
         case, settings, target = job.case, job.settings, self._pipeline.target
         if is_for_executor(case, settings.backend_info, target):
             return [ExecutorSource(case, self._executors, settings)]
+        if runs_on_npu(case, settings.backend_info):
+            return [NpuExecutorSource(case, self._executors, settings, lambda: self._stated_sources(job)[0])]
+        return self._stated_sources(job)
+
+    def _stated_sources(self, job: Job) -> list[GoldenSource]:
+        case, settings, target = job.case, job.settings, self._pipeline.target
         on_host = self._is_simulated or settings.backend_info.takes_device
         if case.ttk is not None:
             return [TtkRowSource(case.ttk, self._executors, self._plugins, settings, on_host)]
@@ -74,6 +86,7 @@ class CaseRunner:
             if trial.result.verdict not in UNFAILED:
                 break
         if len(sources) == 1:
+            note_gradients(job, trial.result)
             return Ending(trial.result, trial)
         return Ending(joined(job.case.op, results, len(sources), job.settings.backend_info.launches), trial)
 

@@ -23,12 +23,10 @@ from ...reports.results import Finding, Result
 from ..device.arena import Arena
 from ..device.protocol import Reply
 from ..judge.golden import Golden
-from ..judge.survey import is_nonfinite
+from ..judge.survey import NEEDS_NONFINITE, is_nonfinite
 from ..node import host
 from ..options import Settings
 from ..staging import Staged
-
-NEEDS_NONFINITE = "the device saturates, and the case needs infinity or NaN"
 
 
 @dataclass(frozen=True)
@@ -59,6 +57,8 @@ class Plan:
     accuracy: Accuracy | None = None  # the standard that the case names
     is_cacheable: bool = False
     if_unchecked: Finding | None = None  # where a refusal or an empty result is no fault, and still no pass
+    # For a call that was made in order to describe it: puts its results into the outputs, and says how it ended.
+    made: Callable[[Staged], Reply] | None = None
 
 
 class GoldenSource(Protocol):

@@ -101,6 +101,7 @@ class Worker:
         return self._process is not None and self._process.alive and bool(self._history)
 
     def _attempt(self, job: Job) -> Ending:
+        self._cases.make_way(job)
         if job.settings.backend_info.launches and (process := self.cards.start()) is not self._process:
             self._process, self._history = process, []
         ending = self._cases.run(job)

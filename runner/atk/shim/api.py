@@ -91,8 +91,8 @@ class TaskResult(_Record):
     pass
 
 
-def task_result(case: AtkCase, backend: str, benchmark: bool = False) -> TaskResult:
-    task = TaskResult(case_config=case_config(case), backend=backend, name=f"{backend}_0", device_id=0)
+def task_result(case: AtkCase, backend: str, benchmark: bool = False, card: int = 0) -> TaskResult:
+    task = TaskResult(case_config=case_config(case), backend=backend, name=f"{backend}_0", device_id=card)
     task.output_info_list, task.task_type = [], ["accuracy"]
     task.is_benchmark_task, task.is_get_output_task = benchmark, False
     return task
@@ -158,13 +158,15 @@ class BaseApi:
 @register("function")
 class FunctionApi(BaseApi):
     def __call__(self, input_data: InputDataset, with_output: bool = False) -> Any:
-        return find_function(self.api_name)(*input_data.args, **input_data.kwargs)
+        return find_function(self.api_name, self.device == "npu")(*input_data.args, **input_data.kwargs)
 
 
 @register("method")
 class MethodApi(BaseApi):
     def __call__(self, input_data: InputDataset, with_output: bool = False) -> Any:
         instance = find_function(self.api_name)(*input_data.method_args, **input_data.method_kwargs)
+        if self.device == "npu" and isinstance(instance, torch.nn.Module):
+            instance.to(f"npu:{self.device_id}")
         return instance(*input_data.args, **input_data.kwargs)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from ....common.text import suggest
 from ....golden.tensors import torch
-from ..messages import TroubleError
+from ..messages import NEEDS_NPU, TroubleError
 
 _NAMESPACES = (
     *("torch", "torch.Tensor", "torch.linalg", "torch.fft", "torch.special", "torch._C._nn"),
@@ -16,14 +16,17 @@ _NAMESPACES = (
 _ABBREVIATIONS = {"F": "torch.nn.functional", "nn": "torch.nn"}
 # Operators too, but they reach files or run other code.
 _NOT_ARITHMETIC = ("from_file", "save", "load", "apply_", "map_", "map2_", "share_memory_", "_print", "warn")
+_OF_TORCH_NPU = ("torch_npu.", "torch.ops.npu.")
 _PYTHON_MODULES = ("torch.functional", "torch._tensor", "torch.nn.functional", "torch.nn.init", "torch.nn.grad")
 
 
-def find_function(name: str) -> Callable[..., Any]:
+def find_function(name: str, on_npu: bool = False) -> Callable[..., Any]:
     first, dot, rest = name.strip().partition(".")
     path = _ABBREVIATIONS.get(first, first) + dot + rest
-    if first == "torch_npu":
-        raise TroubleError("not_supported", f"the golden is {name}, which needs an NPU")
+    if path.startswith(_OF_TORCH_NPU):
+        if not on_npu:
+            raise TroubleError("not_supported", f"the golden is {name}, which needs an NPU", NEEDS_NPU)
+        return _npu_operator(path)
     namespace, _, member = path.rpartition(".")
     overload = None
     if namespace.rpartition(".")[0] == "torch.ops.aten":
@@ -41,6 +44,20 @@ def find_function(name: str) -> Callable[..., Any]:
     if not callable(found) or not _is_operation(namespace, member, found):
         raise _refusal(name)
     return found
+
+
+def _npu_operator(path: str) -> Callable[..., Any]:
+    """torch_npu's own functions are those that it also registers with torch."""
+    namespace, _, member = path.rpartition(".")
+    if f"{namespace}." not in _OF_TORCH_NPU or not member.isidentifier() or "save" in member:
+        raise _refusal(path)
+    wheel = importlib.import_module("torch_npu")
+    operator = getattr(torch.ops.npu, member, None)
+    if isinstance(operator, torch._ops.OpOverloadPacket):
+        return getattr(wheel, member, operator) if namespace == "torch_npu" else operator
+    if hasattr(wheel, member):
+        raise _refusal(path)
+    raise TroubleError("not_supported", f'there is no "{path}" in torch_npu {wheel.__version__}')
 
 
 def _is_operation(namespace: str, member: str, found: Any) -> bool:

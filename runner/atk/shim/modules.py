@@ -55,9 +55,13 @@ def _public(module: ModuleType) -> dict[str, Any]:
     return {name: value for name, value in vars(module).items() if not name.startswith("_")}
 
 
-def provide() -> None:
+def provide(has_wheel: bool) -> None:
+    """A process that has loaded the real torch_npu keeps it."""
+    atk = _public(acl_wrapper) | _public(api) | _public(aclnn_api) | _public(data_types)
+    sys.meta_path.insert(0, _Finder({"atk": atk}))
+    if has_wheel:
+        return
     contents = {
-        "atk": _public(acl_wrapper) | _public(api) | _public(aclnn_api) | _public(data_types),
         "torch_npu": {"npu_convert_weight_to_int4pack": pack_int4},
         "torch_npu.npu": device_functions(),
         "torchair": {},

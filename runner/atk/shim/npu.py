@@ -4,13 +4,14 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from ....golden.tensors import torch
-from ..messages import TroubleError
+from ..messages import NEEDS_NPU, TroubleError
 
 _SETTINGS = ("set_compile_mode", "set_device", "set_option", "synchronize", "empty_cache", "init")
 
 
 def needs_npu(what: str) -> TroubleError:
-    return TroubleError("not_supported", f"the executor computes with {what}, which needs an NPU in its own process")
+    message = f"the executor computes with {what}, which needs an NPU in its own process"
+    return TroubleError("not_supported", message, NEEDS_NPU)
 
 
 def _on_host(value: Any) -> Any:
