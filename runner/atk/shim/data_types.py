@@ -41,9 +41,8 @@ class BaseDataTypeTensor(BaseDataType):
 
 
 def made_by_suite(member: Descriptor) -> Any:
-    if member.dtype not in DATATYPE_REGISTRY:
-        raise TroubleError(
-            "not_supported", f'the executor did not get as far as registering the dtype "{member.dtype}"'
-        )
-    maker = DATATYPE_REGISTRY[member.dtype](SimpleNamespace(**{"name": None, "shape": None, **member.written}))
+    name = str(member.dtype)
+    if name not in DATATYPE_REGISTRY:
+        raise TroubleError("not_supported", f'the executor did not get as far as registering the dtype "{name}"')
+    maker = DATATYPE_REGISTRY[name](SimpleNamespace(**{"name": None, "shape": None, **member.written}))
     return maker.get_data(maker.gen_data())
