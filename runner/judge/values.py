@@ -174,7 +174,10 @@ class Judge:
         first = self._compared.get(output.slot)
         if first is not None and first.fails and (written := self._of_written_elements(first)).fails:
             return written
-        if output.second is None or not self._criteria.may_vary:
+        if output.second is None:
+            return None
+        # Where equal bits are due, `not_deterministic` has said it. Elsewhere that may be no more than rounding.
+        if output.tolerance is None and not self._criteria.may_vary:
             return None
         second = self._compare_alone(replace(output.second, remarks=("This was the second launch. The first passed.",)))
         if second.fails and (written := self._of_written_elements(second)).fails:

@@ -429,12 +429,12 @@ def test_expected_errors(run):
     assert patterns == ["other_message", "wrongly_accepted", "wrongly_refused"]
 
 
-def test_launches_that_an_override_lets_differ_must_both_be_right(node, tmp_path):
+def test_launches_that_differ_must_both_be_right(node, tmp_path):
     path = write_suite(tmp_path, [case("Sqrt", [tensor(values=1)], "torch.sqrt")])
     (stated,) = load_cases(path, node[1].settings.selection())
     lenient = replace(stated, overrides=(Override("why", ignore="not_deterministic"),))
     results = [node[1].run(one, "id", "file") for one in (stated, lenient)]
-    assert list(map(outcome, results)) == [("fail", "not_deterministic"), ("fail", "values")]
+    assert list(map(outcome, results)) == [("fail", "not_deterministic", "values"), ("fail", "values")]
     assert "second launch" in results[1].findings[0].message
 
 
