@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from dataclasses import dataclass, field
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +12,11 @@ from ...cases.native.keys import FORMAT
 from ...cases.native.load import load_native
 from ...cases.selection import Selection
 from ...executors.contract.prototype import Prototype
-from .calls import LeftOut, RecordedCall, read_call
+from .calls import LeftOut, Operand, RecordedCall, read_call
 from .choice import Candidate, by_merit
 from .contents import NO_ROOM, Contents
-from .spool import Counts, Kept, Latest, Spool
-from .writes import is_pure_output, seen_written, was_filled, written_names
+from .spool import After, Before, Counts, Kept, Latest, Spool
+from .writes import is_pure_output, is_surely_read, seen_written, was_filled, written_names
 
 _UNPLANNED = "its first phase was not seen, so its arguments are not known"
 
@@ -74,7 +75,6 @@ class Transcription:
 
     def __init__(self, prototype: Prototype, spool: Spool, folder: Path) -> None:
         self._prototype, self._spool, self._folder = prototype, spool, folder
-        self._contents = Contents(spool.limits.keep_data)
         self._file = CaseFile(prototype.name, prototype)
         self._seen_written: set[str] = set()
 
@@ -91,7 +91,6 @@ class Transcription:
                     raise LeftOut(over_the_limit)
                 file.cases.append(self._case(candidate))
             except LeftOut as why:
-                self._contents.discard()
                 file.leave_out(str(why), candidate.launches, calls=1)
         file.cases.sort(key=lambda case: (-case["launches"], case["id"]))
 
@@ -145,30 +144,48 @@ class Transcription:
         if call.refusal:
             case["expect"] = {"status": call.refusal}
         case["writes"] = written_names(call, self._seen_written)
-        case["args"] = call.arguments(self._data(candidate))
-        try:
-            load_native(self._file.head() | {"cases": [case]}, Selection(), self._folder)
-        except CaseFileError as error:
-            cause = str(error).removeprefix(f'case "{call.id}": ')
-            raise LeftOut(f"a case file cannot state it: {cause}") from None
-        self._contents.save(self._folder)
-        return case
-
-    def _data(self, candidate: Candidate) -> list[dict[str, Any]]:
-        call = candidate.call
         before, after = self._spool.before(candidate.key), self._spool.after(candidate.key)
         if before is None and self._spool.had_no_room_for(candidate.key):
             raise LeftOut(NO_ROOM)
-        data: list[dict[str, Any]] = []
-        for number, operand in enumerate(call.operands):
-            if operand.parameter.name in call.aliases:
-                data.append({})
-            elif is_pure_output(operand):
-                # With no data it is poisoned. What it really held may be anything that lay there before, even weights.
-                gets_poison = was_filled(operand, after[number] if after else None) or call.shares_memory(operand)
-                data.append({} if gets_poison else {"fill": 0})
-            elif before is None and candidate.is_last and operand.dtype.kind == "int":
-                data.append({"fill": 0})  # better than to lose the call that matters most
-            else:
-                data.append(self._contents.data_of(operand, before[number] if before else None))
-        return data
+        contents = Contents(self._spool.limits.keep_data)
+        data = [
+            _data(candidate, operand, case["writes"], contents, held, change)
+            for operand, held, change in zip_longest(call.operands, before or (), after or ())
+        ]
+        if before is None:
+            case["note"] = "its tensors were not read, so their data is made up"
+        elif after is None:
+            case["note"] = "its launch did not end well when it was recorded"
+        elif contents.lacked_room:
+            case["note"] = "some of its data did not fit within --max-disk, and is given as statistics"
+        case["args"] = call.arguments(data)
+        self._check(case)
+        contents.save(self._folder)
+        return case
+
+    def _check(self, case: dict[str, Any]) -> None:
+        """One call that does not load must not take its operator's file with it."""
+        try:
+            load_native(self._file.head() | {"cases": [case]}, Selection(), self._folder)
+        except CaseFileError as error:
+            cause = str(error).removeprefix(f'case "{case["id"]}": ')
+            raise LeftOut(f"a case file cannot state it: {cause}") from None
+
+
+def _data(
+    candidate: Candidate,
+    operand: Operand,
+    writes: list[str],
+    contents: Contents,
+    before: Before | None,
+    after: After | None,
+) -> dict[str, Any]:
+    call, name = candidate.call, operand.parameter.name
+    if name in call.aliases:
+        return {}
+    if is_pure_output(operand):
+        gets_poison = was_filled(operand, after) or call.shares_memory(operand)
+        return {} if gets_poison else {"fill": 0}
+    if before is None and candidate.is_last and not operand.dtype.is_inexact:
+        return {"fill": 0}  # rather than lose the call that matters most
+    return contents.data_of(operand, before, may_be_output=name in writes and not is_surely_read(call, operand))

@@ -17,16 +17,18 @@ NO_ROOM = "its tensors did not fit within --max-disk"
 DATA_FOLDER = "data"
 _MOST_VALUES_IN_TEXT = 64
 _DIGITS = 3
+_LARGEST_INDEX = 1 << 27
 
 
 class Contents:
-    """Exact data that is too long to read goes into .npy files, one for each distinct content."""
+    """Of one call. Exact data that is too long to read goes into .npy files, one for each distinct content."""
 
     def __init__(self, keep_data: bool) -> None:
         self._keep_data = keep_data
         self._unsaved: dict[str, tuple[Array, DType]] = {}
+        self.lacked_room = False  # for what --keep-data asks
 
-    def data_of(self, operand: Operand, before: Before | None) -> dict[str, Any]:
+    def data_of(self, operand: Operand, before: Before | None, may_be_output: bool) -> dict[str, Any]:
         """Raises LeftOut."""
         if 0 in operand.shape:
             return {}
@@ -35,12 +37,17 @@ class Contents:
         sample = _elements(np.frombuffer(before.sample, np.uint8), operand.dtype)
         if before.is_constant and operand.dtype.bits >= 8:
             return {"fill": _numbers(sample[:1], operand.dtype)[0]}
-        if before.steers or self._keep_data:
-            if (bits := _every_element(operand, before)) is not None:
-                return self._exactly(bits, operand.dtype)
-            if before.steers:
-                raise LeftOut(NO_ROOM)
-        return statistics(sample, operand.dtype)
+        if not before.steers and not self._keep_data:
+            return statistics(sample, operand.dtype)
+        bits = _every_element(operand, before)
+        if bits is None and before.steers:
+            raise LeftOut(NO_ROOM)
+        if bits is None:
+            self.lacked_room = True
+            return statistics(sample, operand.dtype)
+        if may_be_output and not self._keep_data and _may_be_stale(bits, operand.dtype):
+            return statistics(sample, operand.dtype)
+        return self._exactly(bits, operand.dtype)
 
     def _exactly(self, bits: Array, dtype: DType) -> dict[str, Any]:
         if bits.size <= _MOST_VALUES_IN_TEXT and bits.ndim:
@@ -53,15 +60,10 @@ class Contents:
         return {"file": name}
 
     def save(self, folder: Path) -> None:
-        """Writes the files that the last call needs."""
         for name, (bits, dtype) in self._unsaved.items():
             if not (folder / name).exists():
                 (folder / DATA_FOLDER).mkdir(exist_ok=True)
                 write_bits(folder / name, bits, dtype)
-        self.discard()
-
-    def discard(self) -> None:
-        self._unsaved.clear()
 
 
 def statistics(sample: Array, dtype: DType) -> dict[str, Any]:
@@ -88,9 +90,18 @@ def _rounded(value: Any) -> float:
     return short if math.isfinite(short) else float(value)
 
 
+def _may_be_stale(bits: Array, dtype: DType) -> bool:
+    """An output's memory holds whatever lay there before, which may be weights. Indices and masks look tamer."""
+    if dtype.bits < 32 or dtype.is_inexact:
+        return np.unique(bits).size > 2
+    values = dtype.decode(bits)
+    is_large = np.abs(values.astype(np.float64)) >= _LARGEST_INDEX
+    return bool((is_large & ~np.isin(values, dtype.limits)).any())
+
+
 def _unread(operand: Operand) -> dict[str, Any]:
-    if operand.dtype.kind == "int":
-        raise LeftOut(f'"{operand.parameter.name}" may hold indices, and could not be read, as during a graph capture')
+    if not operand.dtype.is_inexact:
+        raise LeftOut(f'"{operand.parameter.name}" may steer addresses and was not read, as in a graph capture')
     return {"range": [0, 1]}
 
 

@@ -10,7 +10,7 @@ OUTPUT, INDEX, WEIGHT, UNKNOWN = "o", "i", "w", "-"
 
 _OUTPUT_WORDS = {"out", "output", "outputs", "result"}
 _INDEX_WORDS = {"index", "indices", "indexes", "idx", "id", "ids", "len", "lens", "length", "lengths", "mask", "masks"}
-_WEIGHT_WORDS = {"weight", "weights", "bias", "scale", "scales", "filter", "antiquant", "zeros"}
+_WEIGHT_WORD = re.compile(r".*(weights?|bias|scales?|zeros)|w|filter|antiquant")
 
 
 def use_of(parameter: Parameter) -> str:
@@ -18,9 +18,8 @@ def use_of(parameter: Parameter) -> str:
     words = [word for word in words if word != "optional"] or [""]
     if looks_written(parameter) and words[-1] in _OUTPUT_WORDS and words[0] != "grad":
         return OUTPUT
-    # A written tensor may hold stale memory, which must not be kept for its name alone.
-    if words[-1] in _INDEX_WORDS and (not looks_written(parameter) or words[-1].startswith("mask")):
+    if words[-1] in _INDEX_WORDS:
         return INDEX
-    if _WEIGHT_WORDS.intersection(words) and words[-1] not in _INDEX_WORDS:
+    if any(map(_WEIGHT_WORD.fullmatch, words)):
         return WEIGHT
     return UNKNOWN

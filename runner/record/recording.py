@@ -49,7 +49,7 @@ class Recording:
             cases = [case for file in self.files if file.op == op for case in file.cases]
             ids = [f"{op}/{case['id']}" for case in cases if case.get("last")]
             what = f'{some(ids)}, which is marked "last"' if ids else f"one of {op}, which is not among the cases"
-            yield f"The last call before the program or one of its processes failed was {what}."
+            yield f"The last call of a process that failed or was killed is {what}."
 
 
 def _launches(count: int) -> str:

@@ -147,6 +147,8 @@ def _latest_of(process: np.void) -> Latest:
     planning, launching = process["planning"], process["launching"]
     was_refused = planning["status"] != 0 and planning["tick"] > launching["tick"]
     is_plan = planning["threads_inside"] > 0 or was_refused or launching["tick"] == 0
+    if launching["threads_inside"] > 0:
+        is_plan = False
     last = planning if is_plan else launching
     return Latest(
         pid=int(process["pid"]),

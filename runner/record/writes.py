@@ -39,6 +39,12 @@ def is_pure_output(operand: Operand) -> bool:
     return use_of(operand.parameter) == OUTPUT
 
 
+def is_surely_read(call: RecordedCall, operand: Operand) -> bool:
+    """Of a written tensor."""
+    _, read_too = guess_written(call.prototype)
+    return operand.parameter.name in read_too
+
+
 def was_filled(operand: Operand, after: After | None) -> bool:
     """Whether the launch wrote all of it, so that a replay may demand as much."""
     if after is None:

@@ -92,7 +92,7 @@ static bool may_steer(const Survey *survey, const View *view, Word dtype, enum U
     case BOOL: case INT16: case UINT16:
         return true;
     case INT32: case UINT32: case INT64: case UINT64:
-        return 2 * survey->large <= survey->surveyed;
+        return 4 * survey->large <= survey->surveyed;
     default:
         return looks_like_mask(survey, view);
     }
@@ -142,6 +142,7 @@ static bool read_before(const Call *call, Reading *readings, bool is_early) {
         Reading *reading = &readings[index];
         take_survey(&reading->survey, &reading->view, is_early);
         Before found = examine(reading->survey, &reading->view, geometry_of(call, operand)->dtype, operand->use, is_early);
+        if (operand->use == OUTPUT) found.sample_size = 0;
         size_t used = offsetof(Before, sample) + words_for(found.sample_size) * sizeof(Word);
         memcpy(report + size, &found, used);
         size += used;
