@@ -159,15 +159,16 @@ class Transcription:
         elif contents.lacked_room:
             case["note"] = "some of its data did not fit within --max-disk, and is given as statistics"
         case["args"] = call.arguments(data)
-        self._check(case)
-        contents.save(self._folder)
+        self._check(case, contents.save(self._folder))
         return case
 
-    def _check(self, case: dict[str, Any]) -> None:
+    def _check(self, case: dict[str, Any], new_files: list[Path]) -> None:
         """One call that does not load must not take its operator's file with it."""
         try:
             load_native(self._file.head() | {"cases": [case]}, Selection(), self._folder)
         except CaseFileError as error:
+            for path in new_files:
+                path.unlink()
             cause = str(error).removeprefix(f'case "{case["id"]}": ')
             raise LeftOut(f"a case file cannot state it: {cause}") from None
 

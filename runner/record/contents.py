@@ -59,11 +59,13 @@ class Contents:
         self._unsaved[name] = bits, dtype
         return {"file": name}
 
-    def save(self, folder: Path) -> None:
-        for name, (bits, dtype) in self._unsaved.items():
-            if not (folder / name).exists():
-                (folder / DATA_FOLDER).mkdir(exist_ok=True)
-                write_bits(folder / name, bits, dtype)
+    def save(self, folder: Path) -> list[Path]:
+        """Gives the files that no earlier call has written."""
+        new = {folder / name: content for name, content in self._unsaved.items() if not (folder / name).exists()}
+        for path, (bits, dtype) in new.items():
+            path.parent.mkdir(exist_ok=True)
+            write_bits(path, bits, dtype)
+        return list(new)
 
 
 def statistics(sample: Array, dtype: DType) -> dict[str, Any]:

@@ -27,11 +27,12 @@ def seen_written(call: RecordedCall, after: list[After]) -> set[str]:
 def written_names(call: RecordedCall, ever_seen: Collection[str]) -> list[str]:
     """`ever_seen` were changed by some call of the operator: any one call may leave the bytes as they were."""
     passed = dict.fromkeys(operand.parameter for operand in call.operands)
-    names = [parameter.name for parameter in passed if parameter.name in ever_seen or looks_written(parameter)]
-    if names:
-        return names
-    guessed, _ = guess_written(call.prototype)
-    return [parameter.name for parameter in passed if parameter.name in guessed]
+    written = set(ever_seen)
+    if any(map(looks_written, passed)):
+        guessed, _ = guess_written(call.prototype)
+        written.update(guessed)
+    # With no sign at all, any of them may be the output.
+    return [parameter.name for parameter in passed if parameter.name in written or not written]
 
 
 def is_pure_output(operand: Operand) -> bool:

@@ -121,7 +121,7 @@ def test_shared_memory_makes_another_call_and_an_address_does_not(record):
 def test_an_id_follows_from_the_call_and_not_from_its_data_or_its_turn(record):
     first = record('look(tensor("f", [1, 2])); look(tensor("f", noise(3)))', out="first")
     second = record('look(tensor("f", [7, 8, 9]))', out="second")
-    assert second.case("aclnnLook")["id"] == first.cases("aclnnLook")[1]["id"] == "float32-3-PIN"
+    assert second.case("aclnnLook")["id"] == first.cases("aclnnLook")[1]["id"] == "float32-3-6f8f32078c"
 
 
 def test_a_custom_package_is_recorded_and_each_library_keeps_its_own_function(record):

@@ -111,6 +111,11 @@ def test_written_tensors_are_those_that_a_launch_changed_whatever_the_header_say
     assert outputs[2]["fill"] == 0
 
 
+def test_an_operator_that_was_never_seen_to_write_may_write_any_tensor(record):
+    recorded = record('run("Put", tensor("f", [9, 9]), tensor("i", [1]), tensor("f", [9]))')
+    assert recorded.case("aclnnPut")["writes"] == ["cache", "rows", "values"]
+
+
 def test_a_graph_capture_is_not_disturbed(record):
     recorded = record("""
         LIBRARY.aclmdlRICaptureBegin(None, 0)
