@@ -4,29 +4,43 @@ import cmath
 import json
 from collections.abc import Sequence
 from itertools import groupby
+from pathlib import Path
 from typing import Any
 
 import msgspec
 import numpy as np
+import xxhash
 
-from ...executors.contract.call import Call, Scalar, Tensor
+from ...executors.contract.call import Scalar, Tensor
+from ...executors.contract.described import Described
 from ...executors.contract.operator import Operator
 from ...executors.contract.overrides import Override
 from ...golden.data import ORDINARY_DATA, Choice, Data, Given, Named, Normal, Uniform
 from ...golden.dtypes import Array, DType
 from ...golden.layout import Layout, Shape, strided
+from ...golden.npy import write_bits
 from ..model import Step
 from .keys import FORMAT
 
+# More values than these go to a file, where there is a folder for one.
+_MOST_WRITTEN_OUT = 1024
 
-def case_text(name: str, steps: Sequence[Step], overrides: Sequence[Override] = (), note: str = "") -> str:
-    first, *later = map(_step, steps)
+
+def case_text(
+    name: str, steps: Sequence[Step], overrides: Sequence[Override] = (), note: str = "", folder: Path | None = None
+) -> str:
+    """Data files are saved in `folder`, and named by their content."""
+    first, *later = (_step(step, folder) for step in steps)
     head: dict[str, Any] = {"format": FORMAT, "op": steps[0].op.name}
+    if isinstance(steps[0].op, Described):
+        head["prototype"] = str(steps[0].op.prototype)
     if overrides:
         head["overrides"] = msgspec.to_builtins(list(overrides))
     fields = [f'  {{"id": {_json(name)}']
     if note:
         fields.append(f'   "note": {_json(note)}')
+    if "writes" in first:
+        fields.append(f'   "writes": {_json(first["writes"])}')
     arguments = [f"     {_json(key)}: {_json(value)}" for key, value in first["args"].items()]
     fields.append('   "args": {\n' + ",\n".join(arguments) + "}")
     if "expect" in first:
@@ -49,7 +63,7 @@ def _changes(first: dict[str, Any], step: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in step.items() if key != "op"} | {"args": own}
 
 
-def _step(step: Step) -> dict[str, Any]:
+def _step(step: Step, folder: Path | None) -> dict[str, Any]:
     op, call = step.op, step.call
     usual = op.call({name: call.args[name] for name in op.inputs})
     args = {}
@@ -57,24 +71,36 @@ def _step(step: Step) -> dict[str, Any]:
         name = parameter.name
         if name in op.aliases:
             args[name] = op.aliases[name]
-        elif name not in op.pure_outputs:
-            args[name] = _argument(op, call, name, call.args[name])
+        elif name not in op.pure_outputs or isinstance(op, Described):
+            args[name] = _argument(op, name, call.args[name], folder)
         elif (output := _output(call.args[name], usual.args[name])) != {}:
             args[name] = output
-    written = {"op": op.name, "args": args}
+    written: dict[str, Any] = {"op": op.name, "args": args}
+    if isinstance(op, Described):
+        written["writes"] = [*op.written, *(name for name, own in op.aliases.items() if own in op.pure_outputs)]
     return written if step.status is None else written | {"expect": {"status": step.status}}
 
 
-def _argument(op: Operator, call: Call, name: str, value: Any) -> Any:
+def _argument(op: Operator, name: str, value: Any, folder: Path | None) -> Any:
     if isinstance(value, list):
-        members = [_argument(op, call, name, member) for member in value]
+        members = [_argument(op, name, member, folder) for member in value]
         return _counted(members) if name in op.tensors else members
     if isinstance(value, Tensor):
-        data = {} if value.data == op.data.get(name, ORDINARY_DATA) else _data(value.data, value)
+        data = _data_keys(op, name, value, folder)
         return {"dtype": value.dtype.name, "shape": list(value.shape), **data, **_format_and_layout(value, "ND")}
     if isinstance(value, Scalar):
         return {"dtype": value.dtype.name, "value": _number(value.value)}
     return value.name if isinstance(value, DType) else _number(value)
+
+
+def _data_keys(op: Operator, name: str, tensor: Tensor, folder: Path | None) -> dict[str, Any]:
+    """With no contract, it is its data that keeps a written tensor from being poisoned."""
+    is_described = isinstance(op, Described)
+    must_be_said = is_described and name in op.in_place
+    if name in op.pure_outputs or (tensor.data == op.data.get(name, ORDINARY_DATA) and not must_be_said):
+        return {}
+    shape = tensor.placement.room if is_described and tensor.is_blocked else tensor.placement.distinct(tensor.shape)
+    return _data(tensor.data, tensor.dtype, shape, folder)
 
 
 def _counted(members: list[Any]) -> list[Any]:
@@ -111,6 +137,8 @@ def _format_and_layout(tensor: Tensor, usual_format: str) -> dict[str, Any]:
         fields["layout"] = _strides(tensor.layout, tensor.shape)
     elif tensor.layout != "contiguous":
         fields["layout"] = tensor.layout
+    if tensor.memory:
+        fields["memory"] = {"name": tensor.memory.name, "at": tensor.memory.at}
     return fields
 
 
@@ -123,23 +151,28 @@ def _strides(layout: Layout, shape: Shape) -> dict[str, Any]:
     return written
 
 
-def _data(data: Data, tensor: Tensor) -> dict[str, Any]:
+def _data(data: Data, dtype: DType, shape: Shape, folder: Path | None) -> dict[str, Any]:
     match data:
         case Named(name):
             return {"data": name}
         case Uniform(low, high):
             return {"range": [_number(low), _number(high)]}
-        case Normal(mean, deviation):
-            return {"normal": [sum(mean) / 2, sum(deviation) / 2]}
+        case Normal(mean, deviation, bounds):
+            clipped = {"range": list(map(_number, bounds))} if bounds else {}
+            return {"normal": [sum(mean) / 2, sum(deviation) / 2], **clipped}
         case Choice(choices):
             return {"fill": _number(choices[0])} if len(choices) == 1 else {"choice": list(map(_number, choices))}
     assert isinstance(data, Given)
-    values = _numbers(data.bits, tensor.dtype)
+    if folder is not None and data.bits.size > _MOST_WRITTEN_OUT:
+        name = f"{xxhash.xxh3_64_hexdigest(f'{dtype}{shape}'.encode() + data.bits.tobytes())}.npy"
+        write_bits(folder / name, data.bits.reshape(shape), dtype)
+        return {"file": name}
+    values = _numbers(data.bits, dtype)
     if not values:
         return {}
     if len(set(map(repr, values))) == 1:
         return {"fill": values[0]}
-    return {"values": np.array(values, object).reshape(tensor.shape).tolist()}
+    return {"values": np.array(values, object).reshape(shape).tolist()}
 
 
 def _numbers(bits: Array, dtype: DType) -> list[Any]:

@@ -1,6 +1,7 @@
 """`opconform shrink`: the smallest case that fails as a given one does, as a case file."""
 
 import argparse
+import contextlib
 import os
 import sys
 import time
@@ -14,6 +15,7 @@ from ...cases.ids import case_id
 from ...common.errors import UsageError
 from ...common.text import encodable, plural, printable, some
 from ...reports.rerun import rerun_command
+from ...reports.results import DIVERGED
 from ..options import add_options, duration
 
 if TYPE_CHECKING:
@@ -34,6 +36,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def add_failure_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("run", type=Path, metavar="RUN", help="a run directory")
     parser.add_argument("case_id", metavar="CASE_ID", help="the id of a case that failed in it")
+    parser.add_argument(
+        "--against", type=Path, metavar="OLD", help="the run before an upgrade, for a case that has no golden"
+    )
     add_options(parser.add_argument_group("in place of the run's own settings").add_argument, _FLAGS)
 
 
@@ -62,6 +67,10 @@ def main(args: argparse.Namespace) -> int:
         print_needed(replay)
     try:
         out.parent.mkdir(parents=True, exist_ok=True)
+        for name, content in shrunk.data_files.items():
+            # Its name follows from its content, so one that is there already is the same.
+            with contextlib.suppress(FileExistsError), out.with_name(name).open("xb") as data_file:
+                data_file.write(content)
         with out.open("x", encoding="utf-8") as file:
             file.write(shrunk.text)
     except OSError as error:
@@ -73,7 +82,12 @@ def main(args: argparse.Namespace) -> int:
         print(printable(f"{title} {plural(elements(steps), 'element')}{calls} {steps[-1].op.name}({steps[-1].call})"))
     print(headline(shrunk.result))
     cut_short = "" if shrunk.finished else " The search was cut short, so a smaller case may exist."
-    print(printable(f"Wrote {out} after {plural(shrunk.trials, 'trial')}.{cut_short}"))
+    beside = f", with {some(list(shrunk.data_files))} beside it," if shrunk.data_files else ""
+    print(printable(f"Wrote {out}{beside} after {plural(shrunk.trials, 'trial')}.{cut_short}"))
+    if shrunk.caveat:
+        print(printable(shrunk.caveat))
+    if shrunk.result.findings[0].kind == DIVERGED:
+        print("It has no golden. Run it on both installs, and `opconform diff` shows the difference.")
     written = replace(shrunk.result, id=case_id(encodable(out.stem), shrunk.name), file=encodable(out.absolute()))
     print(printable(f"rerun: {rerun_command(replace(replay.info, seed=0), written)}"))
     return 0

@@ -83,7 +83,7 @@ def choose_node(settings: Settings) -> Node:
     if shapes_simulator:
         why = "--no-simulate" if settings.simulate is False else f"an Ascend node ({ascend_trace()}) without --simulate"
         raise NodeError(f"the --sim options shape the simulator, which is not used with {why}.")
-    node = _installed_node(environment)
+    node = installed_node(find_cann(), environment)
     if node.simulated and settings.simulate is False:
         raise NodeError(f"{environment['ASCEND_HOME_PATH']} is opconform's simulator, which --no-simulate forbids.")
     return node
@@ -116,9 +116,9 @@ def _simulated_node(settings: Settings, environment: dict[str, str]) -> Node:
     return Node(environment, Install(Path(environment["ASCEND_HOME_PATH"]), environment), simulated=True)
 
 
-def _installed_node(environment: dict[str, str]) -> Node:
+def installed_node(root: Path, environment: dict[str, str]) -> Node:
     """Completes the environment as set_env.sh would."""
-    install = Install(find_cann(), environment)
+    install = Install(root, environment)
     install.require(*RUNTIME_LIBRARIES)
     install.require(META_LIBRARY)
     environment["ASCEND_HOME_PATH"] = str(install.root)

@@ -18,6 +18,7 @@ from ...common.text import printable
 from ...executors.contract.expectation import Expectation
 from ...golden.layout import FORMATS
 from ...golden.standards.cann import OURS
+from ...reports.results import DIVERGED
 from ..device.torch_arguments import format_tag
 from ..node.cann_logs import LOGS_FOLDER, log_folder
 from ..pipeline.by_executor import is_for_executor
@@ -25,11 +26,12 @@ from ..pipeline.call import usual_timeout
 from ..staging import Staged
 from . import cpp
 from .replay import Replay, calls_of, failing_step
-from .saved import SavedCall, demand, save_actual, save_goldens, save_inputs, save_logs
+from .saved import SavedCall, demand, save_actual, save_goldens, save_inputs, save_logs, save_old_values
 from .tracing import UntraceableError, torch_lines
 
 PROGRAM, SCRIPT = "repro.cpp", "repro.py"
 _TEMPLATES = Path(__file__).with_name("templates")
+_SUPPORT = ("repro_tensors.h", "repro_calls.h")
 # The exit codes of the two programs, beside 0 and a signal.
 _BUG, _CANNOT_RUN, _NOT_REACHED = 1, 2, 3
 _START_SECONDS = 300
@@ -73,7 +75,8 @@ class BugReport:
         self._render(PROGRAM, cpp=cpp)
         self._render("build.sh", operators=dict.fromkeys(call.request.op for call in self._calls))
         (self._folder / "build.sh").chmod(0o755)
-        shutil.copyfile(_TEMPLATES / "repro_support.h", self._folder / "repro_support.h")
+        support = "\n".join((_TEMPLATES / name).read_text(encoding="utf-8") for name in _SUPPORT)
+        (self._folder / "repro_support.h").write_text(support, encoding="utf-8")
         remarks = {PROGRAM: Remark("not tried"), SCRIPT: self._write_script()}
         facts = {name: getattr(self._replay.info, name) for name in _FACTS}
         (self._folder / "environment.json").write_text(json.dumps(facts, indent=2) + "\n")
@@ -90,6 +93,7 @@ class BugReport:
             remarks=remarks,
             changes=changes,
             other_standard=other_standard,
+            baseline=self._failure.baseline,
             needed=self._replay.needed,
             has=lambda name: (self._folder / name).exists(),
         )
@@ -115,7 +119,10 @@ class BugReport:
         demand(saved, trial.plan.expectation, trial.overrides)
         if trial.golden is not None:
             save_goldens(self._folder, saved, trial.staged, trial.golden)
-        if "values" in self.result.checks:
+        if (baseline := self._failure.baseline) and self.result.findings[0].kind == DIVERGED:
+            save_old_values(self._folder, saved, trial.staged, baseline, self._replay.divergence)
+        saved.must_write = saved.lacks_golden and self.result.findings[0].kind == "never_written"
+        if "values" in self.result.checks or self.result.kept:
             save_actual(self._folder, saved, trial.staged)
         return saved
 
@@ -169,6 +176,8 @@ class BugReport:
         """Raises Settled where torch_npu cannot make the call, or UntraceableError."""
         if call.op.torch_call is None:
             raise Settled("not_exercised", f"no torch call is known to reach {call.op.name}")
+        if call.allocations:
+            raise Settled("not_exercised", "its tensors share memory, which the script would not repeat")
         self._replay.as_sent(Step(call.op, call.call, 0), TORCH_NPU)
         return torch_lines(call)
 

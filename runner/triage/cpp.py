@@ -5,11 +5,9 @@ from collections.abc import Iterable
 from typing import Any
 
 from ...executors.contract.prototype import Parameter
-from ...golden.layout import FORMATS
+from ...golden.layout import format_numbered
 from ..device.protocol import DTypeValue, ScalarValue
-from .saved import SavedCall, SavedTensor
-
-_FORMAT_NAMES = {code: name for name, code in FORMATS.items()}
+from .saved import SavedAllocation, SavedCall, SavedTensor
 
 
 def text(value: str) -> str:
@@ -42,18 +40,28 @@ def braces(values: Iterable[Any]) -> str:
 def tensor_lines(index: int, saved: SavedTensor) -> list[str]:
     buffer, dtype = saved.buffer, saved.dtype
     lines = [
-        f"// {buffer.name}: {dtype}, {_FORMAT_NAMES[buffer.format]}",
+        f"// {buffer.name}: {dtype}, {format_numbered(buffer.format)}",
         f"call.add({text(buffer.name)}, Role::{buffer.role.title()}, {text(saved.file)}, /*bytes*/ {buffer.nbytes}, "
         f"aclDataType({dtype.code}), /*bits*/ {dtype.bits}, aclFormat({buffer.format}),",
         f"         /*shape*/ {braces(buffer.shape)}, /*strides*/ {braces(buffer.strides)}, /*offset*/ {buffer.offset}, "
         f"/*storage*/ {braces(buffer.storage)});",
     ]
+    if saved.is_whole_storage and buffer.role != "input":
+        lines.append(f"call.takeWholeStorage({index});")
     if golden := saved.golden:
         reading = f"{text(saved.reading)}, /*parts*/ {dtype.bits // dtype.part.bits}, {text(saved.table)}"
         lines.append(f"call.expect({index}, {braces(golden.shape)}, {braces(golden.files)}, {reading});")
         if golden.rtol is not None:
             lines.append(f"call.allow({index}, /*rtol*/ {golden.rtol!r}, /*largest*/ {dtype.limits[1]!r});")
+        if golden.open_file:
+            lines.append(f"call.leaveOpen({index}, {text(golden.open_file)});")
     return lines
+
+
+def allocation_line(saved: SavedAllocation) -> str:
+    shared = saved.shared
+    members = ", ".join(map(braces, shared.members.items()))
+    return f"call.share({text(shared.name)}, {braces(saved.files)}, /*bytes*/ {shared.nbytes}, /*at*/ {{{members}}});"
 
 
 def arguments(saved: SavedCall) -> list[str]:
@@ -81,6 +89,8 @@ def _argument(parameter: Parameter, value: Any) -> str:
             return f"call.floats({{{', '.join(f'float({number(member)})' for member in value)}}})"
         case "text":
             return f"const_cast<char*>({text(value)})"
+        case "dtype" if isinstance(value, int):
+            return f"aclDataType({value})"
     return f"aclDataType({value.code}) /*{value.name}*/" if isinstance(value, DTypeValue) else number(value)
 
 

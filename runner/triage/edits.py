@@ -9,8 +9,11 @@ from msgspec.structs import replace as changed
 
 from ...cases.model import Step
 from ...executors.contract.call import Slot, Tensor
-from ...golden.data import Given
+from ...executors.contract.described import Described
+from ...executors.contract.operator import Operator
+from ...golden.data import Given, Stored
 from ...golden.layout import Layout, Shape, strided
+from ...golden.npy import read_elements
 
 Args = dict[str, Any]
 TensorEdit = Callable[[Slot, Tensor], Tensor]
@@ -45,6 +48,33 @@ def edited(step: Step, args: Args | None = None, tensors: TensorEdit = lambda sl
     return replace(step, call=op.call(new), answers={})
 
 
+def in_memory(step: Step) -> Step:
+    """With the values of its .npy files, so that they can be cut. A contract needs views within their storage."""
+
+    def edit(slot: Slot, tensor: Tensor) -> Tensor:
+        if isinstance(tensor.data, Stored):
+            bits = read_elements(tensor.data.path, tensor.dtype, *_shapes_of_data(tensor, step.op))
+            tensor = changed(tensor, data=Given(bits.flatten()))
+        layout = tensor.layout
+        if isinstance(layout, Layout) and layout.beyond and not isinstance(step.op, Described):
+            tensor = changed(tensor, layout=Layout(layout.strides, layout.offset, layout.room))
+        return tensor
+
+    return edited(step, tensors=edit)
+
+
+def _shapes_of_data(tensor: Tensor, op: Operator) -> tuple[Shape, Shape]:
+    """Whole, and without what repeats."""
+    if tensor.is_blocked and isinstance(op, Described):
+        return tensor.placement.room, tensor.placement.room
+    return tensor.shape, tensor.placement.distinct(tensor.shape)
+
+
+def check_values(tensor: Tensor, op: Operator) -> None:
+    if isinstance(tensor.data, Given) and tensor.data.bits.size != math.prod(_shapes_of_data(tensor, op)[1]):
+        raise ValueError("its values no longer fit")
+
+
 def _shapes(value: Any) -> Any:
     return each(value, lambda _, tensor: tensor.shape)
 
@@ -62,9 +92,10 @@ def cut(tensor: Tensor, axis: int, extent: int, from_end: bool = False) -> Tenso
     shape = tuple(extent if dim == axis % tensor.rank else own for dim, own in enumerate(tensor.shape))
     data = tensor.data
     if isinstance(data, Given):
-        start = tensor.shape[axis] - extent if from_end else 0
+        distinct = tensor.placement.distinct(tensor.shape)
+        start = max(distinct[axis] - extent, 0) if from_end else 0
         kept = (*[slice(None)] * (axis % tensor.rank), slice(start, start + extent))
-        data = Given(data.bits.reshape(tensor.shape)[kept].flatten())
+        data = Given(data.bits.reshape(distinct)[kept].flatten())
     layout = tensor.layout if isinstance(tensor.layout, str) else _refitted(tensor.layout, tensor.shape, shape)
     return changed(tensor, shape=shape, data=data, layout=layout)
 
@@ -138,7 +169,7 @@ def setting_offset(slot: Slot, offset: int) -> Change:
 
 def setting_spare(slot: Slot, spare: int) -> Change:
     """How many elements of the storage lie behind the view."""
-    return _editing_layout(slot, lambda old, tensor: changed(old, storage=(old.span(tensor.shape)[1] + 1 + spare,)))
+    return _editing_layout(slot, lambda old, tensor: strided(tensor.shape, old.strides, old.offset, spare))
 
 
 def _editing_layout(own: Slot, change: Callable[[Layout, Tensor], Layout]) -> Change:

@@ -14,6 +14,7 @@ from ...cases.loader import find_cases
 from ...cases.model import Case
 from ...common.errors import UsageError
 from ...common.text import printable, some, suggest
+from ...reports.kept import KeptFolder
 from ...reports.known import KnownFailures
 from ...reports.released import with_paths
 from ...reports.results import FAILURE_KINDS, PROCESS_KINDS, Result, RunInfo
@@ -21,6 +22,7 @@ from ...reports.runs import read_info, read_results
 from ..node.declared import selection_for
 from ..options import Settings, find_root
 from ..project import Project, load_project
+from .baseline import Baseline, as_diverged, load_baseline
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,7 @@ class Failure:
     cases: "RunCases"
     needed: Sequence[Result]  # those that `result.after` names
     preceding: Sequence[Result]  # those that its process may have run before it
+    baseline: Baseline | None = None
 
     @property
     def case(self) -> Case:
@@ -62,7 +65,11 @@ def load_failure(run: Path, case_id: str, options: argparse.Namespace) -> Failur
     info = read_info(run)
     results = {result.id: result for result in read_results(run)}
     result = _find_result(run, results, case_id)
-    if not _is_failure(result):
+    preceding = _preceding(results, result)
+    baseline = load_baseline(options.against, result.id) if getattr(options, "against", None) else None
+    if result.verdict == "unjudged":
+        result = _as_diverged(run, result, baseline)
+    elif not _is_failure(result):
         why = f": {result.findings[0].message.splitlines()[0]}" if result.findings else "."
         raise UsageError(
             printable(f'the verdict of {result.id} is "{result.verdict}", not a fault of the operator{why}')
@@ -76,7 +83,17 @@ def load_failure(run: Path, case_id: str, options: argparse.Namespace) -> Failur
     needed = [results[earlier] for earlier in result.after]
     cases = RunCases(paths, settings)
     cases.of([*needed, result])  # so that a case that is gone is named before any device is started
-    return Failure(run, info, result, settings, project, cases, needed, _preceding(results, result))
+    return Failure(run, info, result, settings, project, cases, needed, preceding, baseline)
+
+
+def _as_diverged(run: Path, result: Result, baseline: Baseline | None) -> Result:
+    if baseline is None:
+        advice = "If `diff` says that it diverged, name the old run with --against."
+        raise UsageError(printable(f'the verdict of {result.id} is "unjudged", and nothing failed. {advice}'))
+    differences = baseline.differences(result, KeptFolder(run))
+    if not differences:
+        raise UsageError(printable(f"{result.id} did not diverge between {baseline.run} and {run}."))
+    return as_diverged(result, differences)
 
 
 def _preceding(results: Mapping[str, Result], failure: Result) -> list[Result]:
@@ -102,7 +119,9 @@ def _find_result(run: Path, results: Mapping[str, Result], case_id: str) -> Resu
     if case_id in results:
         return results[case_id]
     failed = [result.id for result in results.values() if _is_failure(result)]
-    alike = [name for name in failed if name.endswith(f"/{case_id}")]
+    unjudged = [result.id for result in results.values() if result.verdict == "unjudged"]
+    ending = f"/{case_id}"
+    alike = [name for name in failed if name.endswith(ending)] or [name for name in unjudged if name.endswith(ending)]
     if len(alike) == 1:
         return results[alike[0]]
     if alike:
@@ -110,7 +129,7 @@ def _find_result(run: Path, results: Mapping[str, Result], case_id: str) -> Resu
     elif failed:
         hint = suggest(case_id, failed[:5000]) or f" Its failures are {some(failed)}."
     else:
-        hint = " Nothing failed in it."
+        hint = suggest(case_id, unjudged[:5000]) or " Nothing failed in it."
     raise UsageError(printable(f"{run} has no case {shown(case_id)}.{hint}"))
 
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from ...cases.model import Step
 from ...executors.contract.call import Slot, Tensor
+from ...executors.contract.described import Described
 from ...golden.data import Given
 from ...golden.layout import Layout
 from .edits import (
@@ -81,6 +82,10 @@ class _Extent:
 def knobs(step: Step) -> Iterator[Knob]:
     """Those that gain most come first."""
     yield from _list_knobs(step)
+    if isinstance(step.op, Described):
+        lengths = {length for _, tensor in inputs_of(step) for length in tensor.shape}
+        for place, length in enumerate(sorted(lengths, reverse=True)):
+            yield Knob(("everywhere", place), length, partial(_everywhere, length))
     yield from _extent_knobs(step)
     for slot, value in integers_of(step):
         yield Knob(slot, abs(value), partial(setting_integer, *slot, value))
@@ -93,6 +98,17 @@ def _list_knobs(step: Step) -> Iterator[Knob]:
         yield Knob("length", length, lambda count: keeping_members(length, range(count)))
     if lists and inputs:
         yield Knob("cap", max(max(tensor.shape, default=1) for _, tensor in inputs), _capped)
+
+
+def _everywhere(old: int, new: int) -> Change:
+    """No contract makes the outputs follow, and extents that are equal most likely belong together."""
+
+    def edit(slot: Slot, tensor: Tensor) -> Tensor:
+        for axis in [axis for axis, extent in enumerate(tensor.shape) if extent == old]:
+            tensor = cut(tensor, axis, new)
+        return tensor
+
+    return editing_tensors(edit)
 
 
 def _capped(most: int) -> Change:

@@ -9,25 +9,30 @@ from typing import NamedTuple
 from ...cases.model import Case, Step, data_key
 from ...cases.native.arguments import read_call
 from ...common.backends import BackendInfo
+from ...common.errors import UsageError
 from ...common.text import printable
 from ...executors.contract.call import Call
+from ...executors.contract.described import Described
 from ...executors.contract.expectation import Expectation
 from ...executors.contract.operator import Operator
 from ...executors.contract.overrides import Override
 from ...executors.contract.registry import find_operator
 from ...golden.targets import Target
-from ...reports.results import VALUE_KINDS, Result
+from ...reports.divergence import Difference
+from ...reports.results import DIVERGED, VALUE_KINDS, Result
 from ..judge.diagnosis.summary import LARGEST_EXPLAINED
 from ..node.cann_logs import LogFiles
 from ..node.card import cards_for
 from ..node.choose import TELLING_VARIABLES, Node, choose_node
 from ..pipeline.bisection import needed_before
 from ..pipeline.by_contract import expectation_of
+from ..pipeline.by_prototype import expectation_without_contract, replayed
 from ..pipeline.history import fails_alike
 from ..pipeline.through_torch import as_backend_sends
 from ..pipeline.trial import Job, Trial
 from ..pipeline.worker import Worker
 from ..staging import Staged
+from .baseline import OldInstall, as_diverged
 from .failure import Failure
 
 # These name a cause. The other patterns of wrong values depend on the tensor's size, and fade as it shrinks.
@@ -40,6 +45,7 @@ _CAUSES = (
     "shape",
     "standard",
 )
+_COUNTS = ("one_element", "many_elements")  # so do these, of a case that diverged
 _ATTEMPTS = 4
 _SEARCH_SECONDS = 300.0
 _ROW = {"dtype": "float32", "shape": [16]}
@@ -74,6 +80,8 @@ class Symptom:
             return cls("", None, None, None)
         first = result.findings[0]
         is_vague = first.kind in VALUE_KINDS and first.pattern not in _CAUSES
+        if first.kind == DIVERGED and first.pattern in _COUNTS:
+            return cls(first.kind, None, result.status, result.signal)
         is_unexplained = is_vague and result.metrics is not None and result.metrics.elements > LARGEST_EXPLAINED
         pattern = None if is_vague else first.pattern
         return cls(first.kind, pattern, result.status, result.signal, is_unexplained)
@@ -91,6 +99,8 @@ def failing_step(result: Result) -> int:
 def headline(result: Result) -> str:
     if not result.findings:
         return "it passes"
+    if result.verdict == "unjudged":
+        return "no check fails"
     return printable(f"{result.findings[0].kind}: {result.findings[0].message.splitlines()[0]}")
 
 
@@ -101,6 +111,8 @@ class Replay:
         self.last_trial: Trial | None = None  # of the last case that ran
         self.attempts = 1  # how often a case must pass before it is believed
         self.needed = failure.needed  # the earlier cases that the failure needs in its process
+        self.divergence: list[Difference] = []  # of the failure's own case from the baseline, when it last ran
+        self.old_install: OldInstall | None = None  # while it is set, it has a say on every call with no golden
         self._is_used = False
 
     def run(self, case: Case, seed: int, fresh: bool, timeout: float | None = None) -> Result:
@@ -112,6 +124,12 @@ class Replay:
         settings = replace(settings, seed=seed, timeout=timeout or settings.timeout)
         job = Job(case, recorded.id, recorded.file, settings, keeps_outputs=True)
         result, self.last_trial = self._worker.run_job(job)
+        baseline = self.failure.baseline
+        if self.old_install is not None:
+            return self.old_install.judged(job, result, self._worker.held)
+        if baseline is not None and case is self.failure.case and result.verdict == "unjudged":
+            self.divergence = baseline.differences(result, self._worker.held)
+            return as_diverged(result, self.divergence)
         return result
 
     def run_timed(self, case: Case, seed: int, fresh: bool, timeout: float) -> Result:
@@ -125,12 +143,17 @@ class Replay:
     def reproduce(self) -> Result:
         """The run's own case, with the run's own data, after the cases that it needs. Raises NotReproducedError."""
         recorded = self.failure.result
+        if recorded.findings[0].kind == DIVERGED and len(self.failure.case.steps(self.target)) > 1:
+            advice = "Give that call a case of its own"
+            raise UsageError(
+                printable(f"{recorded.id} diverged in one of several calls. {advice}: {headline(recorded)}")
+            )
         for attempt in range(_ATTEMPTS):
             result = self._run_after(self.needed)
             if self._is_as_recorded(result):
                 self.attempts = _ATTEMPTS if attempt or recorded.retry == "sometimes" else 1
                 return result
-            if result.verdict not in ("pass", "fail"):
+            if result.verdict not in ("pass", "fail", "unjudged"):
                 break
         differences = self.differences(result)
         found = () if differences else self._search_preceding()
@@ -189,9 +212,18 @@ class Replay:
         written = (*self.failure.project.overrides, *self.failure.case.overrides)
         return [one for one in written if one.applies(op.name, lead[0].dtype if lead else None, self.target)]
 
+    def as_replayed(self, step: Step) -> Step:
+        """A recorded call becomes its contract's, where that has a golden for it."""
+        if not isinstance(step.op, Described):
+            return step
+        return replayed(step, self.target, self.overrides(step.op, step.call)).step
+
     def as_sent(self, step: Step, backend: BackendInfo | None = None) -> tuple[Step, Expectation]:
         """With what is expected of it. Raises `Settled` for a step that is not run."""
         overrides = self.overrides(step.op, step.call)
+        step = self.as_replayed(step)
+        if isinstance(step.op, Described):
+            return step, expectation_without_contract(step)
         sent = as_backend_sends(step, backend or self.failure.settings.backend_info, self.target, overrides)
         return sent, expectation_of(sent, self.target, overrides)
 

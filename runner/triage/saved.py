@@ -9,7 +9,8 @@ from typing import IO, Any, Literal, NamedTuple
 
 import numpy as np
 
-from ...executors.contract.call import Call, Slot
+from ...executors.contract.call import Call, Slot, slot_text
+from ...executors.contract.described import lacks_golden
 from ...executors.contract.expectation import Expectation
 from ...executors.contract.operator import Operator
 from ...executors.contract.overrides import Override
@@ -17,10 +18,14 @@ from ...golden.compare import Piece, allowances
 from ...golden.dtypes import Array, DType
 from ...golden.layout import Shape
 from ...golden.tolerance import Tolerance
-from ..device.protocol import Buffer, Request
+from ...reports.divergence import Difference, read_output
+from ...reports.results import KeptOutput
+from ...reports.rounding import own_rounding, widened
+from ..device.protocol import Buffer, Request, Shared
 from ..judge.golden import Golden
 from ..node.cann_logs import LogFiles
 from ..staging import Staged
+from .baseline import Baseline
 
 # What must happen: right values, a refusal, either of the two, a clean answer of phase 1, or nothing in particular.
 Expect = Literal["Values", "Refusal", "Either", "Answer", "Anything"]
@@ -38,6 +43,7 @@ class SavedGolden:
     shape: Shape
     files: list[str]  # without their endings; any of them is right
     rtol: float | None  # None where bits are compared
+    open_file: str = ""  # a byte for each element, set where any value will do
 
 
 @dataclass
@@ -46,6 +52,7 @@ class SavedTensor:
     dtype: DType
     file: str  # of its storage before the call; empty for a pure output
     golden: SavedGolden | None = None
+    is_whole_storage: bool = False  # its elements are taken to be all that its storage holds
 
     @property
     def reading(self) -> str:
@@ -62,6 +69,11 @@ class SavedTensor:
         return f"expected/{self.dtype}.values.bin" if self.dtype.is_minifloat and self.golden else ""
 
 
+class SavedAllocation(NamedTuple):
+    shared: Shared
+    files: tuple[str, str]  # of what it holds before each launch
+
+
 @dataclass
 class SavedCall:
     op: Operator
@@ -71,6 +83,12 @@ class SavedCall:
     expect: Expect
     statuses: list[int] = field(default_factory=list)
     ignored: list[str] = field(default_factory=list)
+    allocations: list[SavedAllocation] = field(default_factory=list)
+    must_write: bool = False  # with no golden, it fails if it writes nothing at all
+
+    @property
+    def lacks_golden(self) -> bool:
+        return lacks_golden(self.op)
 
     @property
     def launches(self) -> bool:
@@ -86,21 +104,30 @@ class SavedCall:
 
 def save_inputs(folder: Path, prefix: str, staged: Staged, memory: memoryview) -> SavedCall:
     """As a call that only leads up to the one that fails."""
-    tensors = []
+    tensors, passed = [], dict(staged.call.slots(staged.op.tensors))
     for (slot, tensor), buffer in zip(staged.tensors.items(), staged.buffers, strict=True):
-        file = "" if buffer.role == "output" else f"inputs/{prefix}{_stem(slot)}.bin"
+        file = "" if buffer.role == "output" or tensor.memory else f"inputs/{prefix}{_stem(slot)}.bin"
         if file:
             with _created(folder / file) as stream:
                 stream.write(memory[buffer.source : buffer.source + buffer.nbytes])
-        tensors.append(SavedTensor(buffer, tensor.dtype, file))
-    return SavedCall(staged.op, staged.call, staged.request(2), tensors, "Anything")
+        is_whole_storage = tensor is not passed[slot]
+        tensors.append(SavedTensor(buffer, tensor.dtype, file, is_whole_storage=is_whole_storage))
+    saved = SavedCall(staged.op, staged.call, staged.request(2), tensors, "Anything")
+    for number, shared in enumerate(staged.shared, 1):
+        files = {shared.again: f"inputs/{prefix}memory-{number}.again.bin"}
+        files[shared.source] = f"inputs/{prefix}memory-{number}.bin"
+        for start, file in files.items():
+            with _created(folder / file) as stream:
+                stream.write(memory[start : start + shared.nbytes])
+        saved.allocations.append(SavedAllocation(shared, (files[shared.source], files[shared.again])))
+    return saved
 
 
 def demand(saved: SavedCall, expectation: Expectation, overrides: Sequence[Override]) -> None:
     outcomes: dict[str, Expect] = {"values": "Values", "refused": "Refusal", "unsettled": "Answer"}
     saved.expect, saved.statuses = outcomes.get(expectation.outcome, "Either"), sorted(expectation.statuses or ())
     saved.ignored = sorted({override.ignore for override in overrides if override.ignore})
-    if not saved.op.deterministic:
+    if saved.lacks_golden or not saved.op.deterministic:
         saved.ignored.append("not_deterministic")
 
 
@@ -129,10 +156,62 @@ def save_goldens(folder: Path, saved: SavedCall, staged: Staged, source: Golden)
     for slot, golden in goldens.items():
         tensor = saved.tensors[staged.positions[slot]]
         golden.files = _distinct(folder, golden.files, ".bin" if golden.rtol is None else ".golden.bin")
-        tensor.golden = golden
-        if tensor.table:
-            values = tensor.dtype.decode(np.arange(256, dtype=np.uint8))
-            (folder / tensor.table).write_bytes(values.astype(np.float64).tobytes())
+        _give_golden(folder, tensor, golden)
+
+
+def _give_golden(folder: Path, tensor: SavedTensor, golden: SavedGolden) -> None:
+    tensor.golden = golden
+    if tensor.table:
+        values = tensor.dtype.decode(np.arange(256, dtype=np.uint8))
+        (folder / tensor.table).write_bytes(values.astype(np.float64).tobytes())
+
+
+def save_old_values(
+    folder: Path, saved: SavedCall, staged: Staged, baseline: Baseline, differences: Sequence[Difference]
+) -> None:
+    """What the old install gave stands for the golden, in the outputs that diverged."""
+    slots = {slot_text(slot): slot for slot, _ in staged.outputs()}
+    for kept in baseline.result.kept:
+        own = [difference for difference in differences if difference.output == kept.name]
+        if not own:
+            continue
+        tensor, stem = saved.tensors[staged.positions[slots[kept.name]]], f"expected/{_stem(slots[kept.name])}"
+        old = read_output(baseline.values, kept)
+        files = {".bin": old.first}
+        if kept.allowance is not None:
+            values = widened(old.first)
+            allowed = _room_for_rounding(values, kept, own)
+            parts = tensor.dtype.bits // tensor.dtype.part.bits
+            files = {
+                ".bin": tensor.dtype.encode(values),
+                ".golden.bin": values,
+                ".allowance.bin": allowed.repeat(parts),
+            }
+        is_open = old.unwritten if old.second is None else old.unwritten | (old.first != old.second)
+        if is_open.any():
+            files[".open.bin"] = is_open
+        for ending, array in files.items():
+            with _created(folder / f"{stem}{ending}") as stream:
+                stream.write(array.tobytes())
+        rtol = kept.allowance.own if kept.allowance else None
+        _give_golden(folder, tensor, SavedGolden(kept.shape, [stem], rtol, f"{stem}.open.bin" if is_open.any() else ""))
+        if own[0].pattern == "shape":
+            saved.request = saved.request._replace(read_shapes=True)
+
+
+def _room_for_rounding(values: Array, kept: KeptOutput, differences: Sequence[Difference]) -> Array:
+    """The most that `diff` allows any element, and less where it has found one that is off by less than that."""
+    allowance = kept.allowance
+    assert allowance is not None
+    sizes = np.nan_to_num(np.abs(values), posinf=0.0)
+    own = own_rounding(allowance, sizes)
+    if not allowance.elementwise:
+        sizes = np.maximum(sizes.max(axis=0, initial=0), sizes.max(axis=1, initial=0, keepdims=True))
+    room = np.maximum(own, np.maximum(allowance.ceiling * sizes, allowance.floor)).reshape(kept.shape)
+    for difference in differences:
+        if difference.error is not None and difference.index is not None:
+            room[difference.index] = min(room[difference.index], difference.error / 2)
+    return np.maximum(room.reshape(-1), own.reshape(-1))
 
 
 def _append(folder: Path, stem: str, piece: Piece, dtype: DType, tolerance: Tolerance | None) -> None:

@@ -4,9 +4,11 @@ Candidates run under the name and the seed that the written file will have, so t
 """
 
 import contextlib
+import tempfile
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -22,15 +24,18 @@ from ...cases.native.write import case_text
 from ...cases.selection import Selection
 from ...common.errors import UsageError
 from ...executors.contract.call import Slot, Tensor
+from ...executors.contract.described import Described
 from ...executors.contract.expectation import Expectation, broken_rules, expect
 from ...golden.data import Given, Normal
 from ...reports.results import Result
+from ..node.declared import InstalledHeaders
 from ..pipeline.bisection import without_unneeded
 from ..staging import call_bytes
-from .edits import Change, edited
+from .edits import Change, check_values, edited, in_memory
 from .knobs import Knob, knobs, ladder
 from .replay import KeyedStep, NotReproducedError, Replay, Symptom, calls_of, case_of, failing_step, headline
 from .simplifications import simplifications
+from .without_contract import Freedom, freedom_for
 
 Steps = tuple[Step, ...]
 _NAMES = ("shrunk", "shrunk-b", "shrunk-c")
@@ -55,12 +60,15 @@ class Shrunk:
     result: Result  # of running that file
     trials: int
     finished: bool
+    data_files: dict[str, bytes]  # to lie beside it
+    caveat: str | None
 
 
 class _File(NamedTuple):
     text: str
     steps: Steps
     result: Result
+    data_files: dict[str, bytes]
 
 
 def elements(steps: Sequence[Step]) -> int:
@@ -79,7 +87,7 @@ def _identity(steps: Sequence[Step]) -> bytes:
             for member in (name, *value) if isinstance(value, list) else (name, value):
                 if isinstance(member, Tensor) and isinstance(member.data, Given):
                     digest.update(member.data.bits.tobytes())
-                    member = (member.dtype, member.shape, member.layout, member.format)
+                    member = (member.dtype, member.shape, member.layout, member.format, member.memory)
                 digest.update(repr(member).encode())
     return digest.digest()
 
@@ -99,6 +107,7 @@ class Shrinker:
         self._kept: list[Steps] = []  # each case that failed, the smallest last
         self._refuted: set[bytes] = set()
         self._fresh = False
+        self._freedom = Freedom()
         # The first call in a process also loads the operator's kernels, which can take seconds.
         self._patience = 0.0 if self._symptom.kind == "timeout" else 3 * self._first.times.get("device", 0.0)
 
@@ -116,9 +125,14 @@ class Shrinker:
             calls += calls_of(earlier, replay.target, seed)
         calls += calls_of(self._case, replay.target, seed)[: failing_step(self._first) + 1]
         # Only what a case file can say is kept, which an ATK case's standard is not.
-        return [KeyedStep(Step(step.op, step.call, step.status), key) for step, key in calls]
+        steps = [replay.as_replayed(Step(step.op, step.call, step.status)) for step, _ in calls]
+        return [KeyedStep(in_memory(step), key) for step, (_, key) in zip(steps, calls, strict=True)]
 
     def shrink(self) -> Shrunk:
+        with freedom_for(self._replay, self._original[-1], self._symptom.kind) as self._freedom:
+            return self._shrink()
+
+    def _shrink(self) -> Shrunk:
         self._start()
         start, finished = self._steps, self._search()
         found = self._as_file(self._steps)
@@ -132,7 +146,17 @@ class Shrinker:
         if found is None:
             cause = "It may hang on an ATK file's standard or executor, or on bits that a case file cannot give."
             raise NotReproducedError(f"No case file shows this failure ({headline(self._first)}). {cause}")
-        return Shrunk(self._name, found.text, self._original, found.steps, found.result, self._trials, finished)
+        return Shrunk(
+            self._name,
+            found.text,
+            self._original,
+            found.steps,
+            found.result,
+            self._trials,
+            finished,
+            found.data_files,
+            self._freedom.caveat,
+        )
 
     def _larger_file(self) -> _File | None:
         """Going back in growing strides keeps the number of these slow checks small."""
@@ -228,7 +252,8 @@ class Shrinker:
                 is_meant = step.op.name == steps[-1].op.name if only is None else number == only
                 new = change(step) if is_meant else step
                 for tensor in new.call.members(*new.op.tensors):
-                    check_tensor(tensor)
+                    check_tensor(tensor, new.op)
+                    check_values(tensor, new.op)
                 if new is not step and not self._is_as_valid(step, new):
                     return None
             except Exception:
@@ -238,6 +263,8 @@ class Shrinker:
         return tuple(result)
 
     def _is_as_valid(self, old: Step, new: Step) -> bool:
+        if isinstance(old.op, Described):
+            return self._freedom.allows(old, new)
         was, now = self._expectation(old), self._expectation(new)
         broken, still = (set(broken_rules(step.op, step.call)) for step in (old, new))
         if was.launches and old.status in (None, 0, "per-contract"):
@@ -304,7 +331,7 @@ class Shrinker:
                 # Elements that share memory cannot each be given a value.
                 if slot not in inputs or not tensor.size or tensor.placement.overlaps(tensor.shape):
                     return _with_fixed_normal(slot, tensor)
-                if step.op.overwrites and slot[0] in step.op.in_place:
+                if tensor.is_packed_with_gaps or (step.op.overwrites and slot[0] in step.op.in_place):
                     return _with_fixed_normal(slot, tensor)
                 return changed(tensor, data=Given(np.array(inputs[slot], order="C").reshape(-1)))
 
@@ -316,15 +343,19 @@ class Shrinker:
         """The text of the case file, if it fails as it should when it is read back and run as any other."""
         failure = self._replay.failure
         note = f"Shrunk from {failure.result.id}"
-        text = case_text(self._name, steps, self._case.overrides, note)
-        try:
-            (case,) = load_native(parse(text), Selection())
-        except CaseFileError:
-            return None
-        for _ in range(self._replay.attempts):
-            result = self._replay.run(case, 0, fresh=True)
-            if self._is_the_failure(result, steps):
-                return _File(text, steps, result)
+        selection = Selection(headers=InstalledHeaders(failure.settings))
+        with tempfile.TemporaryDirectory() as scratch:
+            folder = Path(scratch)
+            # Those who keep their data in files get it back so.
+            text = case_text(self._name, steps, self._case.overrides, note, folder if self._case.data_files else None)
+            try:
+                (case,) = load_native(parse(text), selection, folder)
+            except CaseFileError:
+                return None
+            for _ in range(self._replay.attempts):
+                result = self._replay.run(case, 0, fresh=True)
+                if self._is_the_failure(result, steps):
+                    return _File(text, steps, result, {path.name: path.read_bytes() for path in folder.iterdir()})
         return None
 
 
@@ -333,7 +364,8 @@ def _with_fixed_normal(slot: Slot, tensor: Tensor) -> Tensor:
     data = tensor.data
     if not isinstance(data, Normal):
         return tensor
-    return changed(tensor, data=Normal(*((sum(pair) / 2,) * 2 for pair in (data.mean, data.deviation))))
+    mean, deviation = ((sum(pair) / 2,) * 2 for pair in (data.mean, data.deviation))
+    return changed(tensor, data=Normal(mean, deviation, data.bounds))
 
 
 def _is_small(steps: Iterable[Step], most: int) -> bool:

@@ -9,6 +9,7 @@ from msgspec.structs import replace as changed
 
 from ...cases.model import Step
 from ...executors.contract.call import Scalar, Slot, Tensor
+from ...executors.contract.described import Described
 from ...golden.data import ORDINARY_DATA, Choice, Given
 from ...golden.layout import LAYOUTS, Layout
 from .edits import (
@@ -29,6 +30,8 @@ from .edits import (
 
 # Pinned values of a tensor no larger than this are simplified one by one.
 _FEW = 8
+# More than these are worth replacing by drawn ones.
+_MANY = 1 << 16
 
 
 def simplifications(step: Step) -> Iterator[Change]:
@@ -62,6 +65,8 @@ def _lists_then_tensors(step: Step, names: tuple[str, ...]) -> list[tuple[Slot, 
 
 def _plainer_tensors(step: Step) -> Iterator[Change]:
     yield editing_tensors(lambda slot, tensor: changed(tensor, format="ND"))
+    yield editing_tensors(lambda slot, tensor: changed(tensor, memory=None))
+    yield from (_setting_fields(slot, memory=None) for slot, one in step.call.slots(step.op.tensors) if one.memory)
     for slot, tensor in _lists_then_tensors(step, step.op.tensors):
         yield _setting_fields(slot, layout="contiguous")
         if isinstance(tensor.layout, Layout):
@@ -159,9 +164,15 @@ def _plainer_values(step: Step) -> Iterator[Change]:
     for slot, tensor in _lists_then_tensors(
         step, tuple(name for name in step.op.input_tensors if name not in step.op.data)
     ):
+        if isinstance(step.op, Described) and not tensor.dtype.is_inexact:
+            continue  # these may be indices too
         if not isinstance(tensor.data, Given):
             yield _setting_fields(slot, data=ORDINARY_DATA)
         elif slot in dict(inputs_of(step)):
+            if tensor.data.bits.size > _MANY:
+                yield _setting_fields(slot, data=ORDINARY_DATA)
+            if tensor.data.bits.size != tensor.size:
+                continue
             for bits in _plainer_bits(tensor, tensor.data):
                 yield editing_tensors(partial(_with_bits, slot, tensor.data, Given(bits)))
 

@@ -1,191 +1,5 @@
-// Memory with guard bands, descriptors and checks for repro.cpp. Nothing here is particular to one bug.
-#pragma once
-
-#include <signal.h>
-#include <unistd.h>
-
-#include <algorithm>
-#include <cmath>
-#include <cstdint>
-#include <cstdio>
-#include <cstring>
-#include <fstream>
-#include <functional>
-#include <string>
-#include <vector>
-
-#include "acl/acl.h"
-#include "aclnn/acl_meta.h"
-
+// One call: its descriptors, its two launches and their checks.
 namespace repro {
-
-using Bytes = std::vector<uint8_t>;
-using Dims = std::vector<int64_t>;
-using Names = std::vector<std::string>;
-
-// An output is poisoned before each launch. One that is overwritten holds its file's bytes before the first.
-enum class Role { Input, Output, Updated, Overwritten };
-// Right values; a refusal; either of the two; a clean answer, with no launch; nothing in particular.
-enum class Expect { Values, Refusal, Either, Answer, Anything };
-
-// No element can equal both, so one that is never written always shows.
-static const uint8_t POISON[] = {0xFF, 0x5A};
-static const size_t FRONT_GUARD[] = {1024, 1536}, REAR_GUARD = 1024, BLOCK = 32;
-
-static std::string folder;
-static unsigned secondsForCall;
-static bool hasSpareBlock;
-static int failures;
-
-[[noreturn]] inline void stop(int code, const std::string& message) {
-    std::printf("%s: %s\n", code == 1 ? "FAIL" : "ERROR", message.c_str());
-    std::fflush(stdout);
-    _exit(code);  // cleaning up after a fault can hang
-}
-
-inline std::string describe(const std::string& what, int status) {
-    const char* detail = aclGetRecentErrMsg();
-    return what + " returned " + std::to_string(status) + (detail && *detail ? "\n" + std::string(detail) : "");
-}
-
-#define REQUIRE(call) \
-    if (int status_ = (call)) stop(2, describe(#call, status_))
-
-inline Bytes load(const std::string& name, size_t size) {
-    std::ifstream file(folder + "/" + name, std::ios::binary);
-    Bytes bytes(size);
-    if (!file || !file.read(reinterpret_cast<char*>(bytes.data()), size) || file.peek() != EOF)
-        stop(2, folder + "/" + name + " is missing, or does not have " + std::to_string(size) + " bytes");
-    return bytes;
-}
-
-template <typename T>
-T as(const uint8_t* bytes) {
-    T value;
-    std::memcpy(&value, bytes, sizeof value);
-    return value;
-}
-
-inline size_t product(const Dims& dims) {
-    size_t count = 1;
-    for (int64_t extent : dims) count *= extent;
-    return count;
-}
-
-// front guard | contents | slack up to a whole block | rear guard
-struct Memory {
-    uint8_t* device = nullptr;
-    size_t front = 0, size = 0;
-    Bytes before, after;
-
-    // A `tight` allocation ends with its contents, so that reading past them can fault.
-    void upload(const Bytes& contents, int launch, bool tight, unsigned seed) {
-        release();
-        front = FRONT_GUARD[launch], size = contents.size();
-        before.resize(front + (size + BLOCK - 1) / BLOCK * BLOCK + (tight && size ? 0 : BLOCK + REAR_GUARD));
-        for (size_t at = 0; at < before.size(); at = at + 1 == front ? front + size : at + 1) {
-            seed = seed * 1664525u + 1013904223u;
-            before[at] = seed >> 24;
-        }
-        std::copy(contents.begin(), contents.end(), before.begin() + front);
-        REQUIRE(aclrtMalloc(reinterpret_cast<void**>(&device), before.size(), ACL_MEM_MALLOC_HUGE_FIRST));
-        REQUIRE(aclrtMemcpy(device, before.size(), before.data(), before.size(), ACL_MEMCPY_HOST_TO_DEVICE));
-    }
-
-    void download() {
-        after.resize(before.size());
-        REQUIRE(aclrtMemcpy(after.data(), after.size(), device, after.size(), ACL_MEMCPY_DEVICE_TO_HOST));
-    }
-
-    size_t changed(size_t start, size_t end) const {
-        size_t count = 0;
-        for (size_t at = start; at < end; at++) count += before[at] != after[at];
-        return count;
-    }
-
-    void release() {
-        if (device) aclrtFree(device);
-        device = nullptr;
-    }
-};
-
-struct Tensor {
-    std::string name;
-    Role role;
-    std::string file;
-    size_t bytes;
-    aclDataType dtype;
-    int bits;
-    aclFormat format;
-    Dims shape, strides;
-    int64_t offset;
-    Dims storage;
-
-    Dims expectedShape;
-    Names expected;  // any of these is right
-    std::string reading;
-    size_t parts = 1;
-    Bytes table;
-    bool toleranced = false;
-    double rtol = 0, largest = 0;
-
-    Memory memory;
-    aclTensor* descriptor = nullptr;
-    Bytes firstLaunch;
-
-    size_t width() const { return (bits + 7) / 8; }
-
-    // Where in the storage an element lies, given its number in row-major order.
-    size_t position(size_t index) const {
-        int64_t at = offset;
-        for (size_t dim = shape.size(); dim--; index /= shape[dim]) at += int64_t(index % shape[dim]) * strides[dim];
-        return at;
-    }
-
-    // In row-major order, with one 4-bit element to a byte.
-    Bytes elements(const Bytes& block) const {
-        const uint8_t* start = block.data() + memory.front;
-        Bytes found(product(expectedShape) * width());
-        for (size_t index = 0; index * width() < found.size(); index++) {
-            if (bits == 4) found[index] = start[index / 2] >> index % 2 * 4 & 15;
-            else std::memcpy(&found[index * width()], start + position(index) * width(), width());
-        }
-        return found;
-    }
-
-    long double value(const uint8_t* part) const {
-        size_t size = width() / parts;
-        uint64_t word = 0;
-        std::memcpy(&word, part, size);
-        if (reading == "float32") return as<float>(part);
-        if (reading == "float64") return as<double>(part);
-        if (reading == "table") return as<double>(&table[word * sizeof(double)]);
-        if (reading == "unsigned") return word;
-        if (reading == "signed") return int64_t(word << (64 - 8 * size)) >> (64 - 8 * size);
-        if (reading == "bfloat16") return word <<= 16, as<float>(reinterpret_cast<uint8_t*>(&word));
-        int exponent = word >> 10 & 31, fraction = word & 1023;
-        double magnitude = exponent ? std::ldexp(1024 + fraction, exponent - 25) : std::ldexp(fraction, -24);
-        if (exponent == 31) magnitude = fraction ? NAN : INFINITY;
-        return word >> 15 ? -magnitude : magnitude;
-    }
-
-    // Bit for bit, but any NaN is as good as another.
-    bool same(const uint8_t* one, const uint8_t* other) const {
-        return !std::memcmp(one, other, width() / parts) || (std::isnan(value(one)) && std::isnan(value(other)));
-    }
-
-    bool within(double actual, double golden, double allowance) const {
-        if (std::isfinite(actual) && std::isfinite(golden)) return std::fabs(actual - golden) <= allowance;
-        if (std::isnan(golden)) return std::isnan(actual);
-        // A golden within its tolerance of the largest finite value may round to infinity.
-        return std::isinf(actual) && (actual < 0) == (golden < 0) && std::fabs(golden) * (1 + rtol) >= largest;
-    }
-};
-
-struct Scalar {
-    aclDataType dtype;
-    Bytes bytes;  // none for a null pointer
-};
 
 class Call {
 public:
@@ -196,7 +10,7 @@ public:
         alarm(0);
         destroyDescriptors();
         workspace_.release();
-        for (Tensor& t : tensors_) t.memory.release();
+        releaseTensors();
     }
 
     void add(const char* name, Role role, const char* file, size_t bytes, aclDataType dtype, int bits, aclFormat format,
@@ -218,13 +32,35 @@ public:
         t.toleranced = true, t.rtol = rtol, t.largest = largest;
     }
 
+    void leaveOpen(int index, const char* file) {
+        tensors_[index].open = load(file, product(tensors_[index].expectedShape));
+    }
+
+    void takeWholeStorage(int index) { tensors_[index].wholeStorage = true; }
+
+    // Then the gaps of every written tensor are watched, whether or not its values are.
+    void lacksGolden(bool mustWrite) { lacksGolden_ = true, mustWrite_ = mustWrite; }
+
+    void share(const char* name, Names files, size_t bytes, std::vector<std::pair<int, size_t>> members) {
+        shared_.push_back({name, files, bytes, members, Memory()});
+        for (auto& member : members) tensors_[member.first].shared = true;
+    }
+
     void upload(int launch) {
         launch_ = launch;
         destroyDescriptors();
         workspace_.release();
-        for (Tensor& t : tensors_) t.memory.release();
+        releaseTensors();
         unsigned seed = 1000 * launch;
+        for (Shared& s : shared_) {
+            s.memory.upload(load(s.files[launch], s.bytes), launch, false, ++seed);
+            for (auto& member : s.members) {
+                Tensor& t = tensors_[member.first];
+                t.memory.borrow(s.memory, member.second, t.bytes);
+            }
+        }
         for (Tensor& t : tensors_) {
+            if (t.shared) continue;
             bool poisoned = t.role == Role::Output || (t.role == Role::Overwritten && launch);
             Bytes contents = poisoned ? Bytes(t.bytes, POISON[launch]) : load(t.file, t.bytes);
             t.memory.upload(contents, launch, launch && t.role == Role::Input, ++seed);
@@ -274,7 +110,9 @@ public:
             fail("status", "the status should be " + std::to_string(statuses_[0]) + ", but " + answer);
         else if (!listed && !clean) fail("status", "this is no clean refusal: " + answer);
         synchronised(aclrtSynchronizeStream(stream));
-        for (Tensor& t : tensors_) checkMemory(t.name, t.memory, true, true);
+        for (Shared& s : shared_) checkMemory(s.name, s.memory, true, true);
+        for (Tensor& t : tensors_)
+            if (!t.shared) checkMemory(t.name, t.memory, true, true);
         return false;
     }
 
@@ -309,15 +147,21 @@ public:
 
     void check() {
         if (workspace_.device) checkMemory("the workspace", workspace_, false, false);
+        for (Shared& s : shared_) checkShared(s);
+        size_t written = 0;
         for (Tensor& t : tensors_) {
-            checkMemory(t.name, t.memory, t.role == Role::Input, false);
+            if (t.shared) t.memory.download();
+            else checkMemory(t.name, t.memory, t.role == Role::Input, false);
+            if (t.role == Role::Input) continue;
+            written += t.memory.changed(t.memory.front, t.memory.front + t.bytes);
+            if (!t.shared && (lacksGolden_ || !t.expected.empty())) checkGaps(t);
             if (t.expected.empty()) continue;
             Bytes actual = t.elements(t.memory.after);
-            checkGaps(t);
             checkValues(t, actual);
             if (launch_) checkRepeats(t, actual);
             else t.firstLaunch = actual;
         }
+        if (mustWrite_ && !written) fail("never_written", "the call wrote nothing");
     }
 
 private:
@@ -325,9 +169,16 @@ private:
     std::vector<int> statuses_;
     Names ignored_;
     int launch_ = 0;
+    bool lacksGolden_ = false, mustWrite_ = false;
     std::vector<Tensor> tensors_;
+    std::vector<Shared> shared_;
     Memory workspace_;
     std::vector<std::function<void()>> destructors_;
+
+    void releaseTensors() {
+        for (Tensor& t : tensors_) t.memory.release();
+        for (Shared& s : shared_) s.memory.release();
+    }
 
     aclTensor* create(int index) {
         Tensor& t = tensors_[index];
@@ -373,8 +224,30 @@ private:
         if (readOnly) fail("input_modified", memory.changed(memory.front, end), "bytes of " + name + " changed");
     }
 
+    // Only the elements of the written tensors may change.
+    void checkShared(Shared& s) {
+        checkMemory(s.name, s.memory, false, false);
+        enum Use : uint8_t { Gap, Read, Written };
+        Bytes uses(s.bytes, Gap);
+        for (auto& member : s.members) {
+            const Tensor& t = tensors_[member.first];
+            bool whole = t.wholeStorage || t.bits == 4;
+            size_t count = whole ? 1 : product(t.shape), width = whole ? t.bytes : t.width();
+            for (size_t index = 0; index < count; index++) {
+                uint8_t* use = uses.data() + member.second + (whole ? 0 : t.position(index) * width);
+                for (uint8_t* end = use + width; use < end; use++)
+                    *use = std::max<uint8_t>(*use, t.role == Role::Input ? Read : Written);
+            }
+        }
+        size_t changed[3] = {};
+        for (size_t at = 0; at < s.bytes; at++)
+            changed[uses[at]] += s.memory.changed(s.memory.front + at, s.memory.front + at + 1);
+        fail("input_modified", changed[Read], "bytes of an input in " + s.name + " changed");
+        fail("out_of_bounds", changed[Gap], "bytes in " + s.name + " but in no tensor's view changed");
+    }
+
     void checkGaps(const Tensor& t) {
-        if (t.bits == 4) return;
+        if (t.bits == 4 || t.wholeStorage) return;
         std::vector<bool> inView(t.bytes / t.width());
         for (size_t index = 0, count = product(t.shape); index < count; index++) inView[t.position(index)] = true;
         size_t changed = 0;
@@ -388,6 +261,7 @@ private:
     void checkValues(const Tensor& t, const Bytes& actual) {
         size_t size = t.width() / t.parts, count = actual.size() / size;
         std::vector<bool> right(count);
+        for (size_t at = 0; at < count && !t.open.empty(); at++) right[at] = t.open[at / t.parts];
         for (const std::string& file : t.expected) {
             Bytes golden = t.toleranced ? load(file + ".golden.bin", 8 * count) : load(file + ".bin", actual.size());
             Bytes allowance = t.toleranced ? load(file + ".allowance.bin", 8 * count) : Bytes();
