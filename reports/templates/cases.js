@@ -101,7 +101,9 @@ function turnPage(step) {
 function caseCell(column, row) {
   const text = cellText(column, row);
   if (column.style === "badge") return element("td", "tight", element("span", `badge ${text}`, text.replaceAll("_", " ")));
-  const cell = element("td", column.style, text);
+  // An id wraps after its slashes, rather than inside a word.
+  const pieces = column.style === "id" ? text.split(/(?<=\/)/).flatMap((piece) => [piece, element("wbr")]) : [text];
+  const cell = element("td", column.style, ...pieces);
   cell.dataset.column = column.key;
   return cell;
 }

@@ -73,7 +73,7 @@ def test_healthy_operators_are_folded_by_family_and_a_blocked_one_leads_to_its_c
 
 def test_an_example_opens_exactly_its_case(open_page, pages):
     page = open_page(pages / "blocked")
-    page.click("#blocking a:has(code:text-is('aclnnAddV1/0'))")
+    page.locator("#blocking").get_by_text("aclnnAddV1/0", exact=True).click()
     assert "3 of 8 elements differ" in page.inner_text(".detail")
     assert ids(page) == ["aclnnAddV1/0"]
 
