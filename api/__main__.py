@@ -1,6 +1,6 @@
 import sys
 
-from .runner.working_folder import put_last_on_path
+from .common.working_folder import put_last_on_path
 
 put_last_on_path()
 

@@ -9,7 +9,7 @@ from typing import NoReturn
 
 from ..common.errors import UsageError
 from ..common.text import suggest
-from .working_folder import put_last_on_path
+from ..common.working_folder import put_last_on_path
 
 USAGE_ERROR = 4
 INTERRUPTED = 2

@@ -14,8 +14,8 @@ import sys
 from collections.abc import Mapping, Sequence
 from multiprocessing.connection import Connection
 
+from ...common.working_folder import without_empty_entries
 from ..device.arena import memory_file
-from ..working_folder import without_empty_entries
 
 START_SECONDS = 300.0
 STOP_SECONDS = 20.0

@@ -1,6 +1,7 @@
 """Follows an executor to all that it imports, by reading it. So an import inside a golden counts before it has run."""
 
 import ast
+import glob
 import importlib.util
 import os
 import re
@@ -26,6 +27,7 @@ _INDIRECT = {
     *("open", "read_text", "read_bytes", "load", "loadtxt", "genfromtxt", "fromfile", "memmap", "read_csv"),
     *("CDLL", "LoadLibrary", "load_library", "subprocess", "system", "popen"),
 }
+_WRITING = {"save", "savez", "savetxt", "tofile", "dump", "write", "write_text", "write_bytes", "to_csv"}
 _PLACEHOLDER = re.compile(r"\{\w*\}|%[sd]")
 
 
@@ -41,6 +43,7 @@ class _Source:
     strings: list[str] = field(default_factory=list)
     patterns: list[str] = field(default_factory=list)  # for names that are put together, as in f"table_{dtype}.npy"
     is_indirect: bool = False
+    writes: bool = False
 
 
 def package_folder(name: str) -> Path:
@@ -149,17 +152,19 @@ def _read(file: Path) -> _Source:
                 name in _INDIRECT
             ):
                 source.is_indirect = True
+            case ast.Attribute(attr=name) if name in _WRITING:
+                source.writes = True
     source.patterns = [re.sub(r"\*+", "*", pattern) for pattern in source.patterns if _is_name_pattern(pattern)]
     return source
 
 
 def _as_pattern(node: ast.expr) -> str:
-    match node:
-        case ast.Constant(value=str(text)):
-            return text
-        case ast.BinOp(op=ast.Add()):
-            return _as_pattern(node.left) + _as_pattern(node.right)
-    return "*"
+    ending = ""
+    while isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add):
+        node, ending = node.left, _as_pattern(node.right) + ending
+    if isinstance(node, ast.Constant) and isinstance(node.value, str):
+        return node.value + ending
+    return f"*{ending}"
 
 
 def _is_name_pattern(pattern: str) -> bool:
@@ -174,8 +179,13 @@ def _modules_in(folder: Path, parts: Sequence[str], names: Sequence[str]) -> lis
         found += _forms(folder, part)
         folder /= part
     for name in names:
-        found += sorted(folder.glob("*.py")) if name == "*" else _forms(folder, name)
+        found += _matching(folder, "*.py") if name == "*" else _forms(folder, name)
     return list(filter(os.path.isfile, found))
+
+
+def _matching(folder: Path, pattern: str) -> list[Path]:
+    """Any string of an executor may be tried as a name, and `Path.glob` raises for one that is too long."""
+    return [folder / name for name in sorted(glob.glob(pattern, root_dir=folder))]  # noqa: PTH207
 
 
 def _forms(folder: Path, name: str) -> list[Path]:
@@ -229,6 +239,8 @@ def _named_in_strings(file: Path, source: _Source) -> Iterator[Path]:
     named = (file.parent / text for text in source.strings if text.strip("/.") and not Path(text).is_absolute())
     for folder in dict.fromkeys([file.parent, *filter(os.path.isdir, named)]):
         for pattern in source.patterns:
-            as_module = f"{pattern.replace('.', '/')}.py"
-            found = [*folder.glob(pattern), *folder.glob(as_module)] if Path(pattern).suffix else folder.glob(as_module)
-            yield from sorted(filter(os.path.isfile, found))
+            found = _matching(folder, f"{pattern.replace('.', '/')}.py")
+            # What an executor dumps as it runs must not keep the run from being resumed.
+            if Path(pattern).suffix and not source.writes:
+                found += _matching(folder, pattern)
+            yield from filter(os.path.isfile, found)

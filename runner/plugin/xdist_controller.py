@@ -15,7 +15,7 @@ import pytest
 
 from ...common.errors import UsageError
 from ...common.text import encodable
-from ..working_folder import without_empty_entries
+from ...common.working_folder import without_empty_entries
 from . import undecoded_paths
 from .messages import WORKER_KEY, Assignment, Greeting
 from .recorder import Recorder

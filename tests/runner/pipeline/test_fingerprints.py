@@ -86,6 +86,7 @@ INDIRECT = {
     "computed module": ("", "return __import__(f'my_p.{x.a}').f(x)", {"executors/my_p/a.py": ""}),
     "computed data": ("", "return open(HERE / 'tables' / f'{x.dtype}.txt')", {"executors/tables/half.txt": "0"}),
     "formatted data": ("", "return open(HERE / ('table-%s.txt' % x.dtype))", {"executors/table-half.txt": "0"}),
+    "long string": (f"KEY = '{'a' * 300}'", "return open(HERE / 'a.txt')", {"executors/a.txt": "0"}),
     "listed data": ("", "return [open(path) for path in HERE.glob('*.txt')]", {"executors/a.txt": "0"}),
 }
 
@@ -108,6 +109,13 @@ def test_an_edit_to_what_an_executor_uses_costs_only_its_own_entries(load, tmp_p
     assert first.of_operator("aclnnMine") != edited.of_operator("aclnnMine")
     for op in ("aclnnOther", "aclnnAdd"):
         assert first.of_operator(op) == edited.of_operator(op)
+
+
+def test_what_an_executor_dumps_is_no_part_of_it(load, tmp_path):
+    write(tmp_path, {"executors/mine.py": executor(body="open(HERE / f'dump_{x.dtype}.txt', 'w').write(str(x))")})
+    before = load(tmp_path).identity
+    write(tmp_path, {"executors/dump_half.txt": "1"})
+    assert load(tmp_path).identity == before
 
 
 def test_a_golden_may_import_its_neighbour_when_it_is_called(load, tmp_path):
