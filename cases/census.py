@@ -40,9 +40,11 @@ class Census:
             return "unreadable" if case.fault else "skipped"
         if case.atk and case.atk.modules:
             return "suite"
-        if not case.by_contract:
-            return "torch" if case.atk else "suite"
-        return "contract" if self._coverage else "none"
+        if case.ttk and (case.ttk.plugins.spec or case.ttk.plugins.golden):
+            return "suite"
+        if case.by_contract and self._coverage:
+            return "contract"
+        return "torch" if case.atk else "none"
 
     def summary(self) -> dict[str, Any]:
         if self._coverage:

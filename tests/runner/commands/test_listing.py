@@ -50,6 +50,14 @@ def test_a_folder_is_described_and_not_the_shipped_suite(suite, capsys):
     assert "late.json" in printed.err and "--tier nightly" in printed.err
 
 
+def test_so_is_a_ttk_file(tmp_path, capsys):
+    lines = [f"{op},{op},\"((5,), (5,))\",\"('float16', 'float16')\"" for op in ("aclnnExp", "aclnnOdd")]
+    (tmp_path / "rows.csv").write_text("\n".join(["testcase_name,api_name,tensor_view_shapes,tensor_dtypes", *lines]))
+    assert listed(tmp_path, "--json") == 0
+    goldens = {row["op"]: row["goldens"] for row in json.loads(capsys.readouterr().out)}
+    assert goldens == {"aclnnExp": {"contract": 1}, "aclnnOdd": {"none": 1}}
+
+
 def test_op_takes_operators_with_no_contract_or_no_case(suite, capsys):
     assert listed(suite, "--op=mine", "--op=Add") == 0
     out = capsys.readouterr().out
