@@ -182,7 +182,7 @@ def _check_comparable(old: Run, new: Run) -> None:
     for run in (old, new):
         if errors := run.info.load_errors:
             raise RunError(
-                f"{run.directory} lacks the cases of {plural(len(errors), 'file')} that did not load, "
+                f"{run.directory} lacks the cases of {plural(len(errors), 'file')} that did not load whole, "
                 f"so it cannot decide an upgrade. The first: {errors[0]}"
             )
         if not run.complete:

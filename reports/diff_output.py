@@ -130,6 +130,8 @@ class DiffOutput:
             f"{plural(diff.compared, 'case')} of {plural(len(scope.covered), 'operator')} ran in both: {scope.basis()}",
             *scope.workload.terminal_lines(),
         ]
+        if not diff.blocking:  # else the operators that are named should be those at fault
+            lines += scope.workload.operator_lines()
         for group in self.groups[:_TERMINAL_GROUPS]:
             lines += _group_lines(group)
         if len(self.groups) > _TERMINAL_GROUPS:

@@ -10,7 +10,7 @@ import numpy as np
 from msgspec import Struct
 
 from ..common.text import plural, some
-from .kept import MOST_FOR_A_CASE, KeptError, Store
+from .kept import MOST_FOR_A_CASE, KeptError, Store, bytes_needed
 from .results import DIVERGED, ErrorMap, Finding, KeptOutput, Result
 from .rounding import Array, Rounding, own_rounding, slabs, widened
 
@@ -84,6 +84,9 @@ def compare_kept(old: Result, new: Result, old_store: Store, new_store: Store) -
             comparison.is_identical = False
             with np.errstate(all="ignore"):
                 _compare_output(comparison, was, now, old_store, new_store)
+    if comparison.obstacle and max(bytes_needed([old]), bytes_needed([new])) > MOST_FOR_A_CASE:
+        limit = f"{MOST_FOR_A_CASE >> 20:,} MiB"
+        comparison.obstacle = Obstacle("too_large", f"{comparison.obstacle.message}. One case may keep only {limit}")
     comparison.differences.sort(key=lambda difference: list(PATTERNS).index(difference.pattern))
     return comparison
 
@@ -141,8 +144,6 @@ def _why_dropped(kept: KeptOutput, side: str) -> Obstacle | None:
         return None
     if kept.dropped == "disk":
         return Obstacle("disk", f"the {side} run found no room on the disk for its values")
-    if sum(kept.files.values()) > MOST_FOR_A_CASE:
-        return Obstacle("too_large", f"its values are over the {MOST_FOR_A_CASE >> 20:,} MiB that one case may keep")
     return Obstacle("budget", f"its values were over the {side} run's --max-kept-bytes")
 
 

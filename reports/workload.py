@@ -20,6 +20,7 @@ REACHES: dict[Reach, str] = {
     "not_replayed": "not replayed",
 }
 _TERMINAL_REASONS = 5
+_TERMINAL_OPERATORS = 4
 
 
 @dataclass
@@ -106,6 +107,15 @@ class Workload:
             lines.append(f"  {self.share(reason.launches)} not replayed, in {some(reason.operators)}: {reason.why}")
         if len(reasons) > _TERMINAL_REASONS:
             lines.append(f"  and {plural(len(reasons) - _TERMINAL_REASONS, 'more reason')}")
+        return lines
+
+    def operator_lines(self) -> list[str]:
+        """Whose launches were checked, and how."""
+        lines = []
+        for reach in self.whole.reaches:
+            shares = (f"{op} {self.share(self.operators[op].launches[reach])}" for op in self.operators_with(reach))
+            if reach != "not_replayed":
+                lines.append(f"  {REACHES[reach]}: {some(shares, _TERMINAL_OPERATORS)}")
         return lines
 
     def document(self) -> dict[str, Any] | None:

@@ -15,6 +15,7 @@ from opconform.reports.results import Finding
 from opconform.reports.runs import RunError
 
 from .builders import command, crashed, failing, passing, without_verdict, write_run, wrongly_refused
+from .test_diff_page import OVERFLOWING, on_paper
 
 HELD = HeldValues(1 << 30)
 RIGHT = np.linspace(1, 2, 8192, dtype=np.float32)
@@ -180,6 +181,26 @@ def test_an_entry_for_wrong_values_accepts_no_divergence(diff):
     entries = [{"case": "a", "kind": "values", "reason": "r"}, {"case": "b", "kind": "diverged", "reason": "r"}]
     old, new = ([unjudged(values, id=name) for name in "ab"] for values in (RIGHT, WRONG))
     assert [case["blocks"] for case in diff(old, new, known_failures=entries).document["cases"]] == [True, False]
+
+
+def test_a_case_that_no_budget_holds_is_not_told_to_raise_it(diff, monkeypatch):
+    monkeypatch.setattr("opconform.reports.divergence.MOST_FOR_A_CASE", 100)
+    assert "Give them smaller shapes" in diff([unjudged()], [unjudged(ROUNDED)], budget=0).texts[0]
+
+
+def test_an_approval_names_the_operators_that_it_speaks_for(diff):
+    assert "compared between installs: aclnnFoo 100%" in diff([unjudged(launches=3)], [unjudged(launches=3)]).texts[0]
+
+
+def test_the_page_shows_where_a_case_diverged_and_prints_whole(diff, tmp_path, open_page):
+    diff([unjudged(launches=3)], [unjudged(WRONG, launches=3)])
+    page = open_page(tmp_path / "out")
+    assert page.locator("#blocking svg path").count() == 1
+    page.click("#blocking a:has(code)")
+    assert "out[5000] was" in page.inner_text(".detail")
+    on_paper(page, "A4")
+    assert page.evaluate(OVERFLOWING) == []
+    assert "100% compared between installs" in page.inner_text(".signature")
 
 
 def test_the_share_of_the_workload_is_told_everywhere(diff):
