@@ -128,7 +128,7 @@ class _Reader:
         why_unfit = misfit(contract, case) if contract else None
         fitting = None if why_unfit else contract
         has_own_golden = case.modules or (case.has_built_in_golden and case.name)
-        if not fitting and not has_own_golden:
+        if not fitting and not has_own_golden and not self._can_be_called(case):
             raise _without_golden(case, why_unfit or self._why_unknown(label))
         return Case(
             name=str(number),
@@ -140,6 +140,12 @@ class _Reader:
             by_contract=fitting is not None,
             warnings=tuple([Finding("ambiguous", one.doubt) for one in case.arguments if one.doubt]),
         )
+
+    def _can_be_called(self, case: AtkCase) -> bool:
+        """With no golden, by the installed header."""
+        headers = self._selection.headers
+        has_no_contract = operator_key(case.op) not in self._contracts
+        return has_no_contract and case.needs_no_executor and headers is not None and headers(case.op) is not None
 
     def _heading(self, entry: dict[str, Any]) -> _Heading | None:
         label, name = self._label(entry), _text(entry, "name")

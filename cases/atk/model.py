@@ -52,3 +52,9 @@ class AtkCase(Struct, frozen=True):
     @property
     def has_built_in_golden(self) -> bool:
         return self.api_type in BUILT_IN_GOLDENS
+
+    @property
+    def needs_no_executor(self) -> bool:
+        """Whether its inputs can be passed as they stand. A suite's executor may change them, as to valid indices."""
+        is_plain = self.has_built_in_golden and self.aclnn_api_type == BUILT_IN_CALLER
+        return is_plain and bool(self.op) and not self.backward and self.expected_error is None

@@ -15,6 +15,7 @@ from ...executors.contract.call import Scalar, Tensor
 from ...executors.contract.described import Described
 from ...executors.contract.operator import Operator
 from ...executors.contract.overrides import Override
+from ...executors.contract.prototype import Prototype
 from ...golden.data import ORDINARY_DATA, Choice, Data, Given, Named, Normal, Uniform
 from ...golden.dtypes import Array, DType
 from ...golden.layout import Layout, Shape, strided
@@ -33,7 +34,7 @@ def case_text(
     first, *later = (_step(step, folder) for step in steps)
     head: dict[str, Any] = {"format": FORMAT, "op": steps[0].op.name}
     if isinstance(steps[0].op, Described):
-        head["prototype"] = str(steps[0].op.prototype)
+        head["prototype"] = _declaration(steps[0].op.prototype)
     if overrides:
         head["overrides"] = msgspec.to_builtins(list(overrides))
     fields = [f'  {{"id": {_json(name)}']
@@ -48,6 +49,11 @@ def case_text(
     if later:
         fields.append('   "then": [\n' + ",\n".join(f"     {_json(_changes(first, step))}" for step in later) + "]")
     return _json(head).removesuffix("}") + ', "cases": [\n' + ",\n".join(fields) + "}\n]}\n"
+
+
+def _declaration(prototype: Prototype) -> str:
+    parameters = (f"const {one}" if one.const else str(one) for one in prototype.parameters)
+    return f"{prototype.name}({', '.join(parameters)})"
 
 
 def _json(value: Any) -> str:

@@ -1,11 +1,12 @@
 """One attempt at a case: chooses the source of each call's golden, and sends the calls through the pipeline."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 from msgspec import structs
 
-from ...cases.model import Settled, data_key
+from ...cases.model import Settled, Step, data_key
 from ...common.errors import unexpected
 from ...executors.contract.described import Described
 from ...executors.contract.overrides import Override
@@ -15,6 +16,7 @@ from ..judge.verdict import verdict_of
 from ..node.choose import Node
 from .by_contract import ContractSource
 from .by_executor import Executors, ExecutorSource, is_for_executor
+from .by_inputs import InputsSource
 from .by_npu_executor import NpuExecutorSource, note_gradients, runs_on_npu
 from .by_plugin import TtkRowSource, plugin_process
 from .by_prototype import PrototypeSource
@@ -60,22 +62,29 @@ class CaseRunner:
         """One for each call."""
         case, settings, target = job.case, job.settings, self._pipeline.target
         if is_for_executor(case, settings.backend_info, target):
-            return [ExecutorSource(case, self._executors, settings)]
+            by_executor = ExecutorSource(case, self._executors, settings)
+            if case.atk is None or not case.atk.needs_no_executor:
+                return [by_executor]
+            source_of = partial(self._source_of, job, 0)
+            return [InputsSource(by_executor, case.atk, self._prototypes, self._pipeline.cards, source_of)]
         if runs_on_npu(case, settings.backend_info):
             return [NpuExecutorSource(case, self._executors, settings, lambda: self._stated_sources(job)[0])]
         return self._stated_sources(job)
 
     def _stated_sources(self, job: Job) -> list[GoldenSource]:
         case, settings, target = job.case, job.settings, self._pipeline.target
-        on_host = self._is_simulated or settings.backend_info.takes_device
         if case.ttk is not None:
-            return [TtkRowSource(case.ttk, self._executors, self._plugins, settings, on_host)]
-        sources: list[GoldenSource] = []
-        for number, step in enumerate(case.steps(target)):
-            key = data_key(case.op, case.name, number, settings.seed)
-            source = ContractSource(step, key, self._prototypes, on_host)
-            sources.append(PrototypeSource(source) if isinstance(step.op, Described) else source)
-        return sources
+            return [TtkRowSource(case.ttk, self._executors, self._plugins, settings, self._is_on_host(job))]
+        return [self._source_of(job, number, step) for number, step in enumerate(case.steps(target))]
+
+    def _source_of(self, job: Job, number: int, step: Step) -> GoldenSource:
+        key = data_key(job.case.op, job.case.name, number, job.settings.seed)
+        source = ContractSource(step, key, self._prototypes, self._is_on_host(job))
+        return PrototypeSource(source) if isinstance(step.op, Described) else source
+
+    def _is_on_host(self, job: Job) -> bool:
+        """Whether the device's memory is the host's too."""
+        return self._is_simulated or job.settings.backend_info.takes_device
 
     def _run_calls(self, job: Job, sources: Sequence[GoldenSource]) -> Ending:
         overrides = (*self._overrides, *job.case.overrides)

@@ -143,7 +143,8 @@ class Replay:
     def reproduce(self) -> Result:
         """The run's own case, with the run's own data, after the cases that it needs. Raises NotReproducedError."""
         recorded = self.failure.result
-        if recorded.findings[0].kind == DIVERGED and len(self.failure.case.steps(self.target)) > 1:
+        case = self.failure.case
+        if recorded.findings[0].kind == DIVERGED and case.by_contract and len(case.steps(self.target)) > 1:
             advice = "Give that call a case of its own"
             raise UsageError(
                 printable(f"{recorded.id} diverged in one of several calls. {advice}: {headline(recorded)}")

@@ -28,6 +28,10 @@ OPERATORS = {
         ],
         "EACH(out) F(out, i) = 1;",
     ),
+    "aclnnRotaryPositionEmbedding": (
+        [(IN, "x"), (IN, "cos"), (IN, "sin"), ("int64_t", "mode"), (OUT, "out")],
+        "if (mode || size_of(out) != size_of(x)) return 161002; EACH(out) memcpy(at(out, i), at(x, i), 2);",
+    ),
     "aclnnAdd": (
         [(IN, "a"), (IN, "b"), ("const aclScalar*", "alpha"), (OUT, "out")],
         "EACH(out) F(out, i) = F(a, i) + F(b, i);",

@@ -13,6 +13,7 @@ from opconform.cases.loader import load_cases
 from opconform.runner.node.declared import selection_for
 from opconform.runner.options import Settings
 from opconform.runner.pipeline.fingerprints import Code
+from opconform.runner.pipeline.trial import Job
 from opconform.runner.pipeline.worker import open_worker
 
 
@@ -43,7 +44,6 @@ def load(node, case_file):
 @pytest.fixture
 def run(node, load):
     """Gives the result, and the arguments that the first launch saw."""
-    from opconform.runner.pipeline.trial import Job
 
     def go(*description, **more):
         cann, worker = node
@@ -256,3 +256,23 @@ def test_a_recorded_prototype_that_the_header_contradicts_is_not_called(run, mon
     result, seen = run("aclnnBytes", PLAIN, recorded=True)
     assert (result.verdict, seen) == ("error", None)
     assert "is not the case file's" in result.findings[0].message
+
+
+def atk_case(number, mode=0, **more):
+    tensors = [
+        {"type": "tensor", "dtype": "bf16", "shape": shape, "range_values": [-2, 2]} for shape in ([4, 8], [8], [8])
+    ]
+    inputs = [*tensors, {"type": "attr", "dtype": "int", "range_values": mode}]
+    usual = {"name": "torch_npu.npu_rotary_mul", "aclnn_name": "RotaryPositionEmbedding", "inputs": inputs}
+    return {"id": number, **usual, **more}
+
+
+def test_an_atk_case_with_no_golden_on_the_cpu_is_called_all_the_same(node, tmp_path):
+    worker, path = node[1], tmp_path / "atk_rotary.json"
+    path.write_text(json.dumps([atk_case(0), atk_case(1, name=""), atk_case(2, mode=1), atk_case(3, inputs=[])]))
+    results = [worker.run(case, case.name, path.name) for case in load_cases(path, selection_for(worker.settings))]
+    assert [result.verdict for result in results] == ["unjudged", "unjudged", "skip", "skip"]
+    assert "out=bfloat16[4, 8]" in results[0].warnings[0].message
+    assert results[0].kept[0].written == 32
+    assert "CANN takes none" in results[2].findings[0].message
+    assert "there are 0 inputs" in results[3].findings[0].message
