@@ -16,7 +16,7 @@ from opconform.cases.native import keys
 from opconform.executors.contract.operator import Operator, Rule
 from opconform.executors.contract.registry import operators
 from opconform.executors.contract.rules import rules_of
-from opconform.golden.dtypes import DTYPES
+from opconform.golden.dtypes import CASE_DTYPES, DTYPES
 from opconform.golden.standards.cann import STANDARDS, DoubleBenchmark, MereMare, MixedTolerance, SingleBenchmark
 from opconform.golden.targets import PRODUCTS, RELEASES, Scope, release_text
 from opconform.golden.tolerance import RTOL, TIGHT_FLOAT32_RTOL
@@ -70,7 +70,7 @@ def key_table(described: dict[str, keys.Schema]) -> Callable[[], str]:
 
 
 def dtypes() -> str:
-    return ", ".join(f"`{dtype}`" for dtype in DTYPES) + "."
+    return ", ".join(f"`{dtype}`" for dtype in CASE_DTYPES) + "."
 
 
 def tolerances() -> str:

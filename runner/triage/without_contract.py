@@ -8,6 +8,8 @@ from ...cases.model import Step
 from ...common.errors import UsageError
 from ...executors.contract.call import Tensor
 from ...executors.contract.described import Described
+from ...golden.data import Choice, Given, Uniform
+from ...golden.dtypes import INT32, INT64
 from ...reports.results import DIVERGED
 from ..device.protocol import NodeError
 from .baseline import open_old_install
@@ -28,7 +30,7 @@ class Freedom(NamedTuple):
         if any(_is_opaque(tensor) and _form(tensor) != _form(after.get(slot)) for slot, tensor in before.items()):
             return False
         if self.any_change:
-            return True
+            return _keeps_indices_in_range(old, new)
         others = [name for name in old.op.parameters if name not in old.op.tensors]
         if not self.equal_extents or before.keys() != after.keys():
             return False
@@ -38,6 +40,30 @@ class Freedom(NamedTuple):
             return False
         pairs = {pair for slot, tensor in before.items() for pair in zip(tensor.shape, after[slot].shape, strict=True)}
         return len(pairs) == len(dict(pairs))
+
+
+def _keeps_indices_in_range(old: Step, new: Step) -> bool:
+    """Phase 1 does not see indices, and a launch that goes out of bounds may seem sound."""
+    before, after = (dict(step.call.slots(step.op.input_tensors)) for step in (old, new))
+    for own, indices in after.items():
+        highest = _highest_index(indices)
+        for slot in (after.keys() & before.keys()) - {own}:
+            was, now = ([extent for extent in side[slot].shape if extent > highest] for side in (before, after))
+            if highest > 0 and was and not now:
+                return False
+    return True
+
+
+def _highest_index(tensor: Tensor) -> float:
+    """0 unless the case states its integers."""
+    data = tensor.data
+    if tensor.dtype not in (INT32, INT64):
+        return 0
+    if isinstance(data, Given):
+        return int(tensor.dtype.decode(data.bits).max(initial=0))
+    if isinstance(data, Choice):
+        return max(value.real for value in data.values)
+    return data.high if isinstance(data, Uniform) else 0
 
 
 def _is_opaque(tensor: Tensor) -> bool:

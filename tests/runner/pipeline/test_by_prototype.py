@@ -276,3 +276,14 @@ def test_an_atk_case_with_no_golden_on_the_cpu_is_called_all_the_same(node, tmp_
     assert results[0].kept[0].written == 32
     assert "CANN takes none" in results[2].findings[0].message
     assert "there are 0 inputs" in results[3].findings[0].message
+
+
+def test_an_output_counts_as_far_as_the_shape_that_the_operator_gives_it(run_cases, case_file, monkeypatch):
+    monkeypatch.delenv("ASCEND_HOME_PATH", raising=False)
+    monkeypatch.setattr("opconform.runner.pipeline.by_prototype.operators", dict)
+    args = {"self": floats(6, values=[0, 1, 0, 0, 2, 0]), "out": {"dtype": "int64", "shape": [6, 1]}}
+    path = case_file(
+        "aclnnNonzero", [{"id": "two", "args": args}], prototype="aclnnNonzero(const aclTensor* self, aclTensor* out)"
+    )
+    result = run_cases(path)["two"]
+    assert (result.verdict, result.warnings, result.kept[0].shape) == ("unjudged", [], (2, 1))

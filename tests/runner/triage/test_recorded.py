@@ -82,7 +82,7 @@ def test_a_case_that_diverged_is_shrunk_on_both_installs(triage, tmp_path):
 def test_a_call_that_is_now_refused_stays_one_that_the_old_install_takes(triage, tmp_path):
     assert triage("shrink", "aclnnTake", "small.json")[0] == 0
     args = shrunk_arguments(tmp_path / "small.json")
-    assert (args["x"]["shape"], args["index"]["shape"], args["out"]["shape"]) == ([3], [1], [1])
+    assert (args["x"]["shape"], args["index"]["shape"], args["out"]["shape"]) == ([3], [], [])
 
 
 def test_with_no_old_install_a_call_changes_only_where_that_is_safe(triage, tmp_path):
