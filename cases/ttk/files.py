@@ -1,5 +1,6 @@
 """A TTK file of aclnn mode. Each row becomes a case, whatever is wrong with it or with the others."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -54,7 +55,7 @@ class _Reader:
         self._contracts = {operator_key(name): op for name, op in operators().items()}
 
     def case(self, record: Record, name: str) -> Case:
-        op = record.cells.get("api_name", "").removesuffix("GetWorkspaceSize")
+        op = unicodedata.normalize("NFKC", record.cells.get("api_name", "")).removesuffix("GetWorkspaceSize")
         contract = self._contracts.get(operator_key(op))
         op = contract.name if contract else printable(op) or UNKNOWN_OP
         try:

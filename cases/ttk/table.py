@@ -12,8 +12,11 @@ from ...common.text import plural, suggest
 from ..errors import CaseFileError
 
 _DELIMITERS = ",;\t"
+_DELIMITERS_IN_TEXT = re.compile(f"[{_DELIMITERS}]")
 _LINE_END = re.compile(r"\r\n?|\n")
 _LINES_ABOVE_HEADER = 20
+# A row with none of these is empty, or a heading or a total.
+_COLUMNS_OF_A_CALL = {"api_name", "tensor_view_shapes", "tensor_dtypes"}
 # Without one of these, a row would silently make another call than its author meant.
 _DECIDING_COLUMNS = (
     *("testcase_name", "tensor_view_shapes", "tensor_dtypes", "tensor_formats", "tensor_view_strides"),
@@ -53,7 +56,7 @@ def _column_name(cell: str) -> str:
 def _is_header(columns: set[str]) -> bool:
     if {"op_name", "testcase_name"} <= columns and columns & {"input_shapes", "input_dtypes", "stc_inputs"}:
         return True
-    return len(columns & {"api_name", "tensor_view_shapes", "tensor_dtypes"}) >= 2
+    return len(columns & _COLUMNS_OF_A_CALL) >= 2
 
 
 def check_columns(columns: Sequence[str]) -> None:
@@ -76,11 +79,13 @@ def read_records(text: str, header: Header) -> Iterator[Record]:
     while position < len(lines):
         cells, line_count, problem = _record_at(lines, position, header.delimiter)
         cells = _without_empty_end([cell.strip() for cell in cells])
+        if len(cells) == 1 and "aclnn" in cells[0] and len(_DELIMITERS_IN_TEXT.findall(cells[0])) > 1:
+            problem = problem or f'the row is one cell, where the header has its cells parted by "{header.delimiter}"'
         if len(cells) > len(header.columns):
             counts = f"the row has {plural(len(cells), 'cell')}, and the header has {len(header.columns)}"
             problem = problem or f'{counts}. Put each cell that holds a "{header.delimiter}" in double quotes.'
-        if _is_case(cells, header):
-            by_column = {column: cell for column, cell in zip(header.columns, cells, strict=False) if cell}
+        by_column = {column: cell for column, cell in zip(header.columns, cells, strict=False) if cell}
+        if (problem or by_column.keys() & _COLUMNS_OF_A_CALL) and not _is_comment_or_header(cells, header):
             yield Record(position + 1, by_column, problem)
         position += line_count
 
@@ -96,9 +101,9 @@ def _record_at(lines: Sequence[str], position: int, delimiter: str) -> tuple[lis
         return cells, 1, "a double quote is not closed" if lines[position].count('"') % 2 else None
 
 
-def _is_case(cells: list[str], header: Header) -> bool:
-    """And not an empty row, a comment, or the header again, as where two files were joined."""
-    return bool(cells) and not cells[0].startswith("#") and list(map(_column_name, cells)) != header.columns
+def _is_comment_or_header(cells: list[str], header: Header) -> bool:
+    """The header comes again where two files were joined."""
+    return not cells or cells[0].startswith("#") or list(map(_column_name, cells)) == header.columns
 
 
 def _without_empty_end(cells: list[str]) -> list[str]:

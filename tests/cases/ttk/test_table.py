@@ -50,6 +50,7 @@ SAVED = {
     "all quoted": written([HEADER, *ROWS], quoting=csv.QUOTE_ALL),
     "empty rows and columns": written([[*row, "", ""] for row in (HEADER, ROWS[0], [""] * 7, *ROWS[1:], [""] * 7)]),
     "title": "Softmax cases,,,\n\n" + CLEAN,
+    "headings and a total": written([HEADER, ["Small shapes"], *ROWS, ["Total", "", "", "", "", "3"]]),
     "header again": written([HEADER, ROWS[0], HEADER, *ROWS[1:]]),
     "spaces": written([[f" {cell} " for cell in row] for row in (HEADER, *ROWS)]),
     "columns in another order": written([row[::-1] for row in (HEADER, *ROWS)]),
@@ -72,12 +73,13 @@ def test_a_saved_file_means_what_the_clean_one_does(tmp_path, form):
         ('bad,aclnnExp,"((2,), (,))",float32', "tensor_view_shapes: "),
         ('bad,aclnnExp,"((2,), (2,))",flaot32', 'Did you mean "float32"?'),
         ('bad,aclnnExp,"((2,), (2,))",', "gives it no dtype"),
+        ('"bad,aclnnExp,""((2,), (2,))"",float32"', "the row is one cell"),
         ('bad,,"((2,), (2,))",float32', "api_name is empty"),
     ],
 )
 def test_a_bad_row_costs_only_itself(tmp_path, row, cause):
     bad, good = loaded(tmp_path, f"{SHORT_HEADER}{row}\n{GOOD}")
-    assert "cases.csv: case bad: line 2: " in bad.fault and cause in bad.fault
+    assert "cases.csv: case bad" in bad.fault and "line 2: " in bad.fault and cause in bad.fault
     assert (good.name, good.obstacle) == ("good", None)
 
 
