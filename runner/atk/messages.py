@@ -37,7 +37,8 @@ class Compute(NamedTuple):
     wants_benchmark: bool
     max_bytes: int | None
     free_memory: int
-    with_gradients: bool = False  # they follow the results
+    with_gradients: bool  # they follow the results
+    scratch: Path  # for the files that executors leave
 
 
 @dataclass
@@ -71,6 +72,7 @@ class RunOnNpu(NamedTuple):
     result_sizes: list[int]  # in bytes, as the golden has them
     golden_error: str | None
     saturates: bool
+    scratch: Path
 
 
 @dataclass

@@ -9,13 +9,20 @@ from ...common.names import operator_key
 from ..device import statuses
 from ..device.protocol import POISON, Reply, Stop
 from ..device.torch_ascend import TorchNpu
-from ..device.torch_errors import culprit_and_status, is_out_of_memory, npu_text, says_unsupported, stand_in_named
+from ..device.torch_errors import (
+    culprit_and_status,
+    is_out_of_memory,
+    npu_text,
+    says_unsupported,
+    stand_in_named,
+    without_stamps,
+)
 from ..device.torch_watch import Seen, watching
 from ..judge.survey import NEEDS_NONFINITE, is_nonfinite
 from .golden_side import Golden, Inputs, call_executor, prepared_executor
 from .messages import NO_NPU_SIDE, RanOnNpu, RunOnNpu, Trouble, TroubleError
 from .provenance import Provenance
-from .shim.api import InputDataset, OpsDataset, task_result
+from .shim.api import InputDataset, OpsDataset, TaskResult, task_result
 from .troubles import causes
 from .values import hold, leaves, map_tensors, tensors_in
 
@@ -26,7 +33,7 @@ _HOUSEKEEPING = re.compile(
     r"|Zero|One|FillScalar|FillTensor|Arange|Linspace|Normal|Uniform|Random|Randperm"
     r"|IsFinite|IsInf|All|Any|Equal)(V\d+)?"
 )
-_NOT_INSTALLED = re.compile(r"GetWorkspaceSize not in |module 'torch_npu' has no attribute")
+_NOT_INSTALLED = re.compile(r"GetWorkspaceSize not in |undefined symbol: aclnn|module 'torch_npu' has no attribute")
 _TAKEN_FOR_HOST_TENSORS = re.compile(r"device type tensor to numpy|to be on the same device")
 
 
@@ -35,6 +42,7 @@ class NpuSide:
 
     def __init__(self, backend: TorchNpu, request: RunOnNpu, reply: Reply) -> None:
         self._backend, self._request, self._reply, self._case = backend, request, reply, request.case
+        TaskResult.scratch = request.scratch
         self._inputs = Inputs(request.case, request.seed)
         self._seen = Seen()
         self.ran = RanOnNpu(self._inputs.digest, self._inputs.description)
@@ -81,6 +89,10 @@ class NpuSide:
         npu.manual_seed(OpsDataset.case_seed % 2**63)
         return InputDataset(**map_tensors(on_host, lambda tensor: tensor.to(device)))
 
+    @property
+    def _lacks_operator(self) -> bool:
+        return bool(self._case.op) and self._reply.library is None
+
     def _is_under_test(self, function: str) -> bool:
         if self._case.op:
             return operator_key(function) == operator_key(self._case.op)
@@ -116,6 +128,7 @@ class NpuSide:
     def _explain(self, error: BaseException, trouble: Trouble) -> NoReturn:
         """Whose doing it is: the device's, the operator's, the install's or the executor's."""
         text = "\n".join(map(npu_text, causes(error)))
+        trouble = trouble._replace(message=without_stamps(trouble.message))
         culprit, status = self._seen.failure or culprit_and_status(text)
         was_launched = culprit in self._seen.functions
         if status in statuses.OUT_OF_MEMORY or (status is None and is_out_of_memory(error)):
@@ -136,7 +149,8 @@ class NpuSide:
         if stand_in := stand_in_named(text):
             # An attempt to switch compilation on stays in force, although it raises.
             is_spoilt = not self._backend.npu.is_jit_compile_false()
-            raise Stop("not_exercised", f"torch_npu turned to {stand_in}, and raised: {text}", fatal=is_spoilt)
+            lacking = f"no library of this install has {self._case.op}, and " if self._lacks_operator else ""
+            raise Stop("not_exercised", f"{lacking}torch_npu turned to {stand_in}: {trouble.message}", fatal=is_spoilt)
         if trouble.kind != "golden":
             raise TroubleError(*trouble)
         if _NOT_INSTALLED.search(text):

@@ -1,6 +1,7 @@
 """The executors of one case file, in the process that has loaded them, and the golden that they last gave."""
 
 import contextlib
+import shutil
 import sys
 import warnings
 from pathlib import Path
@@ -13,7 +14,7 @@ from ...golden.tensors import torch
 from .comparator import objections
 from .golden_side import Golden, Inputs, compute_golden
 from .messages import COPIES_TO_RUN, Compare, Compute, Goldens, Load, Plan, RunOnNpu, Trouble, TroubleError
-from .shim.api import ACCURACY_REGISTRY, task_result
+from .shim.api import ACCURACY_REGISTRY, TaskResult, task_result
 from .shim.modules import provide
 from .troubles import trouble_of
 from .values import digest, hold, leaves, tensor_of
@@ -25,7 +26,7 @@ _AT_WORK = {
     Compute: "the golden",
     Compare: "the comparator",
     Plan: "the executor's aclnn side",
-    RunOnNpu: "the executor, on the NPU,",
+    RunOnNpu: "the executor's NPU side",
 }
 
 
@@ -50,7 +51,8 @@ class Suite:
         return True
 
     def compute(self, request: Compute) -> Goldens:
-        case = request.case
+        case, TaskResult.scratch = request.case, request.scratch
+        shutil.rmtree(request.scratch, ignore_errors=True)
         inputs = self._inputs = Inputs(case, request.seed)
         answer = Goldens(inputs.digest, description=inputs.description)
         try:

@@ -56,9 +56,13 @@ def says_unsupported(error: BaseException) -> bool:
     return isinstance(error, NotImplementedError) or bool(_SAYS_UNSUPPORTED.search(first_line(error)))
 
 
+def without_stamps(text: str) -> str:
+    return _STAMP.sub("", text)
+
+
 def npu_text(error: BaseException) -> str:
     """Without the place in torch_npu's source that its messages start with."""
-    text = _STAMP.sub("", str(error)).strip()
+    text = without_stamps(str(error)).strip()
     return re.sub(r"^\S+:\d+ NPU (function )?error: ", "", text)[:2000] or type(error).__name__
 
 

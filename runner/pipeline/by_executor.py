@@ -2,7 +2,9 @@
 
 import contextlib
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache, cached_property, partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from ...cases.atk.executor_files import executors_among
 from ...cases.atk.model import BUILT_IN_CALLER
@@ -63,6 +65,14 @@ class Executors:
         self.on_device = DeviceExecutors(cards)
         self.for_goldens = GoldenProcess(self.process, self.on_device)
         self._why_absent: dict[str, str | None] = {}
+
+    @cached_property
+    def _temporary(self) -> TemporaryDirectory[str]:
+        return TemporaryDirectory(prefix="opconform-executors-", ignore_cleanup_errors=True)
+
+    @property
+    def scratch(self) -> Path:
+        return Path(self._temporary.name, "outputs")
 
     def require(self, op: str, timeout: float) -> None:
         """Raises `Settled` if the install lacks the operator, before any time is spent on a golden."""
@@ -172,7 +182,9 @@ class ExecutorSource:
     def _compute(self, wider: bool) -> Goldens:
         case, settings = self._case, self._settings
         digests_only, limits = not settings.backend_info.launches, (settings.max_case_bytes, host.available_memory())
-        request = messages.Compute(case, settings.seed, digests_only, wider, *limits, self._compares_gradients)
+        request = messages.Compute(
+            case, settings.seed, digests_only, wider, *limits, self._compares_gradients, self._executors.scratch
+        )
         try:
             self._process.load(case.file, case.modules, self._timeout)
             return self._process.ask(request, self._timeout, "computing the golden")

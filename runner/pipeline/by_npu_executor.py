@@ -92,7 +92,8 @@ class NpuExecutorSource(ExecutorSource):
         case, device, result = self._case, self._executors.on_device, trial.result
         device.load(case.modules, self._timeout)
         sizes = [golden.bits.nbytes for golden in goldens.results] if goldens else []
-        request = RunOnNpu(case, self._settings.seed, sizes, goldens and goldens.error, trial.target.saturates)
+        error = goldens.error if goldens else None
+        request = RunOnNpu(case, self._settings.seed, sizes, error, trial.target.saturates, self._executors.scratch)
         reply, ran = device.run(request, self._timeout)
         trial.lap("device")
         result.card, result.launched = device.card, reply.functions

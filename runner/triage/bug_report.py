@@ -14,6 +14,7 @@ import jinja2
 
 from ...cases.model import Case, Settled, Step
 from ...common.backends import TORCH_NPU
+from ...common.errors import UsageError
 from ...common.text import printable
 from ...executors.contract.expectation import Expectation
 from ...golden.layout import FORMATS
@@ -22,6 +23,7 @@ from ...reports.results import DIVERGED
 from ..device.torch_arguments import format_tag
 from ..node.cann_logs import LOGS_FOLDER, log_folder
 from ..pipeline.by_executor import is_for_executor
+from ..pipeline.by_npu_executor import runs_on_npu
 from ..pipeline.call import usual_timeout
 from ..staging import Staged
 from . import cpp
@@ -55,6 +57,7 @@ class BugReport:
     def __init__(self, replay: Replay, folder: Path) -> None:
         self._replay, self._failure, self._folder = replay, replay.failure, folder
         self.result = replay.reproduce()
+        self._require_known_calls()
         self._logs = replay.take_logs()
         self._calls: list[SavedCall] = []
         self._templates = jinja2.Environment(
@@ -65,6 +68,14 @@ class BugReport:
             keep_trailing_newline=True,
         )
         self._templates.filters |= {"printable": printable, "ascii": ascii}
+
+    def _require_known_calls(self) -> None:
+        failure, trial = self._failure, self._replay.last_trial
+        has_own_call = trial is not None and trial.plan is not None and trial.plan.made is None
+        cases = [*failure.cases.of(self._replay.needed), *([] if has_own_call else [failure.case])]
+        if any(runs_on_npu(case, failure.settings.backend_info) for case in cases):
+            cause = "an ATK executor makes the calls itself, and only it knows their arguments"
+            raise UsageError(f"{failure.result.id} has no bug report: {cause}. To repeat it: {failure.result.rerun}")
 
     def write(self, check: bool) -> dict[str, Remark]:
         """With `check`, both programs are tried. Raises OSError."""

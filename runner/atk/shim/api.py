@@ -2,8 +2,9 @@
 
 import logging
 from dataclasses import dataclass, field
+from pathlib import Path
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, ClassVar
 
 from ....cases.atk.inputs import Input
 from ....cases.atk.model import AtkCase
@@ -88,7 +89,17 @@ def _record(kind: Any, fields: dict[str, Any]) -> Any:
 
 
 class TaskResult(_Record):
-    pass
+    scratch: ClassVar[Path]  # the worker's, which removes it
+
+    def get_output_dir(self) -> str:
+        return output_folder(f"{self.name}_benchmark" if self.is_benchmark_task else self.name)
+
+
+def output_folder(node: str) -> str:
+    """Where an executor may leave files for its comparator."""
+    folder = TaskResult.scratch / node
+    folder.mkdir(parents=True, exist_ok=True)
+    return str(folder)
 
 
 def task_result(case: AtkCase, backend: str, benchmark: bool = False, card: int = 0) -> TaskResult:

@@ -1,8 +1,8 @@
-"""One suite for ATK's npu back end. Each case names a function here, which serves both of ATK's nodes."""
+"""One suite for ATK's npu back end. Each case's note names a function here, which serves both of ATK's nodes."""
 
 import ctypes
-import os
 import time
+from pathlib import Path
 
 import torch
 import torch_npu
@@ -18,13 +18,35 @@ class ByName(BaseApi):
     def __call__(self, input_data, with_output=False):
         x, *others = input_data.kwargs.values()
         assert x.device == torch.device("cpu" if self.device == "cpu" else f"npu:{self.device_id}")
-        return globals()[self.api_name](x, *others)
+        Path(self.task_result.get_output_dir(), "note").write_text(self.device)
+        return globals()[self.case_config.note](x, *others)
 
 
 @ACCURACY_REGISTRY.register("no_gradients")
 class NoGradients(BaseAccuracyCompare):
     def compute_accuracy_result(self, local_output, remote_output, data_file):
         return AccuracyConfig(result="grad" not in data_file and torch.allclose(local_output, remote_output))
+
+
+@ACCURACY_REGISTRY.register("with_options")
+class WithOptions(BaseAccuracyCompare):
+    def __init__(self, case_config, **options):
+        super().__init__(case_config, **options)
+        self.limit = options["limit"]
+
+    def compute_accuracy_result(self, local_output, remote_output, data_file):
+        _, golden_folder = self.remote_manager.get_local_and_remote_dir()
+        assert Path(golden_folder, "note").read_text() == "cpu"
+        return AccuracyConfig(result=bool((local_output - remote_output).abs().max() <= self.limit))
+
+
+@ACCURACY_REGISTRY.register("whole_case")
+class WholeCase(BaseAccuracyCompare):
+    def compute_accuracy_result(self, local_output, remote_output, data_file):
+        return AccuracyConfig(result=True)
+
+    def precision_compare_for_case(self, main_node, remote_node):
+        return [AccuracyConfig(result=False)]
 
 
 def exp(x):
@@ -156,10 +178,6 @@ def fill(x):
 
 def pad(x):
     return torch.nn.functional.pad(x, (2, 3), mode="replicate")
-
-
-def crashes(x):
-    return torch.exp(x) if x.is_cpu else os.abort()
 
 
 def hangs(x):

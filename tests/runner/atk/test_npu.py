@@ -19,7 +19,8 @@ FAULTS = "exp-high,tail-unwritten,device-exception"
 
 
 def own(name, *inputs, op="", **more):
-    return case(op, list(inputs or [X]), name, api_type="by_name", **{"acc": "default", **more})
+    """All have one name, since a failure makes the next operator start a process."""
+    return case(op, list(inputs or [X]), "own", api_type="by_name", note=name, **{"acc": "default", **more})
 
 
 @contextlib.contextmanager
@@ -81,7 +82,7 @@ def test_a_function_of_torch_npu_has_no_golden_and_is_unjudged(npu):
     [
         (own("exp", op="Exp"), ["aclnnExp"]),
         (own("exp", tensor("x", "bf16"), acc="cv_fused_double_benchmark"), ["aclnnExp"]),
-        (own("exp", acc="no_gradients"), ["aclnnExp"]),
+        (own("other_values", acc={"with_options": {"limit": 200}}), ["aclnnSigmoid"]),
         (own("from_marker", tensor("x", shape=[1])), ["aclnnExp"]),
         (own("two_results"), ["aclnnNeg", "aclnnExp"]),
         (own("fused"), ["aclnnInplaceOne", "aclnnRmsNorm"]),
@@ -117,7 +118,8 @@ def test_digests_follow_the_inputs(npu):
         (own("needs_package"), ("skip", "missing_package"), "the package fused_kernels_of_ours"),
         (own("needs_operator"), ("skip", "missing_package"), "torch.ops.ours.exp"),
         (own("golden_only", op="Frobnicate"), ("skip", "not_supported"), "needs --backend aclnn"),
-        (own("slips", op="Exp"), ("error", "golden"), "executor_aclnnDemo.py, line"),
+        (own("other_values", acc="whole_case"), ("skip", "not_supported"), "decides in precision_compare_for_case"),
+        (own("other_values", acc={"with_options": {"limit": 1}}), ("fail", "values"), "result0 fails with_options"),
         (own("other_values"), ("fail", "values"), "result0 fails"),
         (own("other_shape"), ("fail", "values"), "result0 has the shape [3, 8], expected [4, 8]"),
         (own("square", tensor("x", "int16", (4, 4))), ("fail", "status"), "a valid call was refused"),
@@ -160,9 +162,10 @@ def test_backward_compares_the_gradients(npu):
 
 
 def test_the_contract_stands_in_for_an_executor_that_gives_only_goldens(npu):
-    result = npu(own("golden_only", op="Exp"))
+    result, slip = npu(own("golden_only", op="Exp"), own("slips", op="Exp"))
     assert (outcome(result), result.launched) == (("pass",), ["aclnnExp"])
     assert "the operator's contract made the call" in said(result)
+    assert outcome(slip) == ("error", "golden") and "executor_aclnnDemo.py, line" in said(slip)
 
 
 NEEDS_WHEEL = """
@@ -174,7 +177,7 @@ CHIP = torch_npu.npu.get_device_name(0)
 class Api(BaseApi):
     def __call__(self, data, with_output=False):
         x = data.kwargs["x"]
-        return sibling.call(x.npu() if self.api_name == "always_on_npu" else x)
+        return sibling.call(x.npu() if self.case_config.note == "always_on_npu" else x)
 """
 
 
@@ -187,11 +190,11 @@ def test_another_suite_has_its_own_process_and_may_need_the_real_wheel_to_load(n
 
 
 def test_faults_are_found_and_cost_one_case(tmp_path):
-    with suites(tmp_path, backend="torch_npu", sim_fault=(FAULTS,), timeout=2) as run:
-        high, unwritten, exception, hung = run(
-            own("exp", tensor("x", "fp16", [4096]), op="Exp", acc="single_bm"),
-            own("pad", tensor("x", shape=[3, 37])),
+    with suites(tmp_path, backend="torch_npu", sim_fault=(FAULTS,), timeout=3) as run:
+        exception, high, unwritten, hung = run(
             own("fill", tensor("x", shape=[1031]), op="InplaceFillScalar"),
+            own("exp", tensor("x", "fp16", [4096]), acc="single_bm"),
+            own("pad", tensor("x", shape=[3, 37])),
             own("hangs"),
         )
     assert (outcome(high), high.launched) == (("fail", "values"), ["aclnnExp"])
