@@ -38,6 +38,7 @@ from ..golden.dtypes import (
 from ..golden.layout import Shape
 from ..golden.targets import BLOCK_BYTES, Release
 from .contract.call import Call, Tensor
+from .contract.dtype_table import dtype_table, listed_dtypes
 from .contract.forms import broadcast_forms, crossed_forms, dim_forms, dims_forms, list_forms, padding_forms
 from .contract.leeway import CANCELLATION, accumulator, awkward_complex, norm, root_mean_square, sizes
 from .contract.operator import (
@@ -66,6 +67,7 @@ from .contract.products import (
 from .contract.registry import define
 from .contract.rules import any_status, valid_dim
 from .contract.statement import Contract
+from .contract.twins import define_in_place
 
 __all__ = [
     "BASE",
@@ -126,11 +128,14 @@ __all__ = [
     "can_cast",
     "crossed_forms",
     "define",
+    "define_in_place",
     "dim_forms",
     "dims_forms",
     "dtype_named",
+    "dtype_table",
     "lead_dtype",
     "list_forms",
+    "listed_dtypes",
     "norm",
     "padding_forms",
     "promote",

@@ -9,7 +9,6 @@ from . import (
     BASE,
     BEFORE_THE_950,
     BOOL,
-    CLASSIC,
     COMPLEX,
     COMPLEX64,
     COMPLEX128,
@@ -26,7 +25,6 @@ from . import (
     Rule,
     Unspecified,
     any_status,
-    as_listed,
     awkward_complex,
     broadcast_forms,
     can_cast,
@@ -100,7 +98,6 @@ def _sum(compute: Compute, *scalars: str) -> Contract:
     return {
         "golden": _add,
         "torch_call": lambda self, other, alpha, out: torch.add(self, other, alpha=alpha, out=out),
-        "products": CLASSIC,
         "compute": compute,
         "converts": dict.fromkeys(scalars, compute),
         "scalar_dtype": _whole_alpha,
@@ -119,7 +116,6 @@ def _sum(compute: Compute, *scalars: str) -> Contract:
 define(
     "aclnnAdd(const aclTensor* self, const aclTensor* other, const aclScalar* alpha, aclTensor* out)",
     _sum(_common, "alpha"),
-    dtypes=as_listed(NUMBERS, ("910",)),
     mixes={"other": NUMBERS, "out": NUMBERS},
     alternatives=[Alternative(converts={"alpha": _working(_common)})],
     forms=crossed_forms(broadcast_forms("self", "other"), alpha=[1, 2.5, 1, -1, 1]),
@@ -135,7 +131,6 @@ def _with_scalar(c: Call) -> Any:
 define(
     "aclnnAdds(const aclTensor* self, const aclScalar* other, const aclScalar* alpha, aclTensor* out)",
     _sum(_with_scalar, "other", "alpha"),
-    dtypes=as_listed(NUMBERS),
     mixes={"out": NUMBERS},
     alternatives=[
         Alternative(converts={"other": _with_scalar, "alpha": _working(_with_scalar)}),
@@ -150,10 +145,7 @@ define(
 
 define(
     "aclnnMul(const aclTensor* self, const aclTensor* other, aclTensor* out)",
-    golden=torch.mul,
-    torch_call=lambda self, other, out: torch.mul(self, other, out=out),
-    products=CLASSIC,
-    dtypes=as_listed(NUMBERS),
+    aten="mul.Tensor",
     mixes={"other": NUMBERS, "out": NUMBERS},
     compute=_common,
     unspecified=[_awkward(_common)],
@@ -176,10 +168,7 @@ def _quotient(c: Call) -> Any:
 
 define(
     "aclnnDiv(const aclTensor* self, const aclTensor* other, aclTensor* out)",
-    golden=torch.div,
-    torch_call=lambda self, other, out: torch.div(self, other, out=out),
-    products=(*CLASSIC, "310B"),
-    dtypes=as_listed(NUMBERS, ("910", "310B")),
+    aten="div.Tensor",
     mixes={"other": NUMBERS, "out": NUMBERS},
     compute=_quotient,
     unspecified=[_awkward(_quotient), Unspecified(lambda c, self, other: (other == 0) & other.is_complex())],

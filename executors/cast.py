@@ -7,7 +7,6 @@ import torch
 from . import (
     BFLOAT16,
     BOOL,
-    CLASSIC,
     COMPLEX,
     COMPLEX64,
     FLOAT16,
@@ -21,10 +20,8 @@ from . import (
     ORDINARY,
     Call,
     Rule,
-    Support,
     Unspecified,
     any_status,
-    as_listed,
     define,
 )
 
@@ -80,8 +77,6 @@ define(
     golden=_convertible,
     torch_call=_torch_call,
     precision="exact",
-    products=CLASSIC,
-    dtypes=[*as_listed(ORDINARY), Support(_MINIFLOATS, on=("950",))],
     mixes={"dtype": (*ORDINARY, *_MINIFLOATS)},
     dtype=lambda c: c.dtype,
     unspecified=[Unspecified(_out_of_range), Unspecified(_beyond_int32, on=("310P",))],

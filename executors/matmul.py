@@ -7,7 +7,6 @@ import torch
 
 from . import (
     BFLOAT16,
-    CLASSIC,
     FLOAT16,
     FLOAT32,
     OLDER,
@@ -18,7 +17,6 @@ from . import (
     Shape,
     Unspecified,
     any_status,
-    as_listed,
     crossed_forms,
     define,
     promoted,
@@ -87,8 +85,6 @@ define(
     golden=lambda self, mat2, mode: self @ mat2,
     torch_call=_torch_call,
     precision="accumulates",
-    products=CLASSIC,
-    dtypes=as_listed(_DTYPES),
     ranks=(1, 6),
     outputs=("out",),
     mixes={"mat2": _DTYPES, "out": _DTYPES},

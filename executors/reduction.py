@@ -8,7 +8,6 @@ import torch
 from . import (
     BASE,
     BOOL,
-    CLASSIC,
     COMPLEX,
     FLOAT32,
     INT64,
@@ -20,7 +19,6 @@ from . import (
     Unspecified,
     accumulator,
     any_status,
-    as_listed,
     can_cast,
     crossed_forms,
     define,
@@ -56,7 +54,6 @@ def _overflows(c: Call, self: torch.Tensor, dims: list[int], keep: bool, dtype: 
 def _reduction(dims: str, keep: str) -> Contract:
     return {
         "precision": "accumulates",
-        "products": CLASSIC,
         "compute": lambda c: c.dtype,
         "shape": lambda c: _reduced(c.self.shape, c.args[dims], c.args[keep]),
         "unspecified": [Unspecified(_overflows)],
@@ -87,7 +84,6 @@ define(
     rules=[Rule("lossless input", _lossy_input, "unsettled")],
     golden=lambda self, dims, keep, dtype: self.sum(dims, keep),
     torch_call=lambda self, dims, keep, dtype, out: torch.sum(self, dims, keep, dtype=dtype, out=out),
-    dtypes=as_listed(_SUMMABLE),
     mixes={"dtype": _SUMMABLE},
     scale=_terms,
     forms=crossed_forms(
@@ -117,7 +113,6 @@ define(
     ],
     golden=lambda self, dim, keep, dtype: self.mean(dim, keep),
     torch_call=_mean_call,
-    dtypes=as_listed(_AVERAGEABLE),
     mixes={"dtype": _AVERAGEABLE, "out": _AVERAGEABLE},
     scale=_mean_term,
     forms=crossed_forms(

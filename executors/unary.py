@@ -10,23 +10,17 @@ from . import (
     BASE,
     BOOL,
     CANCELLATION,
-    CLASSIC,
     COMPLEX,
     FLOAT32,
     FLOAT64,
     FLOATS,
-    INT64,
-    INTEGERS,
-    NEWER,
     PRODUCTS,
     Call,
     Contract,
     DType,
     Rule,
-    Support,
     Uniform,
     Unspecified,
-    as_listed,
     awkward_complex,
     define,
     unchecked_output,
@@ -42,12 +36,10 @@ def _floating(c: Call) -> DType:
     return c.self.dtype if c.self.dtype.is_inexact else FLOAT32
 
 
-def _function(function: Callable[..., Any], outputs: Sequence[DType], awkward: Callable[..., Any]) -> Contract:
+def _function(aten: str, outputs: Sequence[DType], awkward: Callable[..., Any]) -> Contract:
     """`awkward` marks the complex operands on which libraries differ, beyond the very large and small."""
     return {
-        "golden": function,
-        "torch_call": lambda self, out: function(self, out=out),
-        "products": CLASSIC,
+        "aten": aten,
         "mixes": {"out": outputs},
         "compute": _floating,
         "flushes": PRODUCTS,
@@ -66,15 +58,13 @@ def _on_the_cut(z: torch.Tensor) -> torch.Tensor:
 
 define(
     "aclnnExp(const aclTensor* self, aclTensor* out)",
-    _function(torch.exp, _INEXACT, _far_out),
-    dtypes=as_listed((*_INEXACT, BOOL, INT64), ()),
+    _function("exp", _INEXACT, _far_out),
     lenient=lambda c: unchecked_output(c, _NUMBERS),
 )
 
 define(
     "aclnnLog(const aclTensor* self, aclTensor* out)",
-    _function(torch.log, _INEXACT, _on_the_cut),
-    dtypes=as_listed(_NUMBERS, ()),
+    _function("log", _INEXACT, _on_the_cut),
     scale=lambda self: CANCELLATION,
     usual_data=_POSITIVE,
     rules=[
@@ -89,28 +79,20 @@ define(
 
 define(
     "aclnnSqrt(const aclTensor* self, aclTensor* out)",
-    _function(torch.sqrt, _INEXACT, _on_the_cut),
-    dtypes=as_listed(_NUMBERS, ("910",)),
+    _function("sqrt", _INEXACT, _on_the_cut),
     usual_data=_POSITIVE,
     lenient=lambda c: unchecked_output(c, _NUMBERS),
 )
 
 define(
     "aclnnTanh(const aclTensor* self, aclTensor* out)",
-    _function(torch.tanh, FLOATS, _far_out),
-    dtypes=as_listed((*FLOATS, *INTEGERS, BOOL), ("910",)),
+    _function("tanh", FLOATS, _far_out),
     scale=lambda self: CANCELLATION,
 )
 
 define(
     "aclnnSigmoid(const aclTensor* self, aclTensor* out)",
-    _function(torch.sigmoid, _INEXACT, lambda z: _far_out(z) | (z.sigmoid().abs() > 16)),
-    # From 9.0 the page lists only the three float types. The source still takes them all.
-    dtypes=[
-        *as_listed(FLOATS),
-        Support(_NUMBERS, on=NEWER, until=(8, 5)),
-        Support((FLOAT64, *INTEGERS, BOOL, *COMPLEX), disputed=True),
-    ],
+    _function("sigmoid", _INEXACT, lambda z: _far_out(z) | (z.sigmoid().abs() > 16)),
     scale=lambda self: CANCELLATION,
     lenient=lambda c: unchecked_output(c, _NUMBERS),
     rules=[Rule("rank", status=None), Rule("promotion", outcome="unsettled")],
@@ -120,8 +102,6 @@ define(
     "aclnnGelu(const aclTensor* self, aclTensor* out)",
     golden=lambda self: torch.nn.functional.gelu(self, approximate="tanh"),
     torch_call=lambda self, out: torch.ops.aten.gelu.out(self, approximate="tanh", out=out),
-    products=CLASSIC,
-    dtypes=as_listed(FLOATS),
     scale=lambda self: self * CANCELLATION,
     # The formula gives NaN for minus infinity, and its limit is 0.
     unspecified=[Unspecified(lambda c, self: self == -math.inf)],

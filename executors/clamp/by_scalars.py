@@ -13,7 +13,6 @@ import torch
 from .. import (
     BASE,
     BFLOAT16,
-    CLASSIC,
     FLOAT32,
     OLDER,
     Alternative,
@@ -22,7 +21,6 @@ from .. import (
     DType,
     Rule,
     any_status,
-    by_generation,
     can_cast,
     define,
     lead_dtype,
@@ -49,8 +47,6 @@ def _by_scalars(clamp: Callable[..., torch.Tensor], *bounds: str) -> Contract:
     return {
         "golden": goldens[0],
         "precision": "exact",
-        "products": CLASSIC,
-        "dtypes": by_generation(BASE),
         "dtype": lead_dtype,
         "compute": _output_dtype,
         "converts": dict.fromkeys(bounds, _output_dtype),

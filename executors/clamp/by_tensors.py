@@ -9,7 +9,6 @@ from .. import (
     BASE,
     BFLOAT16,
     BOOL,
-    CLASSIC,
     NEWER,
     NULL_POINTER,
     Alternative,
@@ -19,7 +18,6 @@ from .. import (
     Rule,
     any_status,
     broadcast_forms,
-    by_generation,
     define,
     promote_with_scalar,
     promoted,
@@ -65,8 +63,6 @@ def _by_tensors(clamp: Callable[..., torch.Tensor], first: str, *bounds: str) ->
     return {
         "golden": clamp,
         "precision": "exact",
-        "products": CLASSIC,
-        "dtypes": by_generation(BASE),
         "mixes": mixes,
         "compute": lambda c: promoted(c, *bounds),
         "rules": [Rule("rank 1 or more", lambda c: any(t.rank == 0 for t in c.members(first, *bounds)), "disputed")],
@@ -101,7 +97,6 @@ define(
     "aclnnClampMinTensor(const aclTensor* self, const aclTensor* clipValueMin, aclTensor* out)",
     _by_tensors(torch.clamp_min, "self", LOW),
     torch_call=lambda self, low, out: torch.clamp_min(self, low, out=out),
-    products=(*NEWER, "910"),
     rules=any_status("rank", "output shape"),
     lenient=_skips_checks,
 )
@@ -110,7 +105,6 @@ define(
     "aclnnInplaceClampMinTensor(aclTensor* selfRef, const aclTensor* clipValueMin)",
     _by_tensors(torch.clamp_min, "selfRef", LOW),
     torch_call=torch.Tensor.clamp_min_,
-    products=(*NEWER, "910"),
     lenient=_skips_checks,
 )
 

@@ -114,6 +114,7 @@ class Operator:
     _: KW_ONLY
     golden: Callable[..., Any]
     dtypes: Sequence[Support]
+    aten: str | None = None
     torch_call: Callable[..., Any] | None = None
     precision: Precision = "elementwise"
     products: Sequence[str] = PRODUCTS

@@ -6,7 +6,7 @@ import importlib
 import inspect
 import pkgutil
 import traceback
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,6 +15,8 @@ from ...common.errors import UsageError
 from ...common.names import operator_key
 from ...common.text import suggest
 from . import mistakes
+from .aten import aten_golden, aten_torch_call
+from .dtype_table import shipped_table
 from .operator import Operator
 from .prototype import parse_prototype
 from .statement import Contract, joined
@@ -40,10 +42,9 @@ def define(declaration: str, *shared: Contract, **own: Unpack[Contract]) -> Oper
 
     A user's statement replaces an earlier one of the same name. A mistake raises a ValueError that names the field.
     """
-    contract = joined(*shared, own)
-    with mistakes.inside(parse_prototype(declaration).name):
-        mistakes.check_field_names(contract)
-        op = Operator(declaration, **contract)
+    name = parse_prototype(declaration).name
+    with mistakes.inside(name):
+        op = _stated(name, declaration, joined(*shared, own))
         mistakes.check(op)
     source = _module_being_loaded()
     shipped = _SHIPPED in source.parents
@@ -52,6 +53,22 @@ def define(declaration: str, *shared: Contract, **own: Unpack[Contract]) -> Oper
     else:
         _load_shipped()
     _entries[op.name] = Entry(op, source, shipped)
+    return op
+
+
+def _stated(name: str, declaration: str, contract: Contract) -> Operator:
+    """With the fields that follow from the table of dtypes and from `aten`, where the contract leaves them out."""
+    if "dtypes" not in contract:
+        contract = joined(shipped_table().get(name, {}), contract)
+    aten = contract.get("aten")
+    if aten is not None and "golden" not in contract:
+        with mistakes.inside("aten"):
+            contract = joined(contract, {"golden": aten_golden(aten)})
+    mistakes.check_field_names(contract)
+    op = Operator(declaration, **contract)
+    if aten is not None and "torch_call" not in contract:
+        with mistakes.inside("aten"):
+            op = replace(op, torch_call=aten_torch_call(aten, op))
     return op
 
 

@@ -14,6 +14,7 @@ class Contract(TypedDict, total=False):
 
     golden: Callable[..., Any]
     dtypes: Sequence[Support]
+    aten: str | None
     torch_call: Callable[..., Any] | None
     precision: Precision
     products: Sequence[str]

@@ -1,15 +1,13 @@
 """Operators on lists of tensors. The golden is applied to one member at a time."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import torch
 
 from .. import (
-    BFLOAT16,
     FLOAT16,
     FLOAT32,
-    FLOATS,
     INT8,
     INT16,
     INT32,
@@ -22,14 +20,11 @@ from .. import (
     Contract,
     DType,
     Named,
-    Release,
     Rule,
-    Support,
     define,
     list_forms,
 )
 
-WITH_INT32 = (*FLOATS, INT32)
 # torch_npu splits lists at 24, and kernels stop at 50.
 SPLITS = (24, 50)
 CONTIGUOUS_OUTPUT = Rule("contiguous output", lambda c: any(not member.is_contiguous for member in c.out), "outside")
@@ -76,17 +71,6 @@ def plain_or_in_place(function: Callable[..., Any], in_place: Callable[..., Any]
     return torch_call
 
 
-def _offered(dtypes: Sequence[DType], on_950: Release = (0, 0), on_a3: Release = (0, 0)) -> list[Support]:
-    """The source also registers these on A3 from the start and on Kirin, where the pages are silent."""
-    return [
-        Support(dtypes, on=("A2",)),
-        Support(dtypes, on=("A3",), since=on_a3),
-        Support(dtypes, on=("A3",), disputed=True),
-        Support(dtypes, on=("950",), since=on_950),
-        Support([dtype for dtype in dtypes if dtype is not BFLOAT16], on=("Kirin",), disputed=True),
-    ]
-
-
 def _scalar_dtype(tensor: DType, value: object = None) -> DType:
     return FLOAT32 if tensor.is_inexact else INT64
 
@@ -117,11 +101,6 @@ define(
     converting("scalars"),
     golden=torch.add,
     torch_call=plain_or_in_place(torch._foreach_add, torch._foreach_add_),
-    dtypes=[
-        Support(WITH_INT32, on=("A2", "A3")),
-        Support(WITH_INT32, on=("950",), since=(9, 1)),
-        Support([dtype for dtype in WITH_INT32 if dtype is not BFLOAT16], on=("Kirin",)),
-    ],
     scalar_dtype=_scalar_dtype,
     rules=_SCALAR_LIST_RULES,
     forms=list_forms("x"),
@@ -141,7 +120,6 @@ define(
     converting("scalars"),
     golden=torch.sub,
     torch_call=plain_or_in_place(torch._foreach_sub, torch._foreach_sub_),
-    dtypes=_offered(WITH_INT32, on_950=(9, 1)),
 )
 
 define(
@@ -150,7 +128,6 @@ define(
     converting("scalars"),
     golden=torch.mul,
     torch_call=plain_or_in_place(torch._foreach_mul, torch._foreach_mul_),
-    dtypes=_offered(WITH_INT32, on_a3=(9, 0)),
 )
 
 
@@ -164,7 +141,6 @@ define(
     converting("scalars", _by_flushed_scalar),
     golden=torch.div,
     torch_call=plain_or_in_place(torch._foreach_div, torch._foreach_div_),
-    dtypes=_offered(FLOATS),
     flushes=PRODUCTS,
 )
 
@@ -195,7 +171,6 @@ define(
     ),
     # CANN's main branch checks the lists before tiling, with another status, and allows no larger output.
     torch_call=plain_or_in_place(torch._foreach_sqrt, torch._foreach_sqrt_),
-    dtypes=_offered(FLOATS, on_a3=(9, 0)),
     usual_data={"x": Named("positive")},
 )
 
@@ -203,6 +178,5 @@ define(
     "aclnnForeachExp(const aclTensorList* x, const aclTensorList* out)",
     _unary(torch.exp, *_TILING_RULES),
     torch_call=plain_or_in_place(torch._foreach_exp, torch._foreach_exp_),
-    dtypes=_offered(FLOATS, on_950=(9, 1)),
     lenient=has_narrow_integers,
 )

@@ -10,11 +10,9 @@ from .. import (
     FLOAT64,
     INT32,
     INT64,
-    NEWER,
     Call,
     Contract,
     Rule,
-    Support,
     define,
     list_forms,
 )
@@ -22,7 +20,6 @@ from .lists import (
     CONTIGUOUS_OUTPUT,
     SPLITS,
     WHOLE_LIST,
-    WITH_INT32,
     converting,
     has_narrow_integers,
     other_shapes,
@@ -69,7 +66,6 @@ define(
     ),
     golden=torch.add,
     torch_call=plain_or_in_place(torch._foreach_add, torch._foreach_add_),
-    dtypes=[Support(WITH_INT32, on=NEWER)],
 )
 
 
@@ -102,7 +98,6 @@ define(
         lambda x1, x2, alpha: torch._foreach_add(x1, x2, alpha=alpha),
         lambda x1, x2, alpha: torch._foreach_add_(x1, x2, alpha=alpha),
     ),
-    dtypes=[Support(WITH_INT32, on=("A2", "A3")), Support(WITH_INT32, on=("950",), since=(9, 1))],
     # The product is rounded before the sum cancels it.
     scale=lambda x1, x2, alpha: alpha * x2,
 )

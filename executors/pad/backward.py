@@ -7,11 +7,7 @@ import torch
 
 from .. import (
     BFLOAT16,
-    CLASSIC,
-    COMPLEX,
     FLOAT16,
-    FLOAT64,
-    FLOATS,
     OLDER,
     Call,
     Contract,
@@ -19,8 +15,6 @@ from .. import (
     Named,
     Rule,
     Shape,
-    Support,
-    by_generation,
     define,
     padding_forms,
 )
@@ -51,8 +45,6 @@ def _backward(name: str, dims: int, *rules: Rule) -> Contract:
         "scale": lambda grad, self, padding: backward(grad.abs(), self.abs(), padding),
         "deterministic": False,
         "flushes": OLDER,
-        "products": CLASSIC,
-        "dtypes": [*by_generation((*FLOATS, FLOAT64, *COMPLEX)), Support([BFLOAT16], on=OLDER, disputed=True)],
         "ranks": (dims + 1, dims + 2),
         "lengths": {"padding": 2 * dims},
         "shape": lambda c: c.self.shape,

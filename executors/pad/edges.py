@@ -6,24 +6,10 @@ from typing import Any
 import torch
 
 from .. import (
-    BASE,
-    BFLOAT16,
-    BOOL,
-    CLASSIC,
-    COMPLEX,
-    FLOATS,
-    FP8,
-    INT8,
-    INT32,
-    NEWER,
-    OLDER,
-    WIDE_UNSIGNED,
     Call,
     Contract,
     Outcome,
     Rule,
-    Support,
-    by_generation,
     define,
     padding_forms,
 )
@@ -89,10 +75,6 @@ def _out_form(name: str) -> Callable[..., Any]:
     return lambda self, padding, out: getattr(torch.ops.aten, name).out(self, padding, out=out)
 
 
-_ON_THE_950 = Support([BOOL, *WIDE_UNSIGNED, *FP8], on=("950",), since=(9, 0))
-_REPLICATED = [*by_generation(BASE + COMPLEX), Support([BFLOAT16], on=OLDER, disputed=True), _ON_THE_950]
-
-
 def _forbidden_empty(c: Call) -> bool:
     return 0 in c.self.shape[-2:] or (c.self.rank == 2 and c.out.size == 0)
 
@@ -102,8 +84,6 @@ define(
     golden=lambda self, padding: torch.nn.ReplicationPad1d(tuple(padding))(self),
     torch_call=_out_form("replication_pad1d"),
     precision="moves",
-    products=CLASSIC,
-    dtypes=_REPLICATED,
     ranks=(2, 3),
     lengths={"padding": 2},
     shape=lambda c: padded(c.self.shape, c.padding[:2]),
@@ -121,8 +101,6 @@ define(
     f"aclnnReplicationPad2d{_PARAMETERS}",
     _padding("replicate", 2, _channels(2), *REPLICABLE),
     torch_call=_out_form("replication_pad2d"),
-    products=CLASSIC,
-    dtypes=_REPLICATED,
 )
 
 define(
@@ -130,17 +108,13 @@ define(
     _padding("replicate", 3, _channels(3, "disputed"), *REPLICABLE),
     # This page alone allows a tensor without channels.
     torch_call=_out_form("replication_pad3d"),
-    products=CLASSIC,
-    dtypes=_REPLICATED,
 )
 
-for _dims, _products in ((1, CLASSIC), (2, CLASSIC), (3, (*NEWER, "910"))):
+for _dims in (1, 2, 3):
     define(
         f"aclnnReflectionPad{_dims}d{_PARAMETERS}",
         _padding("reflect", _dims, _channels(_dims), *REFLECTABLE),
         torch_call=_out_form(f"reflection_pad{_dims}d"),
-        products=_products,
-        dtypes=[*by_generation((*BASE, BOOL)), Support(COMPLEX, on=NEWER), _ON_THE_950],
         # The source compares the unpadded dimensions only after it has returned for an empty tensor.
         lenient=lambda c: 0 in (c.self.size, c.out.size) and c.out.shape != padded(c.self.shape, c.padding),
     )
@@ -164,6 +138,4 @@ for _dims, _rules in ((2, _WRAPPABLE), (3, [*_WRAPPABLE, _NARROW_HALVES])):
     define(
         f"aclnnCircularPad{_dims}d{_PARAMETERS}",
         _padding("circular", _dims, _channels(_dims), *_rules),
-        products=("A2", "A3"),
-        dtypes=[Support([*FLOATS, INT8, INT32])],
     )

@@ -26,7 +26,7 @@ _JUDGE = {
 # What else a verdict depends on. The cache can do without these: it keys on the inputs, and the operator always runs.
 _AROUND_THE_JUDGE = {
     "cases": ["**/*.py"],
-    "executors": ["**/*.py"],
+    "executors": ["**/*.py", "dtypes.txt"],
     "reports": ["known*.py", "*.toml"],
     "runner": ["device/**/*.py", "node/**/*.py", "project.py"],
     "simulator": ["**/*.py", "**/*.c", "**/*.h"],
