@@ -25,6 +25,7 @@ class Piece:
     scale: Array | None = None  # for each element; None means the root mean square of the golden, at most 1
     alternatives: Callable[[], Iterable[Array]] = tuple  # other goldens that are as right, computed on demand
     unspecified: Callable[[], Array | None] = field(default=lambda: None)  # marks elements that may hold anything
+    broken: dict[str, Array] = field(default_factory=dict)  # by the words for a property, the elements that break it
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class Mismatch:
     expected: str
     allowance: float | None
     badness: float
+    breaks: str | None = None  # the words for a property, where that is what makes it wrong
 
 
 @dataclass
@@ -57,6 +59,7 @@ class Comparison:
         self.totals, self.standards = totals, standards
         self.bad: Array | None = None  # for each element, once any is wrong
         self.worst: list[Mismatch] = []
+        self.broken: dict[str, Array] = {}  # as a piece has it, for the whole output
         self.excused: Array | None = None  # the elements that only the piece's leeway let through, once there is one
         self.tight_used = 0.0  # the share of the tight tier's allowance, wherever it may exceed 1
         self._tight = Tolerance(tolerance.tight_rtol, tolerance.step) if tolerance and tolerance.tight_rtol else None
@@ -67,6 +70,26 @@ class Comparison:
     def add(self, actual: Array, piece: Piece) -> None:
         """`actual` holds the bits of the piece's elements, flat and contiguous."""
         self.totals.elements += len(actual)
+        self._add_values(actual, piece)
+        for words, breaking in piece.broken.items():
+            self._add_broken(actual, piece.start, words, breaking)
+
+    def _add_broken(self, actual: Array, start: int, words: str, breaking: Array) -> None:
+        part = slice(start, start + len(actual))
+        if self.bad is None:
+            self.bad = np.zeros(self.size, bool)
+        self.totals.mismatches += int(np.count_nonzero(breaking & ~self.bad[part]))
+        self.bad[part] |= breaking
+        self.broken.setdefault(words, np.zeros(self.size, bool))[part] = breaking
+        shown = {mismatch.index: mismatch for mismatch in self.worst if mismatch.breaks}
+        first = np.flatnonzero(breaking)[:WORST_KEPT]
+        for index, value in zip((start + first).tolist(), self.dtype.decode(actual[first]), strict=True):
+            shown.setdefault(index, Mismatch(index, f"{value!s}", "", None, math.inf, words))
+        # One golden among several right results is no help beside the property.
+        others = [mismatch for mismatch in self.worst if not any(own[mismatch.index] for own in self.broken.values())]
+        self.worst = [*shown.values(), *others][:WORST_KEPT]
+
+    def _add_values(self, actual: Array, piece: Piece) -> None:
         if self.tolerance is None and same_bits(actual, piece.golden):
             self.totals.measured += len(actual) * self._parts
             return

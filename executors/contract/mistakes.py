@@ -1,6 +1,7 @@
 """Finds the mistakes in an operator's statement, any of which would otherwise weaken its tests in silence."""
 
 import dataclasses
+import inspect
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, get_args
@@ -11,7 +12,7 @@ from ...golden.data import CLASSES, Data, Named
 from ...golden.dtypes import DType
 from ...golden.targets import Scope
 from .call import Call, Scalar, Tensor, UnknownArgument
-from .operator import Alternative, Operator, Outcome, Precision, Rule, Support, Unspecified
+from .operator import Alternative, Operator, Outcome, Precision, Property, Rule, Support, Unspecified
 from .rules import rules_of
 
 _FIELDS = [field.name for field in dataclasses.fields(Operator)]
@@ -45,6 +46,7 @@ def check(op: Operator) -> None:
     _check_arguments(op)
     _check_rules(op)
     _check_leeway(op)
+    _check_properties(op)
     _check_data(op)
     _try_forms(op)
     _try_functions(op)
@@ -215,6 +217,29 @@ def _check_leeway(op: Operator) -> None:
             _check_scope(entry)
 
 
+def _check_properties(op: Operator) -> None:
+    with inside("properties"):
+        for entry in _members(op.properties, "[Property(...)]"):
+            _require(isinstance(entry, Property), entry, "a Property")
+            _require(isinstance(entry.name, str), entry.name, "the name of a property")
+            with inside(f'"{entry.name}"'):
+                _choose("output", entry.output, op.written)
+                if (entry.holds is None) == (entry.due is None):
+                    raise ContractError('give either "holds" or "due".')
+                _require_parameters(entry.holds or entry.due, ["c", *op.inputs, *op.written])
+                if entry.when is not None:
+                    _require_function(entry.when)
+                _check_scope(entry)
+
+
+def _require_parameters(function: Any, names: list[str]) -> None:
+    _require_function(function)
+    try:
+        inspect.signature(function).bind(*names)
+    except TypeError:
+        raise ContractError(f"its function must take {len(names)} arguments: {', '.join(names)}.") from None
+
+
 def _check_data(op: Operator) -> None:
     for field, by_argument in (("data", op.data), ("usual_data", op.usual_data)):
         with inside(field):
@@ -252,6 +277,7 @@ def _try_functions(op: Operator) -> None:
     functions = [(name, getattr(op, name)) for name in _FUNCTIONS_OF_THE_CALL]
     functions += [("converts", function) for function in op.converts.values()]
     functions += [(f'rules: "{rule.name}"', rule.broken) for rule in op.rules]
+    functions += [(f'properties: "{entry.name}"', entry.when) for entry in op.properties]
     for other in op.alternatives:
         own = (other.compute, other.when, *(other.converts or {}).values())
         functions += [("alternatives", function) for function in own]

@@ -93,9 +93,18 @@ class Operands:
             tensor = cast(tensor, common, variant.round_once)
         if variant.adjust:
             tensor = variant.adjust(tensor)
+        return self._widened(tensor)
+
+    def output(self, name: str, bits: Array, dtype: DType) -> torch.Tensor:
+        """A copy of what the device gave, held as an input of that dtype would be."""
+        if self.as_bits and name not in self._op.fixed:
+            return as_integers(bits.copy())
+        return self._widened(from_bits(bits.copy(), dtype))
+
+    def _widened(self, tensor: torch.Tensor) -> torch.Tensor:
         if tensor.dtype in HALVES:
             return tensor.float()
-        if op.precision in ("moves", "exact"):
+        if self._op.precision in ("moves", "exact"):
             return tensor
         return tensor.to(_WIDER.get(tensor.dtype, tensor.dtype))
 

@@ -80,6 +80,23 @@ class Unspecified(Scope):
     where: Callable[..., Any]
 
 
+@dataclass(frozen=True)
+class Property(Scope):
+    """What makes an output right, where several results are. The output's properties then decide, and not its golden.
+
+    Give one of two functions. Each gets the call, the golden's arguments, and then every output as the device left it,
+    which may be anything. `holds` returns a mask of the elements of `output` that are right. `due` returns the values
+    that `output` must have, and they are compared as a golden's are.
+    """
+
+    name: str
+    output: str
+    _: KW_ONLY
+    holds: Callable[..., Any] | None = None
+    due: Callable[..., Any] | None = None
+    when: Callable[[Call], Any] | None = None  # the calls that it speaks of, if not all
+
+
 def promoted(call: Call, *names: str) -> DType | None:
     """The common dtype of the first tensor and these arguments."""
     for name in names:
@@ -142,6 +159,7 @@ class Operator:
     lenient: Callable[[Call], Any] | None = None
     alternatives: Sequence[Alternative] = ()
     unspecified: Sequence[Unspecified] = ()
+    properties: Sequence[Property] = ()
     flushes: Sequence[str] = ()  # the products that may take subnormal operands and results for zero
     may_saturate: bool = False  # an integer result that does not fit may stop at the limit instead of wrapping
     through: Callable[[Call], DType | None] | None = None  # a coarser dtype than `compute` that sets the tolerance

@@ -1,7 +1,7 @@
 """Runs an operator's golden, in slabs so that memory stays small, and gives each piece the contract's leeway."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import cache, cached_property, partial
 from typing import Any
@@ -17,7 +17,7 @@ from ...golden.tensors import cast, to_array, to_bits, torch
 from . import leeway, returned
 from .call import Call, Slot, Tensor
 from .operands import Operands, Slab, Variant, cut_shape
-from .operator import Alternative, Operator
+from .operator import Alternative, Operator, Property
 from .registry import is_shipped
 from .returned import GoldenError
 from .rules import independent_dims
@@ -43,6 +43,25 @@ class Reference:
 
     def pieces(self) -> Iterator[tuple[Slot, Piece]]:
         """Each output's golden, in row-major order."""
+        for goldens, starts in self._slabs():
+            yield from goldens.pieces(starts)
+
+    def pieces_given(self, outputs: Mapping[Slot, Array]) -> Iterator[tuple[Slot, Piece]]:
+        """The same for the outputs that have properties, given the flat bits that one launch left in every output."""
+        for goldens, starts in self._slabs():
+            yield from goldens.pieces_given(starts, outputs)
+
+    @cached_property
+    def properties(self) -> dict[str, list[Property]]:
+        """Those that speak of this call, by their output."""
+        found: dict[str, list[Property]] = {}
+        for entry in self.op.properties:
+            if self.applies(entry) and (entry.when is None or entry.when(self.call)):
+                found.setdefault(self.op.aliases.get(entry.output, entry.output), []).append(entry)
+        return found
+
+    def _slabs(self) -> Iterator[tuple["_SlabGoldens", dict[Slot, int]]]:
+        """Each with the element of each output at which it starts."""
         for member in dict.fromkeys(index for _, index in self.shapes):
             slots = [slot for slot in self.shapes if slot[1] == member]
             if not self.op.reshapes and all(0 in self.shapes[slot] for slot in slots):
@@ -51,9 +70,8 @@ class Reference:
             starts = dict.fromkeys(slots, 0)
             for slab in slabs(shape, independent_dims(self.op, self.call, len(shape)), SLAB):
                 goldens = _SlabGoldens(self, Operands(self.op, self.call, self.inputs, member, shape, slab), slab)
-                for slot, piece in goldens.pieces(starts):
-                    yield slot, piece
-                    starts[slot] += len(piece.golden)
+                yield goldens, starts
+                starts = {slot: start + math.prod(goldens.shape(slot)) for slot, start in starts.items()}
 
     def output(self, slot: Slot) -> Tensor:
         name, index = slot
@@ -75,10 +93,12 @@ class Reference:
 class _SlabGoldens:
     """The results that are right for one slab. A piece keeps no tensors, and computes its leeway again on demand."""
 
-    def __init__(self, reference: Reference, operands: Operands, slab: Slab) -> None:
+    def __init__(
+        self, reference: Reference, operands: Operands, slab: Slab, golden: Callable[..., Any] | None = None
+    ) -> None:
         self._reference, self._operands, self._slab = reference, operands, slab
         self._op, self._call = reference.op, reference.call
-        self._primary = Variant(self._op.golden, self._op.compute, self._op.converts)
+        self._primary = Variant(golden or self._op.golden, self._op.compute, self._op.converts)
 
     def pieces(self, starts: Mapping[Slot, int]) -> list[tuple[Slot, Piece]]:
         results = self._results("the golden", self._primary)
@@ -88,6 +108,59 @@ class _SlabGoldens:
         return [
             (slot, self._piece(slot, start, results[slot[0]], scales.get(slot[0]))) for slot, start in starts.items()
         ]
+
+    def pieces_given(self, starts: Mapping[Slot, int], outputs: Mapping[Slot, Array]) -> Iterator[tuple[Slot, Piece]]:
+        bits = {slot: outputs[slot][start : start + math.prod(self.shape(slot))] for slot, start in starts.items()}
+        tensors = {
+            slot[0]: self._operands.output(slot[0], own.reshape(self.shape(slot)), self._reference.output(slot).dtype)
+            for slot, own in bits.items()
+        }
+        given = [tensors.get(name) for name in self._op.written]
+        for slot, start in starts.items():
+            if slot[0] in self._reference.properties:
+                yield slot, self._piece_given(slot, start, bits[slot], given)
+
+    def _piece_given(self, slot: Slot, start: int, bits: Array, given: list[Any]) -> Piece:
+        """Without a `due`, an element that breaks no property is its own golden."""
+        entries = self._reference.properties[slot[0]]
+        dues = [entry for entry in entries if entry.due is not None]
+        if len(dues) > 1:
+            raise GoldenError(f'"{dues[0].name}" and "{dues[1].name}" both say what is due in {slot[0]}')
+
+        def golden(*inputs: Any) -> list[Any]:
+            return [self._asked(dues[0], inputs, given)] * len(self._op.written)
+
+        source = _SlabGoldens(self._reference, self._operands, self._slab, golden) if dues else self
+        [(_, piece)] = source.pieces({slot: start})
+        for entry in entries:
+            if entry.holds is not None and (breaking := self._breaking(entry, slot, given, piece)).any():
+                piece.broken[f'"{entry.name}"'] = breaking
+        if not dues:
+            is_toleranced = slot[0] in self._reference.toleranced
+            own = self._reference.output(slot).dtype.decode(bits).astype(piece.golden.dtype) if is_toleranced else bits
+            piece.golden = np.where(np.any(list(piece.broken.values()), axis=0), piece.golden, own)
+        return piece
+
+    def _asked(self, entry: Property, inputs: tuple[Any, ...], given: list[Any]) -> Any:
+        function = entry.holds or entry.due
+        assert function is not None
+        if not is_shipped(self._op):
+            given = [None if tensor is None else tensor.clone() for tensor in given]  # it may work in place
+        role = f'the property "{entry.name}"'
+        return returned.results_of(role, function, [self._call, *inputs, *given], [entry.output])[entry.output]
+
+    def _breaking(self, entry: Property, slot: Slot, given: list[Any], piece: Piece) -> Array:
+        """The elements for which it does not hold, however the operands may be read."""
+        shape = self.shape(slot)
+        breaking = np.ones(math.prod(shape), bool)
+        for variant in self._variants(self._flushes(slot)):
+            found = self._asked(entry, tuple(self._operands.arguments(variant)), given)
+            mask = returned.checked_mask(f'the property "{entry.name}"', slot[0], found, shape)
+            breaking &= ~to_array(mask.expand(shape))
+            if not breaking.any():
+                return breaking
+        unspecified = piece.unspecified()
+        return breaking if unspecified is None else breaking & ~unspecified
 
     def _piece(self, slot: Slot, start: int, result: Any, own_scale: Any) -> Piece:
         if self._op.reshapes:
@@ -102,7 +175,7 @@ class _SlabGoldens:
     def _results(self, role: str, variant: Variant) -> dict[str, Any]:
         return returned.results_of(role, variant.golden, self._operands.arguments(variant), self._op.written)
 
-    def _shape(self, slot: Slot) -> Shape:
+    def shape(self, slot: Slot) -> Shape:
         shape = self._reference.shapes[slot]
         return shape if self._op.reshapes else cut_shape(shape, self._slab)
 
@@ -115,7 +188,7 @@ class _SlabGoldens:
     def _checked(self, role: str, slot: Slot, result: Any) -> torch.Tensor:
         name, dtype = slot[0], self._reference.output(slot).dtype
         golden = returned.plain_tensor(role, name, result)
-        returned.check_shape(role, name, golden, self._shape(slot))
+        returned.check_shape(role, name, golden, self.shape(slot))
         returned.check_kind(role, name, golden, dtype, self._reference.operand_dtypes, self._op.is_exact(dtype))
         return golden
 
@@ -147,7 +220,7 @@ class _SlabGoldens:
         return to_array(leeway.full_scale(golden, own, accumulates, underflows_in))
 
     def _unspecified(self, slot: Slot, flat: Array, computed_in: torch.dtype, scale: Array | None) -> Array:
-        name, output, shape = slot[0], self._reference.output(slot).dtype, self._shape(slot)
+        name, output, shape = slot[0], self._reference.output(slot).dtype, self.shape(slot)
         mask = np.zeros(math.prod(shape), bool)
         for entry in filter(self._reference.applies, self._op.unspecified):
             found = self._results("`unspecified`", replace(self._primary, golden=partial(entry.where, self._call)))
@@ -162,8 +235,7 @@ class _SlabGoldens:
 
     def _alternatives(self, slot: Slot) -> Iterator[Array]:
         """Every other golden that is as right."""
-        is_rounded = slot[0] in self._reference.toleranced or self._op.precision == "exact"
-        flushes = is_rounded and self._reference.may_flush
+        flushes = self._flushes(slot)
         working = self._op.working_dtype(self._call)
         for variant in self._variants(flushes):
             if variant == self._primary and not flushes:
@@ -178,6 +250,10 @@ class _SlabGoldens:
             real = self._results("the golden", replace(self._primary, adjust=torch.Tensor.double))[slot[0]]
             for golden in leeway.saturations(wrapped, real, self._reference.output(slot).dtype):
                 yield self._flat(slot, golden)
+
+    def _flushes(self, slot: Slot) -> bool:
+        is_rounded = slot[0] in self._reference.toleranced or self._op.precision == "exact"
+        return is_rounded and self._reference.may_flush
 
     def _variants(self, flushes: bool) -> Iterator[Variant]:
         """Each formula, on operands as they are, saturated and flushed, with each correct way to round them."""
@@ -198,7 +274,7 @@ class _SlabGoldens:
 
     def _variant_of(self, other: Alternative) -> Variant:
         converts = self._op.converts if other.converts is None else other.converts
-        return Variant(other.golden or self._op.golden, other.compute or self._op.compute, converts)
+        return Variant(other.golden or self._primary.golden, other.compute or self._op.compute, converts)
 
     def _most_readings(self, variant: Variant) -> int:
         counts = [

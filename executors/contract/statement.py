@@ -6,7 +6,7 @@ from typing import Any, TypedDict
 from ...golden.data import Data
 from ...golden.dtypes import DType, Number
 from .call import Call
-from .operator import Alternative, Form, Precision, Rule, Support, Unspecified
+from .operator import Alternative, Form, Precision, Property, Rule, Support, Unspecified
 
 
 class Contract(TypedDict, total=False):
@@ -41,6 +41,7 @@ class Contract(TypedDict, total=False):
     lenient: Callable[[Call], Any] | None
     alternatives: Sequence[Alternative]
     unspecified: Sequence[Unspecified]
+    properties: Sequence[Property]
     flushes: Sequence[str]
     may_saturate: bool
     through: Callable[[Call], DType | None] | None

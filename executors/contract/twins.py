@@ -11,7 +11,7 @@ from ...golden.layout import Shape
 from .call import Call
 from .forms import at_turn
 from .mistakes import ContractError
-from .operator import Alternative, Form, Operator, Rule
+from .operator import Alternative, Form, Operator, Property, Rule
 from .registry import define
 from .statement import Contract
 
@@ -58,6 +58,7 @@ class _Twin:
             "rules": [replace(rule, broken=self._function(rule.broken)) for rule in op.rules if self._applies(rule)],
             "alternatives": [self._alternative(other) for other in op.alternatives],
             "unspecified": [replace(entry, where=self._function(entry.where)) for entry in op.unspecified],
+            "properties": [self._property(entry) for entry in op.properties],
             "forms": {label: self._form(at_turn(form, turn)) for turn, (label, form) in enumerate(op.forms.items())},
         }
 
@@ -91,6 +92,10 @@ class _Twin:
     def _alternative(self, other: Alternative) -> Alternative:
         converts = None if other.converts is None else self._converts(other.converts)
         return replace(other, compute=self._function(other.compute), when=self._function(other.when), converts=converts)
+
+    def _property(self, entry: Property) -> Property:
+        holds, due, when = map(self._function, (entry.holds, entry.due, entry.when))
+        return replace(entry, output=self._ref, holds=holds, due=due, when=when)
 
     def _form(self, form: Form) -> Form:
         def renamed(shape: Shape) -> dict[str, Any] | None:

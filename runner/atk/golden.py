@@ -20,6 +20,7 @@ from ...golden.standards.whole import Objection
 from ...golden.targets import Target
 from ...golden.tolerance import Tolerance, has_tolerance
 from ...reports.results import Finding
+from ..judge.comparing import golden_bits
 from ..judge.golden import Output
 from ..judge.launches import Launches, differ
 from ..judge.survey import Survey
@@ -95,7 +96,15 @@ class ExecutorGolden:
             self._add(output, index)
         if all(output.slot in launches for output in self._outputs):
             self._note_unread(launches)
+        if self._leeway and self._call.contract and self._call.contract.properties:
+            self._leeway.apply_properties(self._outputs, launches, self._golden_bits())
         return self._outputs
+
+    def _golden_bits(self) -> dict[Slot, Array]:
+        return {
+            output.slot: golden_bits(output, self._whole_piece(output, golden))
+            for output, golden in zip(self._outputs, self._call.goldens.results, strict=False)
+        }
 
     def _contents(self, written: Mapping[int, Launches]) -> list[Contents]:
         """Elements that were never written become blank.

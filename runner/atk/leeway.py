@@ -1,6 +1,7 @@
 """The leeway of a golden that an executor gives: that of the operator's contract, or else what any operator needs."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -18,6 +19,9 @@ from ...golden.standards.policy import Policy
 from ...golden.targets import Target
 from ...golden.tolerance import Tolerance
 from ..judge.contract_golden import toleranced_names, tolerances_of
+from ..judge.golden import Output
+from ..judge.launches import Launches
+from ..judge.properties import Properties
 from ..staging import Staged
 
 
@@ -35,6 +39,25 @@ class ContractLeeway:
         if len(inputs) == len(slots):
             self._reference = Reference(view.op, view.call, inputs, target, toleranced_names(tolerances))
         self._pieces: dict[Slot, list[Piece]] | None = None
+        self._contracts_tolerances = tolerances
+
+    def apply_properties(
+        self, outputs: Sequence[Output], launches: Mapping[Slot, Launches], goldens: Mapping[Slot, Array]
+    ) -> None:
+        """They count only where the executor's `goldens` have them too. Elsewhere the executor decides."""
+        reference = self._reference
+        if reference is None or not reference.properties or not self._contract_pieces():
+            return
+        slots = {self._view.own_slot(slot): slot for slot in reference.shapes}
+        sizes = {own: math.prod(reference.shapes[slot]) for own, slot in slots.items()}
+        if any(own not in launches or len(launches[own].first) != size for own, size in sizes.items()):
+            return
+        properties = Properties(reference, self._contracts_tolerances)
+        if properties.hold_for({slot: goldens.get(own, launches[own].first) for own, slot in slots.items()}):
+            properties.apply(
+                {slots[output.slot]: output for output in outputs if output.slot in slots},
+                {slot: launches[own] for own, slot in slots.items()},
+            )
 
     def applied_to(self, slot: Slot, dtype: DType, whole: Piece) -> list[Piece] | None:
         """The executor's golden, cut as the contract's is. None if the contract has another number of elements."""

@@ -1,6 +1,6 @@
 """Holds outputs against the pieces of their golden: always by our rule, and by the standard that decides."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -39,6 +39,13 @@ class Compared:
             self._expected[part] = golden_bits(self.output, piece)
 
     def decide(self) -> None:
+        """No standard excuses an element that breaks a property."""
+        if self.ours.broken:
+            self.wrong = self.ours.bad
+        else:
+            self._decide_by_standard()
+
+    def _decide_by_standard(self) -> None:
         """A standard can excuse every element that we find wrong, or object although we find none."""
         if self.output.has_comparator:
             objection = self.output.objection
@@ -68,12 +75,20 @@ def compare(
     outputs: Sequence[Output], pieces: Pieces, contract: Operator | None, policy: Policy, totals: Totals
 ) -> dict[Slot, Compared]:
     compared = {output.slot: Compared(output, contract, policy, totals) for output in outputs}
-    for slot, piece in pieces:
-        if slot in compared:
-            compared[slot].add(piece)
+    for slot, piece in pieces_for(outputs, pieces):
+        compared[slot].add(piece)
     for one in compared.values():
         one.decide()
     return compared
+
+
+def pieces_for(outputs: Sequence[Output], of_the_golden: Pieces) -> Iterator[tuple[Slot, Piece]]:
+    by_golden = {output.slot for output in outputs if output.own_pieces is None}
+    if by_golden:
+        yield from ((slot, piece) for slot, piece in of_the_golden if slot in by_golden)
+    for output in outputs:
+        if output.own_pieces is not None:
+            yield from ((output.slot, piece) for piece in output.own_pieces())
 
 
 def golden_bits(output: Output, piece: Piece) -> Array:

@@ -22,6 +22,7 @@ from ...reports.results import Finding
 from ..staging import Staged
 from .golden import Output
 from .launches import Launches
+from .properties import Properties
 from .survey import Survey
 
 # An arithmetic golden of up to this many elements is computed while the device works, and kept until it is done.
@@ -51,6 +52,7 @@ class ContractGolden:
         self._is_exact = not toleranced
         self._reference = Reference(staged.op, staged.call, staged.inputs, target, toleranced)
         self.shapes: Mapping[Slot, Shape] = self._reference.shapes
+        self._properties = Properties(self._reference, self.tolerances)
         self.shortfalls: list[Finding] = []
         self.survey = Survey(staged, target)
         self._kept: list[tuple[Slot, Piece]] | None = None
@@ -91,6 +93,7 @@ class ContractGolden:
         self._golden_digests = {slot: digest.digest() for slot, digest in digests.items()}
         if is_free and all(is_free):
             self.shortfalls = [Finding("outside_contract", "`unspecified` covers every element, so none was judged")]
+        self.shortfalls += self._properties.shortfalls()
 
     def more_precise(self, slots: Collection[Slot]) -> None:
         """It is computed at a higher precision than the result already."""
@@ -107,7 +110,7 @@ class ContractGolden:
         return _combined(self._output_digests)
 
     def is_met_exactly(self) -> bool:
-        return self._is_exact and self._golden_digests == self._output_digests
+        return self._is_exact and not self._reference.properties and self._golden_digests == self._output_digests
 
     def outputs(self, launches: Mapping[Slot, Launches]) -> list[Output]:
         outputs = []
@@ -116,6 +119,7 @@ class ContractGolden:
             if one.varying is not None:
                 output.second = self._output(slot, one.second, one.unwritten)
             outputs.append(output)
+        self._properties.apply({output.slot: output for output in outputs}, launches)
         return outputs
 
     def _output(self, slot: Slot, bits: Array, unwritten: Array | None) -> Output:

@@ -1,6 +1,6 @@
 """What the judge needs of a golden, whoever gives it."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -32,6 +32,8 @@ class Output:
     has_comparator: bool = False  # then a suite's own comparator has decided, and `objection` is its answer
     objection: Objection | None = None
     remarks: tuple[str, ...] = ()  # for the reader of a finding about it
+    # Where properties decide, the pieces that are right for this launch. They stand in for the golden's.
+    own_pieces: Callable[[], list[Piece]] | None = None
 
 
 class Golden(Protocol):

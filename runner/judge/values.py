@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from ...common.text import plural
 from ...executors.contract.call import Slot, slot_text
 from ...executors.contract.operator import Operator
 from ...golden.dtypes import BOOL, Array
@@ -17,7 +18,7 @@ from ...golden.targets import Target
 from ...reports.results import Finding, Metrics, StandardResult
 from ..device.protocol import Reply
 from ..staging import Staged
-from .comparing import Compared, compare, golden_bits
+from .comparing import Compared, compare, golden_bits, pieces_for
 from .diagnosis import Evidence, diagnose
 from .golden import Golden, Output
 from .launches import Launches, did_nothing
@@ -207,9 +208,8 @@ class Judge:
 
     def _expected(self, output: Output) -> Array:
         expected = np.empty_like(output.bits)
-        for slot, piece in self._golden.pieces():
-            if slot == output.slot:
-                expected[piece.start : piece.start + len(piece.golden)] = golden_bits(output, piece)
+        for _, piece in pieces_for([output], self._golden.pieces()):
+            expected[piece.start : piece.start + len(piece.golden)] = golden_bits(output, piece)
         return expected
 
     def _launch_evidence(self, kind: str, slot: Slot, mask: Array) -> Evidence:
@@ -241,7 +241,11 @@ class Judge:
 def _remarks(compared: Compared) -> list[str]:
     output = compared.output
     objection = [f"{slot_text(output.slot)} fails {compared.objection}"] if compared.objection else []
-    return [*objection, *output.remarks]
+    broken = [
+        f"{slot_text(output.slot)} breaks {words} in {plural(int(np.count_nonzero(breaking)), 'element')}"
+        for words, breaking in compared.ours.broken.items()
+    ]
+    return [*objection, *broken, *output.remarks]
 
 
 def _diagnosed(evidence: list[Evidence], remarks: Sequence[str] = ()) -> list[Finding]:

@@ -9,6 +9,7 @@ import numpy as np
 from ....common.text import plural, some
 from ....executors.contract.call import slot_text
 from ....executors.contract.reference import SLAB
+from ....golden.compare import Mismatch
 from ....reports.results import Finding
 from . import misreadings, values
 from .evidence import Claim, Evidence
@@ -179,7 +180,10 @@ def _examples(evidence: Evidence) -> list[str]:
     worst = [mismatch for mismatch in evidence.worst if evidence.bad[mismatch.index]]
     if not worst or evidence.kind == "never_written":
         return [f"the first is {place(int(evidence.bad.argmax()))}"]
-    return [
-        f"{place(m.index)} is {m.actual}, expected {m.expected}" + (f" ± {m.allowance:.3g}" if m.allowance else "")
-        for m in worst
-    ]
+    return [f"{place(mismatch.index)} is {mismatch.actual}, {_objection_to(mismatch)}" for mismatch in worst]
+
+
+def _objection_to(mismatch: Mismatch) -> str:
+    if mismatch.breaks:
+        return f"which breaks {mismatch.breaks}"
+    return f"expected {mismatch.expected}" + (f" ± {mismatch.allowance:.3g}" if mismatch.allowance else "")
