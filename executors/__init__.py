@@ -35,10 +35,12 @@ from ..golden.dtypes import (
     Number,
     dtype_named,
 )
+from ..golden.indices import Indices
 from ..golden.layout import Shape
 from ..golden.targets import BLOCK_BYTES, Release
 from .contract.call import Call, Tensor
 from .contract.dtype_table import dtype_table, listed_dtypes
+from .contract.following import Computed
 from .contract.forms import broadcast_forms, crossed_forms, dim_forms, dims_forms, list_forms, padding_forms
 from .contract.leeway import CANCELLATION, accumulator, awkward_complex, norm, root_mean_square, sizes
 from .contract.operator import (
@@ -107,9 +109,11 @@ __all__ = [
     "Alternative",
     "Call",
     "Choice",
+    "Computed",
     "Contract",
     "DType",
     "Form",
+    "Indices",
     "Named",
     "Number",
     "Outcome",

@@ -60,7 +60,12 @@ class Named(Struct, frozen=True):
     name: str
 
 
-Data = Uniform | Normal | Choice | Given | Stored | Named
+class Following(Struct, frozen=True):
+    """Whatever the operator's contract gives this tensor in this call."""
+
+
+Data = Uniform | Normal | Choice | Given | Stored | Named | Following
+FOLLOWING = Following()
 ORDINARY_DATA = Named("ordinary")
 Filler = Callable[["Stream", Array], None]
 

@@ -10,8 +10,10 @@ from msgspec import structs
 from ..cases.model import Settled
 from ..executors.contract.call import Call, Scalar, Slot, Tensor, slot_text
 from ..executors.contract.described import lacks_golden
+from ..executors.contract.following import FollowingData
 from ..executors.contract.operator import Operator
-from ..golden.data import Given, Stored, encode_exactly, generate
+from ..executors.contract.returned import GoldenError
+from ..golden.data import FOLLOWING, Choice, Data, Given, Stored, encode_exactly, generate
 from ..golden.dtypes import Array, DType
 from ..golden.layout import format_code
 from ..golden.npy import DataFileError, read_elements
@@ -73,10 +75,13 @@ class _Room:
 
 
 class Staged:
-    """`key` seeds the data. Raises `Settled` where the case's data cannot be had."""
+    """`key` seeds the data. Raises `Settled` where the case's data cannot be had.
 
-    def __init__(self, arena: Arena, op: Operator, call: Call, key: str) -> None:
-        self.op, self.call, self._arena, self._key = op, call, arena, key
+    A call that is not `launched` may be invalid, and gets zeros where its contract can give no data.
+    """
+
+    def __init__(self, arena: Arena, op: Operator, call: Call, key: str, launched: bool = True) -> None:
+        self.op, self.call, self._arena, self._key, self._launched = op, call, arena, key, launched
         self._passed: dict[Slot, Tensor] = dict(call.slots(op.tensors))
         self.tensors = {slot: _as_judged(op, slot[0], tensor) for slot, tensor in self._passed.items()}
         self.positions = {slot: position for position, slot in enumerate(self.tensors)}
@@ -156,8 +161,8 @@ class Staged:
         """The tensor whose elements the data gives."""
         return self.tensors[slot] if self._passed[slot].is_blocked else self._passed[slot]
 
-    def _generate(self, slot: Slot, out: Array) -> Array:
-        """`out` has one element for an expanded dimension."""
+    def _generate(self, slot: Slot, out: Array, computing: tuple[Slot, ...] = ()) -> Array:
+        """`out` has one element for an expanded dimension. `computing` holds the inputs that wait for this one."""
         tensor = self._with_data(slot)
         if isinstance(tensor.data, Stored):
             try:
@@ -165,12 +170,24 @@ class Staged:
             except DataFileError as error:
                 raise Settled("case", str(error)) from None
         else:
-            generate(tensor.data, tensor.dtype, f"{self._key}/{slot_text(slot)}", out.reshape(-1))
+            data = self._following(slot, tensor, computing) if tensor.data == FOLLOWING else tensor.data
+            generate(data, tensor.dtype, f"{self._key}/{slot_text(slot)}", out.reshape(-1))
         return out
 
-    def _new_elements(self, slot: Slot) -> Array:
+    def _following(self, slot: Slot, tensor: Tensor, computing: tuple[Slot, ...]) -> Data:
+        def bits_of(source: Slot) -> Array:
+            return np.broadcast_to(self._new_elements(source, (*computing, slot)), self._passed[source].shape)
+
+        try:
+            return FollowingData(self.op, self.call, self._key, bits_of).of(slot, tensor, slot in computing)
+        except GoldenError:
+            if self._launched:
+                raise
+            return Choice((0,))
+
+    def _new_elements(self, slot: Slot, computing: tuple[Slot, ...] = ()) -> Array:
         tensor = self._with_data(slot)
-        return self._generate(slot, np.empty(tensor.placement.distinct(tensor.shape), tensor.dtype.storage))
+        return self._generate(slot, np.empty(tensor.placement.distinct(tensor.shape), tensor.dtype.storage), computing)
 
     def _fill(self, slot: Slot) -> None:
         tensor, raw = self._with_data(slot), self._source(slot)

@@ -3,10 +3,13 @@
 from typing import Any
 
 from ...executors.contract.call import Scalar, Tensor
+from ...executors.contract.following import unstated_data
 from ...executors.contract.operator import Operator
 from ...executors.contract.prototype import Parameter
+from ...golden.data import FOLLOWING
 from ...golden.dtypes import DType
 from ..coerce import coerce
+from ..errors import CaseFileError, shown
 from ..model import Settled, Status, Step
 from .inputs import UNBUILDABLE, Descriptor, Input
 from .model import AtkCase
@@ -41,6 +44,15 @@ def _fits(member: Descriptor, parameter: Parameter, is_tensor: bool) -> bool:
     if isinstance(member.dtype, str):
         return (member.dtype, parameter.kind) in (("string", "text"), ("torch_dtype", "dtype"))
     return (member.kind == "tensor") == is_tensor and parameter.kind != "text"
+
+
+def require_data(op: Operator | None, case: AtkCase) -> None:
+    """`op` is the contract that serves the case, if one does."""
+    for position, argument in enumerate(_inputs(case)):
+        is_served = op is not None and unstated_data(op, op.inputs[position]) == FOLLOWING
+        if argument.lacks_data and not is_served:
+            label = shown(argument.name) if argument.name else position + 1
+            raise CaseFileError(f'input {label}: "range_values" is missing')
 
 
 def contract_step(op: Operator, case: AtkCase, seed: int) -> Step:

@@ -19,7 +19,7 @@ from ..model import UNKNOWN_OP, Case, Settled, Step, settled_case, unreadable_ca
 from ..selection import Selection
 from .accuracy import read_accuracy
 from .arrays import Arrays
-from .by_contract import contract_step, misfit
+from .by_contract import contract_step, misfit, require_data
 from .executor_files import ExecutorFile
 from .executors import Executors
 from .inputs import InputReader, fingerprint
@@ -127,6 +127,7 @@ class _Reader:
         case = self._stated(number, heading, entry)
         why_unfit = misfit(contract, case) if contract else None
         fitting = None if why_unfit else contract
+        require_data(None if case.modules else fitting, case)
         has_own_golden = case.modules or (case.has_built_in_golden and case.name)
         if not fitting and not has_own_golden and not self._can_be_called(case):
             raise _without_golden(case, why_unfit or self._why_unknown(label))

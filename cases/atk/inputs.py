@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from ...common.text import printable, suggest
 from ...executors.contract.call import Scalar, Tensor
-from ...golden.data import Data, Given, Stream, sample
+from ...golden.data import FOLLOWING, Data, Given, Stream, sample
 from ...golden.dtypes import DType, dtype_named
 from ..errors import CaseFileError, shown
 from ..fields import as_list, integer, name_of, required, text_of
@@ -69,6 +69,11 @@ class Input(Struct, frozen=True, gc=False):
     def is_hint(self) -> bool:
         """For executors only, and never an argument."""
         return bool(self.stated) and self.stated[0].dtype == HINT
+
+    @property
+    def lacks_data(self) -> bool:
+        """Only a contract can make up for that."""
+        return any("range_values" not in member.written and not member.is_made_by_suite for member in self.stated)
 
     def draw(self, key: str) -> Iterator[Any]:
         return (member.draw(f"{key}/{index}") for index, member in enumerate(self.members))
@@ -150,6 +155,8 @@ class InputReader:
         return Descriptor(name, type_name, kind, dtype, tuple(options), nbytes, written)
 
     def _options(self, written: dict[str, Any], kind: Kind, dtype: DType | str) -> Sequence[Any]:
+        if "range_values" not in written and kind == "tensor" and isinstance(dtype, DType):
+            return [Tensor(dtype, read_shape(required(written, "shape")), FOLLOWING)]
         values = required(written, "range_values")
         only = unwrapped(values)
         if isinstance(dtype, str):

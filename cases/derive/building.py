@@ -5,6 +5,7 @@ from functools import cache
 from typing import Any
 
 from ...executors.contract.call import Call, Scalar, Tensor
+from ...executors.contract.following import as_data
 from ...executors.contract.operator import Operator
 from ...golden.conversion import fits
 from ...golden.data import ORDINARY_DATA, Choice, Data, Named
@@ -141,7 +142,7 @@ def _usual_dtype(op: Operator, name: str, lead: DType) -> DType:
 
 def _data(op: Operator, name: str, label: str | None, dtype: DType) -> Data | None:
     if label is None:
-        return op.data.get(name) or op.usual_data.get(name, ORDINARY_DATA)
+        return as_data(op.data.get(name) or op.usual_data.get(name, ORDINARY_DATA))
     if label.startswith("all-"):
         value = value_for(label.removeprefix("all-"), dtype, dtype)
         return None if value is None else Choice((value,))

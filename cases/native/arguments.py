@@ -9,8 +9,9 @@ from msgspec import structs
 
 from ...executors.contract.call import Call, Memory, Scalar, Tensor
 from ...executors.contract.described import Described
+from ...executors.contract.following import unstated_data
 from ...executors.contract.operator import Operator
-from ...golden.data import ORDINARY_DATA, Given, Stored, sample
+from ...golden.data import Given, Stored, sample
 from ...golden.dtypes import DTYPE_BY_CODE, FLOAT32, FP6, DType, dtype_named
 from ...golden.layout import Layout, Shape, format_named, format_numbered, layout_named, strided
 from ..coerce import coerce
@@ -136,7 +137,7 @@ def _whole_tensor(op: Operator, name: str, value: Any, folder: Path) -> Tensor:
     if isinstance(data, Given | Stored) and "shape" not in written:
         written = {"shape": list(shape_of(data, dtype)), **written}
     required(written, "shape")
-    tensor = Tensor(**_fields(written), data=data or op.data.get(name) or ORDINARY_DATA)
+    tensor = Tensor(**_fields(written), data=data or unstated_data(op, name))
     if not isinstance(op, Described):
         return fitted(tensor, by_storage=False)
     return fitted(_with_room(tensor), by_storage=tensor.is_blocked)

@@ -13,10 +13,11 @@ import xxhash
 
 from ...executors.contract.call import Scalar, Tensor
 from ...executors.contract.described import Described
+from ...executors.contract.following import unstated_data
 from ...executors.contract.operator import Operator
 from ...executors.contract.overrides import Override
 from ...executors.contract.prototype import Prototype
-from ...golden.data import ORDINARY_DATA, Choice, Data, Given, Named, Normal, Uniform
+from ...golden.data import Choice, Data, Given, Named, Normal, Uniform
 from ...golden.dtypes import Array, DType
 from ...golden.layout import Layout, Shape, strided
 from ...golden.npy import write_bits
@@ -103,7 +104,7 @@ def _data_keys(op: Operator, name: str, tensor: Tensor, folder: Path | None) -> 
     """With no contract, it is its data that keeps a written tensor from being poisoned."""
     is_described = isinstance(op, Described)
     must_be_said = is_described and name in op.in_place
-    if name in op.pure_outputs or (tensor.data == op.data.get(name, ORDINARY_DATA) and not must_be_said):
+    if name in op.pure_outputs or (tensor.data == unstated_data(op, name) and not must_be_said):
         return {}
     shape = tensor.placement.room if is_described and tensor.is_blocked else tensor.placement.distinct(tensor.shape)
     return _data(tensor.data, tensor.dtype, shape, folder)

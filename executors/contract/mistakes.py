@@ -12,6 +12,7 @@ from ...golden.data import CLASSES, Data, Named
 from ...golden.dtypes import DType
 from ...golden.targets import Scope
 from .call import Call, Scalar, Tensor, UnknownArgument
+from .following import follows, misstatement
 from .operator import Alternative, Operator, Outcome, Precision, Property, Rule, Support, Unspecified
 from .rules import rules_of
 
@@ -243,12 +244,28 @@ def _require_parameters(function: Any, names: list[str]) -> None:
 def _check_data(op: Operator) -> None:
     for field, by_argument in (("data", op.data), ("usual_data", op.usual_data)):
         with inside(field):
-            for data in by_argument.values():
-                _require(
-                    isinstance(data, Data), data, 'data such as Uniform(0, 9), Choice((0, 1)) or Named("positive")'
-                )
-                if isinstance(data, Named):
-                    _choose("class of data", data.name, CLASSES)
+            for name, data in by_argument.items():
+                if follows(data):
+                    _choose("input tensor", name, op.input_tensors)
+                for values in _tried_data(op, name, data):
+                    if not isinstance(values, Data) and (flaw := misstatement(op, name, values)):
+                        raise ContractError(f'"{name}" {flaw}.')
+                    if isinstance(values, Named):
+                        _choose("class of data", values.name, CLASSES)
+
+
+def _tried_data(op: Operator, name: str, data: Any) -> list[Any]:
+    """What a function gives for the trial call, which need not be a valid one."""
+    if not callable(data):
+        return [data]
+    try:
+        found = data(_trial_call(op))
+    except UnknownArgument as error:
+        raise ContractError(f'"{name}": {error}') from None
+    except Exception:
+        return []
+    is_for_members = op.parameters[name].kind == "tensors" and isinstance(found, list | tuple)
+    return list(found) if is_for_members else [found]
 
 
 def _try_forms(op: Operator) -> None:

@@ -8,11 +8,11 @@ from typing import Any, Literal
 import numpy as np
 
 from ...golden.conversion import promote
-from ...golden.data import Data
 from ...golden.dtypes import BOOL, COMPLEX128, FLOAT64, INT64, WIDE_UNSIGNED, DType, Number
 from ...golden.layout import Shape
 from ...golden.targets import PRODUCTS, Release, Scope, as_products
 from .call import Call, Tensor
+from .following import StatedData
 from .prototype import Parameter, Prototype, parse_prototype
 
 NULL_POINTER = 161001
@@ -168,8 +168,8 @@ class Operator:
     deterministic: bool = True
 
     forms: Mapping[str, Form] = field(default_factory=lambda: {"plain": lambda shape: {}})
-    data: Mapping[str, Data] = field(default_factory=dict)
-    usual_data: Mapping[str, Data] = field(default_factory=dict)  # unlike `data`, the classes of values still apply
+    data: Mapping[str, StatedData] = field(default_factory=dict)
+    usual_data: Mapping[str, StatedData] = field(default_factory=dict)  # unlike `data`, special values still apply
 
     def __post_init__(self) -> None:
         for name in ("products", "flushes"):

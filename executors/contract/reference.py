@@ -125,7 +125,7 @@ class _SlabGoldens:
         entries = self._reference.properties[slot[0]]
         dues = [entry for entry in entries if entry.due is not None]
         if len(dues) > 1:
-            raise GoldenError(f'"{dues[0].name}" and "{dues[1].name}" both say what is due in {slot[0]}')
+            raise GoldenError(f'"{dues[0].name}" and "{dues[1].name}"', f"both say what is due in {slot[0]}")
 
         def golden(*inputs: Any) -> list[Any]:
             return [self._asked(dues[0], inputs, given)] * len(self._op.written)
@@ -182,7 +182,7 @@ class _SlabGoldens:
     def _take_shape(self, slot: Slot, golden: torch.Tensor) -> None:
         room = self._reference.output(slot).size
         if golden.numel() > room:
-            raise GoldenError(f"the golden gave {slot[0]} {golden.numel():,} elements, and it has room for {room:,}")
+            raise GoldenError("the golden", f"gave {slot[0]} {golden.numel():,} elements, and it has room for {room:,}")
         self._reference.shapes[slot] = tuple(golden.shape)
 
     def _checked(self, role: str, slot: Slot, result: Any) -> torch.Tensor:

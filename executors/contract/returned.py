@@ -14,39 +14,50 @@ _MODERATE = (2.0**-32, 2.0**32)
 
 
 class GoldenError(Exception):
-    """The golden raised, or returned something other than the contract states."""
+    """A function of the executor raised, or returned something other than the contract states.
+
+    `role` is what messages call the function.
+    """
+
+    def __init__(self, role: str, deed: str) -> None:
+        super().__init__(f"{role} {deed}")
+        self.role = role
 
 
-def results_of(role: str, function: Callable[..., Any], args: Sequence[Any], outputs: Sequence[str]) -> dict[str, Any]:
-    """One result for each output, by its name. `role` is what messages call the function."""
+def called(role: str, function: Callable[..., Any], args: Sequence[Any]) -> Any:
     try:
-        results = function(*args)
+        return function(*args)
     except MemoryError:
         raise
     except Exception as error:
         if "DefaultCPUAllocator" in str(error):
             raise MemoryError from None
-        raise GoldenError(f"{role} raised {type(error).__name__}: {error}") from error
+        raise GoldenError(role, f"raised {type(error).__name__}: {error}") from error
+
+
+def results_of(role: str, function: Callable[..., Any], args: Sequence[Any], outputs: Sequence[str]) -> dict[str, Any]:
+    """One result for each output, by its name."""
+    results = called(role, function, args)
     if not isinstance(results, tuple | list):
         results = [results]
     if len(results) != len(outputs):
-        raise GoldenError(f"{role} returned {len(results)} results for {len(outputs)} outputs")
+        raise GoldenError(role, f"returned {len(results)} results for {len(outputs)} outputs")
     return dict(zip(outputs, results, strict=True))
 
 
 def plain_tensor(role: str, output: str, result: Any) -> torch.Tensor:
     if not isinstance(result, torch.Tensor):
-        raise GoldenError(f"{role} returned {type(result).__name__} for {output}, not a tensor")
+        raise GoldenError(role, f"returned {type(result).__name__} for {output}, not a tensor")
     if result.device.type != "cpu":
-        raise GoldenError(f"{role} returned a tensor on {result.device} for {output}, not on the CPU")
+        raise GoldenError(role, f"returned a tensor on {result.device} for {output}, not on the CPU")
     if result.layout is not torch.strided or result.is_nested or result.is_quantized:
-        raise GoldenError(f"{role} returned a sparse, nested or quantized tensor for {output}, not a dense one")
+        raise GoldenError(role, f"returned a sparse, nested or quantized tensor for {output}, not a dense one")
     return result.resolve_neg()
 
 
 def check_shape(role: str, output: str, result: torch.Tensor, due: Shape) -> None:
     if result.shape != due:
-        raise GoldenError(f"{role} gave {output} the shape {list(result.shape)}, and the contract {list(due)}")
+        raise GoldenError(role, f"gave {output} the shape {list(result.shape)}, and the contract {list(due)}")
 
 
 def check_kind(
@@ -63,7 +74,7 @@ def check_kind(
     else:
         suits = exact or result.dtype is torch.bool or not operands[0].is_inexact
     if not suits:
-        raise GoldenError(f"{role} returned {result.dtype} for {output}, which is {due}")
+        raise GoldenError(role, f"returned {result.dtype} for {output}, which is {due}")
 
 
 def _broadcast(role: str, output: str, result: Any, shape: Shape) -> torch.Tensor:
@@ -74,14 +85,14 @@ def _broadcast(role: str, output: str, result: Any, shape: Shape) -> torch.Tenso
         tensor.expand(shape)
     except RuntimeError:
         found = f"the shape {list(tensor.shape)}, which does not broadcast to its {list(shape)}"
-        raise GoldenError(f"{role} gave {output} {found}") from None
+        raise GoldenError(role, f"gave {output} {found}") from None
     return tensor
 
 
 def checked_mask(role: str, output: str, result: Any, shape: Shape) -> torch.Tensor:
     mask = _broadcast(role, output, result, shape)
     if mask.dtype is not torch.bool:
-        raise GoldenError(f"{role} returned {mask.dtype} for {output}, not a mask of bool")
+        raise GoldenError(role, f"returned {mask.dtype} for {output}, not a mask of bool")
     return mask
 
 
@@ -92,7 +103,7 @@ def checked_scale(
     scale = _broadcast(role, output, result, tuple(golden.shape))
     finite = scale.isfinite()
     if not finite.all() and (golden.isfinite() & ~finite).any() and _is_moderate(operands()):
-        raise GoldenError(f"{role} returned NaN or infinity for {output}, where the operands and the golden are finite")
+        raise GoldenError(role, f"returned NaN or infinity for {output}, where the operands and the golden are finite")
     return scale
 
 

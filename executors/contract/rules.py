@@ -8,6 +8,7 @@ from ...common.text import suggest
 from ...golden.conversion import can_cast, fits
 from ...golden.dtypes import DType
 from .call import Call, Tensor
+from .following import follows, has_no_valid_data
 from .operator import NULL_POINTER, Operator, Rule
 
 # Which dtypes a target lacks is not a property of the call alone, so this rule is applied apart from the others.
@@ -58,6 +59,8 @@ def _standard_rules(op: Operator) -> list[Rule]:
         standard.append(Rule("promotion", partial(_promotion, op)))
     if op.converts:
         standard.append(Rule("value fits", partial(_unfit_value, op), "disputed"))
+    if any(map(follows, op.data.values())):
+        standard.append(Rule("valid data exists", partial(has_no_valid_data, op), "unsettled"))
     return standard
 
 

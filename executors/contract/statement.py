@@ -3,9 +3,9 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypedDict
 
-from ...golden.data import Data
 from ...golden.dtypes import DType, Number
 from .call import Call
+from .following import StatedData
 from .operator import Alternative, Form, Precision, Property, Rule, Support, Unspecified
 
 
@@ -50,8 +50,8 @@ class Contract(TypedDict, total=False):
     deterministic: bool
 
     forms: Mapping[str, Form]
-    data: Mapping[str, Data]
-    usual_data: Mapping[str, Data]
+    data: Mapping[str, StatedData]
+    usual_data: Mapping[str, StatedData]
 
 
 def joined(*parts: Contract) -> Contract:

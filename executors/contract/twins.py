@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from ...golden.layout import Shape
 from .call import Call
+from .following import Computed, StatedData, follows
 from .forms import at_turn
 from .mistakes import ContractError
 from .operator import Alternative, Form, Operator, Property, Rule
@@ -23,7 +24,7 @@ T = TypeVar("T")
 # A twin has its own row in the table of dtypes, and its own way from torch.
 _NOT_INHERITED = ("dtypes", "products", "torch_call", "outputs", "may_alias")
 _FUNCTIONS_OF_THE_CALL = ("shape", "dtype", "compute", "lenient", "through", "independent")
-_BY_ARGUMENT = ("mixes", "fixed", "lengths", "data", "usual_data")
+_BY_ARGUMENT = ("mixes", "fixed", "lengths")
 
 
 def define_in_place(op: Operator, *shared: Contract, ref: str = "selfRef", **own: Unpack[Contract]) -> Operator:
@@ -52,6 +53,8 @@ class _Twin:
         fields = {name: getattr(op, name) for name in Contract.__annotations__ if name not in _NOT_INHERITED}
         fields |= {name: self._function(fields[name]) for name in _FUNCTIONS_OF_THE_CALL}
         fields |= {name: self._by_argument(fields[name]) for name in _BY_ARGUMENT}
+        for field in ("data", "usual_data"):
+            fields[field] = {name: self._data(stated) for name, stated in self._by_argument(fields[field]).items()}
         return cast(Contract, fields) | {
             "lead": op.lead and self._renamed(op.lead),
             "converts": self._converts(op.converts),
@@ -76,6 +79,16 @@ class _Twin:
 
     def _by_argument(self, values: Mapping[str, T]) -> dict[str, T]:
         return {self._renamed(name): value for name, value in values.items() if name != self._output}
+
+    def _data(self, stated: StatedData) -> StatedData:
+        def following(call: Call) -> Any:
+            found = stated(self._as_original(call)) if callable(stated) else stated
+            if not isinstance(found, Computed):
+                return found
+            sources = [self._renamed(source) if isinstance(source, str) else source for source in found.sources]
+            return Computed(found.function, *sources, within=found.within)
+
+        return following if follows(stated) else stated
 
     def _converts(self, converts: Mapping[str, Callable[..., Any]]) -> dict[str, Any]:
         return {name: self._function(find_dtype) for name, find_dtype in converts.items()}

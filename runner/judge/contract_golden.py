@@ -8,6 +8,7 @@ import xxhash
 
 from ...cases.model import Settled
 from ...executors.contract.call import Call, Slot, slot_text
+from ...executors.contract.following import invalid_data
 from ...executors.contract.operator import Operator
 from ...executors.contract.reference import SLAB, Reference
 from ...executors.contract.registry import is_shipped
@@ -46,6 +47,8 @@ class ContractGolden:
     has_values = True
 
     def __init__(self, staged: Staged, target: Target, policy: Policy) -> None:
+        if flaw := invalid_data(staged.op, staged.call, staged.inputs):
+            raise Settled("case", f"the call was not launched, since {flaw}")
         self._op, self._tensors = staged.op, dict(staged.outputs())
         self.tolerances: Mapping[Slot, Tolerance | None] = tolerances_of(staged.op, staged.call, policy)
         toleranced = toleranced_names(self.tolerances)

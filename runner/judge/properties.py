@@ -92,7 +92,7 @@ class Properties:
     def _check_golden(self) -> None:
         for slot, piece in self._reference.pieces_given(self._golden):
             if piece.broken:
-                raise GoldenError(f"the golden's own {slot_text(slot)} breaks {next(iter(piece.broken))}")
+                raise GoldenError(f"the golden's own {slot_text(slot)}", f"breaks {next(iter(piece.broken))}")
 
 
 class _Ruling:

@@ -53,6 +53,8 @@ def is_for_executor(case: Case, backend: BackendInfo, target: Target) -> bool:
         return True
     if not (case.atk.has_built_in_golden and case.atk.name) or case.atk.expected_error:
         return False
+    if any(argument.lacks_data for argument in case.atk.arguments):
+        return False
     step = case.steps(target)[0]
     return is_invalid_everywhere(broken_rules(step.op, step.call))
 

@@ -10,9 +10,11 @@ from ...cases.model import Settled, Step
 from ...executors.contract.call import Call, Memory, Tensor, slot_text
 from ...executors.contract.described import Described
 from ...executors.contract.expectation import VALUES, Expectation, expect
+from ...executors.contract.following import unstated_data
 from ...executors.contract.operator import Operator
 from ...executors.contract.overrides import Override
 from ...executors.contract.registry import operators
+from ...golden.data import FOLLOWING, ORDINARY_DATA, Data
 from ...golden.dtypes import DType
 from ...golden.targets import Target
 from ...reports.results import Finding
@@ -128,11 +130,21 @@ def _contracts_step(op: Described, call: Call, contract: Operator) -> Step:
     args = {name: call.args[own] for name, own in own_names.items()}
     if contract.may_alias and all(own_names[out] == own_names[source] for out, source in contract.may_alias.items()):
         contract = contract.aliased
+    for name in contract.data.keys() & contract.input_tensors:
+        args[name] = _with_data_unless_stated(args[name], unstated_data(contract, name))
     passed = [own_names[name] for name in contract.tensors]
     for name in contract.tensors:
         if passed.count(own_names[name]) > 1:
             args[name] = _in_named_memory(args[name], own_names[name])
     return Step(contract, contract.call(args))
+
+
+def _with_data_unless_stated(value: Any, data: Data) -> Any:
+    if isinstance(value, list):
+        return [_with_data_unless_stated(member, data) for member in value]
+    if isinstance(value, Tensor) and value.data is ORDINARY_DATA and data == FOLLOWING:
+        return structs.replace(value, data=data)
+    return value
 
 
 def _in_named_memory(value: Any, name: str) -> Any:

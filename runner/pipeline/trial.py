@@ -124,7 +124,7 @@ class Trial:
     def stage(self, plan: Plan) -> Staged:
         """Makes the inputs, and the golden if the call is to have values."""
         self.plan = plan
-        self.staged = Staged(self.arena, plan.op, plan.call, plan.key)
+        self.staged = Staged(self.arena, plan.op, plan.call, plan.key, plan.expectation.launches)
         self.result.digests.inputs = self.staged.digest
         if plan.expectation.launches:
             if not lacks_golden(plan.op) and self.target.saturates and _holds_nonfinite(self.staged):

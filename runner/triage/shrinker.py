@@ -26,6 +26,7 @@ from ...common.errors import UsageError
 from ...executors.contract.call import Slot, Tensor
 from ...executors.contract.described import Described
 from ...executors.contract.expectation import Expectation, broken_rules, expect
+from ...executors.contract.following import follows_other_inputs
 from ...golden.data import Given, Normal
 from ...reports.results import Result
 from ..node.declared import InstalledHeaders
@@ -333,6 +334,8 @@ class Shrinker:
                     return _with_fixed_normal(slot, tensor)
                 if tensor.is_packed_with_gaps or (step.op.overwrites and slot[0] in step.op.in_place):
                     return _with_fixed_normal(slot, tensor)
+                if follows_other_inputs(step.op, step.call, slot):
+                    return tensor
                 return changed(tensor, data=Given(np.array(inputs[slot], order="C").reshape(-1)))
 
             return edited(step, tensors=with_values)

@@ -15,7 +15,18 @@ import torch
 import opconform
 from opconform import executors
 from opconform.common.errors import UsageError
-from opconform.executors import FLOAT32, Alternative, Contract, Named, Rule, Support, Unspecified, define, promoted
+from opconform.executors import (
+    FLOAT32,
+    Alternative,
+    Computed,
+    Contract,
+    Named,
+    Rule,
+    Support,
+    Unspecified,
+    define,
+    promoted,
+)
 from opconform.executors.contract import registry
 from opconform.executors.contract.operator import Operator
 
@@ -66,7 +77,10 @@ def never(c):
         ({"may_alias": {"ot": "self"}}, 'may_alias: "ot" is no output. .*"out"'),
         ({"may_alias": {"out": "slef"}}, 'may_alias: "slef" is no input tensor. .*"self"'),
         ({"data": {"sellf": Named("positive")}}, 'data: .*Did you mean "self"'),
-        ({"data": {"self": never}}, "data: .* is not data such as Uniform"),
+        ({"data": {"self": never}}, 'data: "self" gave False, and not data such as'),
+        ({"data": {"self": lambda c: c.slef}}, 'data: "self": .*Did you mean "self"'),
+        ({"data": {"value": lambda c: Named("positive")}}, 'data: "value" is no input tensor'),
+        ({"data": {"self": Computed(torch.exp, "out")}}, "data: .* is computed from 'out', which is neither"),
         ({"usual_data": {"self": Named("postive")}}, 'usual_data: .*Did you mean "positive"'),
         ({"forms": {"a": lambda s: {"dim": [0]} if len(s) == 1 else None}}, 'forms: "a": .*Did you mean "dims"'),
         ({"compute": lambda c: promoted(c, "vlaue")}, 'compute: .*Did you mean "value"'),
