@@ -113,7 +113,7 @@ class Shrinker:
 
     def _require_contract(self, case: Case) -> None:
         if not case.by_contract:
-            cause = f"only an ATK executor describes this call of {case.op}, and a case file needs a contract"
+            cause = f"only a suite's own code describes this call of {case.op}, and a case file needs a contract"
             raise UsageError(f"{self._replay.failure.result.id} cannot be shrunk: {cause}. `opconform repro` takes it.")
 
     def _calls_up_to_the_failure(self) -> list[KeyedStep]:
