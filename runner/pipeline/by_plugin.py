@@ -38,6 +38,8 @@ class TtkRowSource:
         self, case: TtkCase, executors: Executors, process: ExecutorProcess, settings: Settings, device_is_on_host: bool
     ) -> None:
         self.op_name, self._case, self._contract = case.op, case, operators().get(case.op)
+        # No contract says where the elements of a private format lie, or what is padding.
+        self._judging_contract = None if case.has_private_format else self._contract
         self._executors, self._process, self._backend = executors, process, settings.backend_info
         self._key = data_key(case.op, case.name, 0, settings.seed)
         self._timeout = settings.timeout or _PLUGIN_SECONDS
@@ -130,7 +132,7 @@ class TtkRowSource:
         if prepared.has_compare or prepared.has_pre_compare:
             note = "the plug-in's pre_compare and compare were not asked, since the golden is not the plug-in's"
             trial.result.warnings.append(Finding("standard", note))
-        contract = None if self._case.has_private_format else self._contract
+        contract = self._judging_contract
         with self._as_fault_of_row():
             if contract is not None:
                 step = binding.contracts_step(contract, inputs, prepared.accuracy)
@@ -141,11 +143,11 @@ class TtkRowSource:
 
     def _plan_with_plugin_golden(self, trial: Trial, binding: Binding, prepared: Prepared) -> Plan:
         """The author expects values. A contract only tells where a refusal is not the operator's fault."""
-        inputs, contract = _inputs_of(prepared), self._contract
+        inputs, contract = _inputs_of(prepared), self._judging_contract
         judged = [name for name, _ in prepared.goldens]
         with self._as_fault_of_row():
-            op, step = binding.step(inputs, *binding.roles(inputs, contract, judged))
-            view = op.view_for(contract, step.call) if contract and not self._case.has_private_format else None
+            op, step = binding.step(inputs, *binding.roles(inputs, self._contract, judged))
+            view = op.view_for(contract, step.call) if contract else None
         expectation = expect(view.op, view.call, trial.target, trial.overrides) if view else VALUES
         if expectation.outcome == "absent" or not (expectation.launches or expectation.everywhere):
             raise Settled("not_supported", expectation.reason)

@@ -139,10 +139,10 @@ class BugReport:
 
     def _save_earlier_case(self, case: Case, prefix: str) -> Iterator[SavedCall]:
         replay, settings = self._replay, self._failure.settings
-        if not is_for_executor(case, settings.backend_info, replay.target):
+        if case.ttk is None and not is_for_executor(case, settings.backend_info, replay.target):
             yield from self._save_earlier_calls(case, prefix)
             return
-        # Only running it shows which call its executor makes.
+        # Only running it shows which call a suite's case makes.
         replay.run(case, settings.seed, fresh=False)
         if (trial := replay.last_trial) and trial.plan and trial.staged:
             yield self._save_earlier_call(prefix, trial.staged, trial.plan.expectation)

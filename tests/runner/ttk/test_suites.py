@@ -136,6 +136,11 @@ ROWS = {
         {"tensor_dtypes": "('fp32', 'int64', 'fp32')", "attributes": "{'dim': 0}"},
     ),
     "lists": ("aclnnForeachSqrt", "([(2, 3), (4,)], [(2, 3), (4,)])", {"input_data_ranges": "((0, 9),)"}),
+    "padded": (
+        "aclnnAdd",
+        "((3, 20), (3, 20), (3, 20))",
+        {"scalar_dtypes": "fp32", "tensor_formats": "FRACTAL_NZ", "tensor_storage_shapes": "((2, 1, 16, 16),)"},
+    ),
     "scalar": ("aclnnAdd", "((6,), (6,), (6,))", {"scalar_dtypes": "('float32',)"}),
     "output-left-out": (
         "aclnnRmsNorm",
@@ -190,7 +195,7 @@ def healthy(suite):
     "name",
     [
         *("by-contract", "views-by-contract", "inputs-alone", "views", "large", "large-fp32", "only-wider"),
-        *("cross-check", "own-tolerance", "hook-accepts", "cut", "product", "in-place", "lists", "scalar"),
+        *("cross-check", "own-tolerance", "hook-accepts", "cut", "product", "in-place", "lists", "scalar", "padded"),
     ],
 )
 def test_a_healthy_operator_passes(healthy, name):
