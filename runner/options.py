@@ -122,7 +122,9 @@ class Settings:
     known_failures: Annotated[
         str | None, Flag("accepted failures; by default known-failures.toml in the root folder", "FILE")
     ] = None
-    plugin: Annotated[tuple[str, ...], Flag("a file or folder of executors, ours or ATK's; repeatable", "PATH")] = ()
+    plugin: Annotated[
+        tuple[str, ...], Flag("a file or folder of executors or of TTK's plug-ins; repeatable", "PATH")
+    ] = ()
     cache_dir: Annotated[
         str | None, Flag("where verified results are remembered; by default the user's cache", "DIR")
     ] = None
