@@ -30,7 +30,8 @@ def read_call(op: Operator, written: Any, key: str, folder: Path = Path()) -> Ca
     for name in sorted(op.parameters, key=lambda name: name not in op.tensors):
         if name not in written:
             if not _follows_from_contract(op, name) and name not in op.optional:
-                raise CaseFileError(f'the argument "{name}" is missing. The prototype is {op.prototype}')
+                advice = " With no contract to follow from, outputs are given too." if name in op.pure_outputs else ""
+                raise CaseFileError(f'the argument "{name}" is missing.{advice} The prototype is {op.prototype}')
             continue
         with within(f'"{name}"'):
             args[name] = _argument(op, name, written[name], _lead_dtype(op, args), f"{key}/{name}", folder)

@@ -143,6 +143,6 @@ def _tensor(argument: Any) -> Tensor:
         raise TypeError
     if argument.format not in _FORMATS:
         raise Settled("not_supported", f"the executor asks for the format {argument.format}, which is unknown")
-    data = {} if argument.bits is None else {"data": Given(argument.bits)}
+    data: dict[str, Any] = {} if argument.bits is None else {"data": Given(argument.bits)}
     layout = argument.layout or "contiguous"
     return Tensor(argument.dtype, argument.shape, layout=layout, format=_FORMATS[argument.format], **data)

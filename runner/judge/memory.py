@@ -72,7 +72,7 @@ def gap_damage(name: str, tensor: Tensor, storage: Array, gap_byte: int) -> Find
 
 def shared_damage(staged: Staged, reply: Reply) -> list[Finding]:
     """In an allocation that several tensors share, all but the elements of the written ones must be unchanged."""
-    findings = []
+    findings: list[Finding] = []
     for shared, members in zip(staged.shared, staged.allocations, strict=True):
         if shared.role == "input":
             continue  # the device process has looked

@@ -14,6 +14,7 @@ from ...executors.contract.operator import Operator
 from ...executors.contract.overrides import Override
 from ...executors.contract.registry import operators
 from ...golden.dtypes import DType
+from ...golden.layout import PLAIN_FORMATS
 from ...golden.targets import Target
 from ...reports.results import Finding
 from ..judge.no_golden import NoGolden
@@ -113,7 +114,7 @@ def _not_covered(step: Step, reason: str) -> Replayed:
 def _unreadable(step: Step) -> str | None:
     """A golden needs the elements of every tensor."""
     for slot, tensor in step.call.slots(step.op.tensors):
-        if tensor.is_blocked:
+        if tensor.format not in PLAIN_FORMATS:
             return f"{slot_text(slot)} lies in the private format {tensor.format}"
         if tensor.is_packed_with_gaps:
             return f"{slot_text(slot)} is a view of packed {tensor.dtype}"

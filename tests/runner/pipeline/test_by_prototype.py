@@ -167,6 +167,7 @@ def test_overlapping_tensors_must_agree_on_their_values(run):
         ({"a": floats(8, **inside("m")), "out": floats(8, **inside("m"))}, "pass", []),
         ({"a": floats(8, **inside("m", 4)), "out": floats(8, **inside("m"))}, "unjudged", []),
         ({"alpha": 2}, "fail", []),
+        ({"b": floats(8, format="FRACTAL_NZ", layout="flat")}, "unjudged", []),
         ({"b": floats(9)}, "unjudged", ["contract"]),
         ({"b": floats(8, format="FRACTAL_NZ", layout={"strides": [1], "storage": [1, 1, 16, 16]})}, "unjudged", []),
     ],
