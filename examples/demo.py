@@ -1,12 +1,18 @@
-"""Play a week of nightly runs and a CANN upgrade on the simulator, and leave both pages.
+"""Check a CANN upgrade on a recorded model, then play a week of nightly runs. All is simulated, and leaves its pages.
 
     python examples/demo.py [--out DIR] [--tier TIER] [--screenshots DIR]
 
-On Tuesday a dtype stops working, and the team lists that as a known failure. Then an operator's rounding drifts.
-Sunday's upgrade to CANN 9.1 brings the dtype back, makes the rounding worse, and leaves part of an output unwritten.
+The model's upgrade gets one element of aclnnSilu wrong, an operator for which opconform has no golden.
+
+In the week, on Tuesday a dtype stops working, and the team lists that as a known failure. Then an operator's rounding
+drifts. Sunday's upgrade to CANN 9.1 brings the dtype back, makes the rounding worse, and leaves part of an output
+unwritten.
 """
 
 import argparse
+import importlib.util
+import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -14,6 +20,9 @@ import sysconfig
 import time
 from pathlib import Path
 
+from opconform import simulator
+
+WORKLOADS = Path(__file__).resolve().with_name("workload")
 OPERATORS = [
     "aclnnClampMaxTensor",
     "aclnnConstantPadNd",
@@ -39,7 +48,30 @@ def opconform(folder: Path, *arguments: str, expect: int = 0) -> str:
     done = subprocess.run([program, *arguments], cwd=folder, capture_output=True, text=True, check=False)
     if done.returncode != expect:
         sys.exit(f"{done.stdout[-3000:]}{done.stderr}\nopconform {' '.join(arguments)} exited {done.returncode}")
-    return done.stdout
+    return done.stdout + done.stderr
+
+
+def model_to_record(folder: Path) -> list[str] | None:
+    if importlib.util.find_spec("torch_npu"):
+        return [sys.executable, str(WORKLOADS / "llama.py")]
+    if not shutil.which("c++"):
+        return None
+    build = ["sh", str(WORKLOADS / "build.sh"), "decoder"]
+    subprocess.run(build, cwd=folder, env=os.environ | simulator.environment(cann="9.0"), check=True)
+    return ["./decoder"]
+
+
+def check_upgrade(folder: Path, model: list[str]) -> None:
+    old, new = ["--simulate", "--sim-cann=9.0"], ["--simulate", "--sim-cann=9.1", "--sim-fault=silu-one-element"]
+    steps = [
+        (["record", *old, "--out", "my-model", "--", *model], 0),
+        (["run", "my-model", "--out=before", *old], 0),
+        (["run", "my-model", "--out=after", *new], 0),
+        (["diff", "before", "after", "--out=upgrade"], 1),
+    ]
+    for words, code in steps:
+        print(f"$ opconform {shlex.join(words)}", flush=True)
+        print(opconform(folder, *words, expect=code), flush=True)
 
 
 def play(folder: Path, tier: str) -> None:
@@ -78,10 +110,17 @@ def main() -> None:
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         parser.error(f"{args.out} already exists. Choose a new --out.")
     folder.mkdir(parents=True, exist_ok=True)
+    pages = {"The week's report": "report", "Sunday's upgrade check": "diff"}
+    if model := model_to_record(folder):
+        check_upgrade(folder, model)
+        pages = {"The model's upgrade check": "upgrade", **pages}
+    else:
+        print("No model is recorded: the examples need torch_npu or a C++ compiler.\n")
     play(folder, args.tier)
     if args.screenshots:
         take_screenshots(folder, args.screenshots)
-    print(f"The week's report: {folder / 'report' / 'index.html'}\nThe upgrade check: {folder / 'diff' / 'index.html'}")
+    for title, name in pages.items():
+        print(f"{title}: {folder / name / 'index.html'}")
 
 
 if __name__ == "__main__":

@@ -25,9 +25,10 @@ class Workload:
 
     def __init__(self, folder, program):
         self.folder = folder
-        self.printed = self.command(*program, OPCONFORM_SIM_STATS="stats.json").stdout
+        plain = self.command(*program, OPCONFORM_SIM_STATS="stats.json")
         self.stats = json.loads((folder / "stats.json").read_text())
-        self.printed_while_recorded = self.command(*OPCONFORM, "record", "--out", "my-model", "--", *program).stdout
+        self.printed = plain.stdout
+        self.recorded = self.command(*OPCONFORM, "record", "--out", "my-model", "--", *program)
         self.command(*OPCONFORM, "run", "my-model", "--out=before", "--no-cache")
         self.results = [json.loads(line) for line in (folder / "before/results.jsonl").read_text().splitlines()]
 
@@ -85,13 +86,15 @@ def test_the_llama_matches_the_cpu(llama):
 
 def test_recording_leaves_the_output_as_it_was(workload):
     assert workload.printed
-    assert workload.printed_while_recorded == workload.printed
+    assert workload.recorded.stdout == workload.printed
+    assert "LD_PRELOAD" not in workload.recorded.stderr, "torch_npu warns of one, and then finds functions otherwise"
 
 
 def test_every_launch_is_replayed_clean(workload):
     assert {result["verdict"] for result in workload.results} == {"pass", "unjudged"}
     assert sum(result["launches"] for result in workload.results) == workload.stats["launches"]
-    assert not [warning for result in workload.results for warning in result.get("warnings", ())]
+    warnings = {(result["op"], each["kind"]) for result in workload.results for each in result.get("warnings", ())}
+    assert warnings <= {("aclnnInplaceMaskedFillScalar", "vacuous")}, "a decode step's mask hides nothing"
 
 
 def test_launches_that_torch_npu_caches_are_counted_for_their_operators(llama):
