@@ -184,7 +184,7 @@ def _data(
     call, name = candidate.call, operand.parameter.name
     if name in call.aliases:
         return {}
-    if is_pure_output(operand):
+    if is_pure_output(call, operand):
         gets_poison = was_filled(operand, after) or call.shares_memory(operand)
         return {} if gets_poison else {"fill": 0}
     if before is None and candidate.is_last and not operand.dtype.is_inexact:

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from ...executors.contract.prototype import PHASE_ONE, Parameter, Prototype, parse_prototype
+from ...executors.contract.prototype import PHASE_ONE, Prototype, parse_prototype
 from ...simulator.link_stubs import symbols
 from ..device.install import Install
 from ..node.headers import installed_declarations
-from .parameters import use_of
+from .parameters import uses_of
 
 # A frame of stubs.c has 80 words, and phase 1 has two parameters more than its prototype.
 _MAX_PARAMETERS = 76
@@ -59,8 +59,8 @@ _HANDLERS = {
 
 COLLECTIVE = "it is a collective, which needs the other ranks"
 _NO_HEADER = "no header of the install or of its custom packages declares it"
-_HCCL = "AllGather AllGatherV AllReduce AlltoAll AlltoAllV AlltoAllVC Barrier BatchSendRecv Broadcast Recv Reduce"
-_HCCL += " ReduceScatter ReduceScatterV Scatter Send"
+_HCCL = """AllGather AllGatherV AllReduce AlltoAll AlltoAllV AlltoAllVC Barrier BatchSendRecv Broadcast Recv Reduce
+ReduceScatter ReduceScatterV Scatter Send"""
 # Work that is no aclnn call. It is counted, so that a report knows how much it does not speak for.
 _OTHER_WORK = {
     **dict.fromkeys([f"Hccl{name}" for name in _HCCL.split()], COLLECTIVE),
@@ -116,8 +116,8 @@ class Catalogue:
         for op in self.only_counted:
             yield Hook(op, "count_only", op)
         for op, prototype in self.prototypes.items():
-            kinds = "".join(kind_letter(parameter) for parameter in prototype.parameters)
-            uses = "".join(use_of(parameter) for parameter in prototype.parameters)
+            kinds = "".join(_KIND_LETTERS[parameter.c_type] for parameter in prototype.parameters)
+            uses = "".join(uses_of(prototype))
             yield Hook(op + PHASE_ONE, "plan", op, kinds, uses)
             yield Hook(op, "launch", op)
 
@@ -128,10 +128,6 @@ class Catalogue:
             visibility = "EXPORTED" if name in self.defined else "HIDDEN"
             lines.append(f'HOOK({visibility}, {name}, {handler}, "{op}", "{kinds}", "{uses}")\n')
         return "".join(lines)
-
-
-def kind_letter(parameter: Parameter) -> str:
-    return _KIND_LETTERS[parameter.c_type]
 
 
 def _recordable(declaration: str) -> Prototype:

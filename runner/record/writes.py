@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from ...executors.contract.described import guess_written, looks_written
 from .calls import Operand, RecordedCall
-from .parameters import OUTPUT, use_of
+from .parameters import OUTPUT, uses_of
 from .spool import After
 
 # So many neighbours do not keep their old bytes by chance.
@@ -35,9 +35,9 @@ def written_names(call: RecordedCall, ever_seen: Collection[str]) -> list[str]:
     return [parameter.name for parameter in passed if parameter.name in written or not written]
 
 
-def is_pure_output(operand: Operand) -> bool:
+def is_pure_output(call: RecordedCall, operand: Operand) -> bool:
     """Whether what it held before is of no account."""
-    return use_of(operand.parameter) == OUTPUT
+    return uses_of(call.prototype)[call.prototype.parameters.index(operand.parameter)] == OUTPUT
 
 
 def is_surely_read(call: RecordedCall, operand: Operand) -> bool:
