@@ -39,6 +39,11 @@ class Operand:
     leader: int = 0  # operands with the same one overlap in memory
     at: int = 0  # bytes from the leader's storage
 
+    @property
+    def first_byte(self) -> tuple[int, int]:
+        """Equal for operands of a call that start at one address."""
+        return self.leader, self.at + self.layout.offset * self.dtype.bits // 8
+
     def written_out(self) -> dict[str, Any]:
         written: dict[str, Any] = {"dtype": self.dtype.name, "shape": list(self.shape)}
         if self.format != "ND":

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
@@ -12,11 +12,11 @@ from ...cases.native.keys import FORMAT
 from ...cases.native.load import load_native
 from ...cases.selection import Selection
 from ...executors.contract.prototype import Prototype
-from .calls import LeftOut, Operand, RecordedCall, read_call
+from .calls import LeftOut, Operand, read_call
 from .choice import Candidate, by_merit
 from .contents import NO_ROOM, Contents
 from .spool import After, Before, Counts, Kept, Latest, Spool
-from .writes import is_pure_output, is_surely_read, seen_written, was_filled, written_names
+from .writes import is_pure_output, may_be_pure_output, seen_written, was_filled, written_names
 
 _UNPLANNED = "its first phase was not seen, so its arguments are not known"
 
@@ -119,19 +119,18 @@ class Transcription:
                     call, key = twin.call, twin.key
             found[call.id] = Candidate(call, key, launches)
         for last in last_calls:
-            if call := self._last_call(last):
-                unkept = Candidate(call, last.key, last.launches)
-                found[call.id] = found.get(call.id, unkept)._replace(is_last=True)
+            if unkept := self._last_call(last):
+                found[unkept.call.id] = found.get(unkept.call.id, unkept)._replace(is_last=True)
         return list(found.values())
 
-    def _last_call(self, last: Latest) -> RecordedCall | None:
+    def _last_call(self, last: Latest) -> Candidate | None:
+        if not last.words:
+            return None
         try:
-            call = read_call(self._prototype, last.words) if last.words else None
+            call = read_call(self._prototype, last.words)
         except LeftOut:
             return None
-        if call:
-            call.refusal = last.refusal
-        return call
+        return Candidate(replace(call, refusal=last.refusal), last.key, last.launches)
 
     def _case(self, candidate: Candidate) -> dict[str, Any]:
         """Raises LeftOut."""
@@ -149,7 +148,7 @@ class Transcription:
             raise LeftOut(NO_ROOM)
         contents = Contents(self._spool.limits.keep_data)
         data = [
-            _data(candidate, operand, case["writes"], contents, held, change)
+            _data(candidate, operand, contents, held, change)
             for operand, held, change in zip_longest(call.operands, before or (), after or ())
         ]
         if before is None:
@@ -174,19 +173,14 @@ class Transcription:
 
 
 def _data(
-    candidate: Candidate,
-    operand: Operand,
-    writes: list[str],
-    contents: Contents,
-    before: Before | None,
-    after: After | None,
+    candidate: Candidate, operand: Operand, contents: Contents, before: Before | None, after: After | None
 ) -> dict[str, Any]:
-    call, name = candidate.call, operand.parameter.name
-    if name in call.aliases:
+    call = candidate.call
+    if operand.parameter.name in call.aliases:
         return {}
     if is_pure_output(call, operand):
         gets_poison = was_filled(operand, after) or call.shares_memory(operand)
         return {} if gets_poison else {"fill": 0}
     if before is None and candidate.is_last and not operand.dtype.is_inexact:
         return {"fill": 0}  # rather than lose the call that matters most
-    return contents.data_of(operand, before, may_be_output=name in writes and not is_surely_read(call, operand))
+    return contents.data_of(operand, before, may_be_pure_output(call, operand, after))

@@ -13,14 +13,14 @@ _UNWRITTEN_RUN = 8
 
 
 def seen_written(call: RecordedCall, after: list[After]) -> set[str]:
-    """An input changes too where an output lies on it. That is put down to the output alone."""
+    """An input changes too where an output starts on it. That is put down to the output alone."""
     changed = [operand for operand, seen in zip(call.operands, after, strict=True) if seen.has_changed]
     guessed, _ = guess_written(call.prototype)
-    explained = {operand.leader for operand in changed if operand.parameter.name in guessed}
+    explained = {operand.first_byte for operand in changed if operand.parameter.name in guessed}
     return {
         operand.parameter.name
         for operand in changed
-        if operand.parameter.name in guessed or operand.leader not in explained
+        if operand.parameter.name in guessed or operand.first_byte not in explained
     }
 
 
@@ -40,10 +40,10 @@ def is_pure_output(call: RecordedCall, operand: Operand) -> bool:
     return uses_of(call.prototype)[call.prototype.parameters.index(operand.parameter)] == OUTPUT
 
 
-def is_surely_read(call: RecordedCall, operand: Operand) -> bool:
-    """Of a written tensor."""
+def may_be_pure_output(call: RecordedCall, operand: Operand, after: After | None) -> bool:
     _, read_too = guess_written(call.prototype)
-    return operand.parameter.name in read_too
+    has_changed = after is not None and after.has_changed
+    return (looks_written(operand.parameter) or has_changed) and operand.parameter.name not in read_too
 
 
 def was_filled(operand: Operand, after: After | None) -> bool:

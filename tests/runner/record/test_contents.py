@@ -111,6 +111,16 @@ def test_written_tensors_are_those_that_a_launch_changed_whatever_the_header_say
     assert outputs[2]["fill"] == 0
 
 
+def test_views_of_one_storage_may_both_be_written_and_an_input_under_an_output_is_not(record):
+    recorded = record("""
+        fused = upload("f", noise(8))
+        run("Swap", view("f", fused, [4], [2], 0, [8]), view("f", fused, [4], [2], 1, [8]))
+        run("Take", view("f", fused, [8]), tensor("i", [7]), view("f", fused, [1]))
+    """)
+    assert recorded.case("aclnnSwap")["writes"] == ["q", "k"]
+    assert recorded.case("aclnnTake")["writes"] == ["y"]
+
+
 def test_an_operator_that_was_never_seen_to_write_may_write_any_tensor(record):
     recorded = record('run("Put", tensor("f", [9, 9]), tensor("i", [1]), tensor("f", [9]))')
     assert recorded.case("aclnnPut")["writes"] == ["cache", "rows", "values"]

@@ -57,6 +57,15 @@ static int count_up(const aclOpExecutor *call) {
 PLAN(aclnnCount, int64_t count, aclTensor *out) { return PLANNED(count_up, {*out}, .number = count); }
 QUEUED(aclnnCount)
 
+static int swap(const aclOpExecutor *call) {
+    float first = AT(float, call->tensors[0], 0);
+    AT(float, call->tensors[0], 0) = AT(float, call->tensors[1], 0);
+    AT(float, call->tensors[1], 0) = first;
+    return 0;
+}
+PLAN(aclnnSwap, const aclTensor *q, const aclTensor *k) { return PLANNED(swap, {*q, *k}); }
+QUEUED(aclnnSwap)
+
 PLAN(aclnnShorten, aclTensor *out) { return PLANNED(nothing, .reshaped = out); }
 SECOND_PHASE(aclnnShorten) {
     executor->reshaped->dims[0] = 1;
