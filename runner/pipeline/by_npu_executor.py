@@ -5,13 +5,14 @@ from dataclasses import replace
 from functools import cache, partial
 
 from ...cases.model import Case, Settled
-from ...common.backends import TORCH_NPU, BackendInfo
+from ...common.backends import ACLNN, TORCH_NPU, BackendInfo
 from ...executors.contract.call import Tensor
 from ...executors.contract.described import described
 from ...executors.contract.expectation import VALUES, Expectation, expect
 from ...executors.contract.prototype import Parameter, Prototype
 from ...golden.compare import same_bits
 from ...golden.standards.policy import Policy
+from ...golden.targets import Target
 from ...reports.results import Finding, Result
 from ..atk.golden import Contents, ExecutorCall, ExecutorGolden, has_other_shape
 from ..atk.messages import (
@@ -32,22 +33,25 @@ from ..judge.no_golden import NoGolden
 from ..judge.status import demanded_refusal
 from ..options import Settings
 from ..staging import Staged
-from .by_executor import Executors, ExecutorSource
-from .trial import GoldenSource, Job, Plan, Trial
+from .by_executor import Executors, ExecutorSource, is_for_executor
+from .trial import GoldenSource, Plan, Trial
 
 
-def runs_on_npu(case: Case, backend: BackendInfo) -> bool:
-    """Where there is no executor and no backward pass, a contract that fits makes the call, and checks more."""
-    if case.atk is None or backend is not TORCH_NPU:
+def runs_on_npu(case: Case, backend: BackendInfo, target: Target) -> bool:
+    """A plain call that a contract fits is left to that, which checks more."""
+    atk = case.atk
+    if atk is None or backend is not TORCH_NPU:
         return False
-    if case.atk.modules or not case.by_contract:
+    if atk.modules:
         return True
-    return case.atk.backward and case.atk.has_built_in_golden and bool(case.atk.name)
+    if not (atk.has_built_in_golden and atk.name):
+        return False
+    return atk.backward or atk.expected_error is not None or is_for_executor(case, ACLNN, target)
 
 
-def note_gradients(job: Job, result: Result) -> None:
+def note_gradients(case: Case, source: GoldenSource, result: Result) -> None:
     """Of a case that asks for them, and has gone another way."""
-    if job.case.atk and job.case.atk.backward and not runs_on_npu(job.case, job.settings.backend_info):
+    if case.atk and case.atk.backward and not isinstance(source, NpuExecutorSource):
         needs = "--backend torch_npu, and an executor or a torch function to call"
         result.warnings.append(Finding("standard", f"no gradients were compared: the backward pass needs {needs}"))
 

@@ -67,7 +67,7 @@ class CaseRunner:
                 return [by_executor]
             source_of = partial(self._source_of, job, 0)
             return [InputsSource(by_executor, case.atk, self._prototypes, self._pipeline.cards, source_of)]
-        if runs_on_npu(case, settings.backend_info):
+        if runs_on_npu(case, settings.backend_info, target):
             return [NpuExecutorSource(case, self._executors, settings, lambda: self._stated_sources(job)[0])]
         return self._stated_sources(job)
 
@@ -95,7 +95,7 @@ class CaseRunner:
             if trial.result.verdict not in UNFAILED:
                 break
         if len(sources) == 1:
-            note_gradients(job, trial.result)
+            note_gradients(job.case, source, trial.result)
             return Ending(trial.result, trial)
         return Ending(joined(job.case.op, results, len(sources), job.settings.backend_info.launches), trial)
 

@@ -73,7 +73,7 @@ class BugReport:
         failure, trial = self._failure, self._replay.last_trial
         has_own_call = trial is not None and trial.plan is not None and trial.plan.made is None
         cases = [*failure.cases.of(self._replay.needed), *([] if has_own_call else [failure.case])]
-        if any(runs_on_npu(case, failure.settings.backend_info) for case in cases):
+        if any(runs_on_npu(case, failure.settings.backend_info, self._replay.target) for case in cases):
             cause = "an ATK executor makes the calls itself, and only it knows their arguments"
             raise UsageError(f"{failure.result.id} has no bug report: {cause}. To repeat it: {failure.result.rerun}")
 

@@ -114,7 +114,9 @@ class Shrinker:
     def _require_contract(self, case: Case) -> None:
         if not case.by_contract:
             cause = f"only a suite's own code describes this call of {case.op}, and a case file needs a contract"
-            raise UsageError(f"{self._replay.failure.result.id} cannot be shrunk: {cause}. `opconform repro` takes it.")
+            failure = self._replay.failure
+            advice = "" if failure.settings.backend_info.through_torch else " `opconform repro` takes it."
+            raise UsageError(f"{failure.result.id} cannot be shrunk: {cause}.{advice}")
 
     def _calls_up_to_the_failure(self) -> list[KeyedStep]:
         """The earlier cases that the failure needs become the first calls of one sequence."""

@@ -67,6 +67,22 @@ def test_a_torch_function_needs_no_executor(npu, stated, launched):
     assert result.metrics.elements == 32
 
 
+def test_a_torch_function_has_gradients_and_expected_errors_although_a_contract_fits(npu):
+    backward, refused = npu(
+        case("Exp", [tensor("", backward=True)], "torch.exp", backward=True),
+        case(
+            "Add",
+            [tensor(""), tensor("", shape=[3]), attr("alpha", "int", 1, "scalar")],
+            "torch.add",
+            expected_error_msg="must match",
+        ),
+        executor=None,
+        name="plain",
+    )
+    assert (outcome(backward), backward.launched) == (("pass",), ["aclnnExp", "aclnnMul"]), said(backward)
+    assert (outcome(refused), refused.expected) == (("pass",), "refusal"), said(refused)
+
+
 def test_a_function_of_torch_npu_has_no_golden_and_is_unjudged(npu):
     names = ("torch_npu.npu_rms_norm", "torch_npu.npu_nothing", "torch_npu.npu.init")
     fused, absent, other = npu(
