@@ -49,6 +49,8 @@ def failure_text(result: Result) -> str:
         first, *details = finding.message.split("\n")
         lines += [f"{finding.kind}: {first}", *(f"    {detail}" for detail in details)]
     lines += [f"case:  {result.id}", f"call:  {result.op}({result.shapes})"]
+    if result.launched not in ([], [result.op]):
+        lines.append(f"ran:   {', '.join(result.launched)}")
     if result.after:
         lines.append(f"after: {some(result.after)}, which the rerun runs first, in the same process")
     if result.standard is not None and result.standard.passed and result.verdict == "fail":

@@ -44,12 +44,13 @@ class Provenance(torch.overrides.TorchFunctionMode):
         writes_before = list(map(_writes, given))
         returned = func(*args, **(kwargs or {}))
 
-        made = [tensor for tensor in tensors_in(returned) if not _is_view_of_any(tensor, given)]
+        stored = filter(torch._C._has_storage, tensors_in(returned))
+        made = [tensor for tensor in stored if not _is_view_of_any(tensor, given)]
         computes_there = name not in _COMPUTE_NOTHING and not all(tensor.is_cpu for tensor in (*given, *made))
         is_work = reads_work or computes_there
         self._mark(made, is_work)
-        # A package's own operator need not say what it writes to.
-        is_opaque = isinstance(func, torch._ops.OpOverloadPacket | torch._ops.OpOverload)
+        # A package's own operator need not say what it writes to, nor need one that returns nothing.
+        is_opaque = returned is None or isinstance(func, torch._ops.OpOverloadPacket | torch._ops.OpOverload)
         if is_work:
             counted = zip(given, writes_before, strict=True)
             self._mark([one for one, before in counted if is_opaque or before is None or _writes(one) != before], True)
@@ -66,4 +67,4 @@ def _writes(tensor: torch.Tensor) -> int | None:
 
 
 def _is_view_of_any(tensor: torch.Tensor, others: Sequence[torch.Tensor]) -> bool:
-    return any(torch._C._is_alias_of(tensor, other) for other in others)
+    return any(tensor.untyped_storage() is other.untyped_storage() for other in others)

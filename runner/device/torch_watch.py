@@ -77,7 +77,7 @@ def watch_ctypes() -> None:
             function.errcheck = _note_call
         return function
 
-    ctypes.CDLL.__getitem__ = watched  # type: ignore[method-assign, assignment]
+    ctypes.CDLL.__getitem__ = watched  # type: ignore[method-assign]
 
 
 def _note_call(status: Any, function: Any, arguments: Any) -> Any:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from ..device.arena import Arena
+from ..device.backend import Errand
 from ..device.protocol import NodeError, Reply, Request, Setup
 from .device_process import DeviceProcess
 
@@ -43,7 +44,8 @@ class TorchProcess(DeviceProcess):
         super().__init__(setup, environment, arena)
         self._arena, self._stock = arena, stock
 
-    def send(self, request: Request) -> None:
+    def send(self, request: Request | Errand) -> None:
+        assert isinstance(request, Request), "errands need torch_npu"
         self._request = request
         super().send(request)
 

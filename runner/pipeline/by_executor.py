@@ -1,6 +1,7 @@
 """A call that an ATK suite's executors describe, and whose golden they give."""
 
 import contextlib
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache, cached_property, partial
 from pathlib import Path
@@ -42,6 +43,7 @@ _EXECUTOR_SECONDS = 650.0
 _INFERRED = "no header declares {}, so the types of its arguments were taken from the case file, as ATK takes them"
 _NO_ACLNN_NAME = 'the case has no "aclnn_name", so it needs --backend torch_npu, which is ATK\'s npu back end'
 _OWN_CALL = "the executor seems to call the device itself, which it does only with --backend torch_npu"
+_REAL_WHEEL = "--backend torch_npu runs it with the real torch_npu"
 _NOT_WIDER = "the golden is not the same at higher precision, so the plain one had to serve for both"
 
 
@@ -64,15 +66,18 @@ class Executors:
         self.process, self.prototypes, self._cards = ExecutorProcess(), prototypes, cards
         self.on_device = DeviceExecutors(cards)
         self.for_goldens = GoldenProcess(self.process, self.on_device)
+        self._temporary: TemporaryDirectory[str] | None = None
         self._why_absent: dict[str, str | None] = {}
-
-    @cached_property
-    def _temporary(self) -> TemporaryDirectory[str]:
-        return TemporaryDirectory(prefix="opconform-executors-", ignore_cleanup_errors=True)
 
     @property
     def scratch(self) -> Path:
+        self._temporary = self._temporary or TemporaryDirectory(prefix="opconform-atk-", ignore_cleanup_errors=True)
         return Path(self._temporary.name, "outputs")
+
+    def close(self) -> None:
+        self.process.close()
+        if self._temporary is not None:
+            self._temporary.cleanup()
 
     def require(self, op: str, timeout: float) -> None:
         """Raises `Settled` if the install lacks the operator, before any time is spent on a golden."""
@@ -111,7 +116,7 @@ class ExecutorSource:
         tensors = (member for one in self._case.arguments for member in one.members if member.kind == "tensor")
         return next((member.dtype for member in tensors if isinstance(member.dtype, DType)), None)
 
-    @property
+    @cached_property
     def _may_call_device(self) -> bool:
         own = [] if self._case.has_built_in_golden else executors_among(self._case.modules)
         return any(executor.heeds_device for executor in own)
@@ -185,12 +190,24 @@ class ExecutorSource:
         request = messages.Compute(
             case, settings.seed, digests_only, wider, *limits, self._compares_gradients, self._executors.scratch
         )
-        try:
+        with self._advising_wheel(on_any_error=self._may_call_device):
             self._process.load(case.file, case.modules, self._timeout)
+        with self._advising_wheel(on_any_error=False):
             return self._process.ask(request, self._timeout, "computing the golden")
+
+    @contextlib.contextmanager
+    def _advising_wheel(self, on_any_error: bool) -> Iterator[None]:
+        try:
+            yield
         except Settled as settled:
-            if settled.finding.pattern in (NEEDS_NPU, NOT_LOADED) and not settings.backend_info.through_torch:
-                settled.finding.message += ". --backend torch_npu runs it with the real torch_npu"
+            finding = settled.finding
+            needs_wheel = finding.pattern in (NEEDS_NPU, NOT_LOADED)
+            if self._settings.backend_info.through_torch:
+                raise
+            if needs_wheel:
+                finding.message += f". {_REAL_WHEEL}"
+            elif on_any_error and finding.kind == "golden":
+                finding.message += f"\ntorch_npu is a stand-in here. {_REAL_WHEEL}"
             raise
 
     def _wider_goldens(self) -> list[Held] | None:

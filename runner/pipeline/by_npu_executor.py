@@ -53,7 +53,7 @@ def note_gradients(case: Case, source: GoldenSource, result: Result) -> None:
     """Of a case that asks for them, and has gone another way."""
     if case.atk and case.atk.backward and not isinstance(source, NpuExecutorSource):
         needs = "--backend torch_npu, and an executor or a torch function to call"
-        result.warnings.append(Finding("standard", f"no gradients were compared: the backward pass needs {needs}"))
+        result.warnings.append(Finding("backend", f"no gradients were compared: the backward pass needs {needs}"))
 
 
 class NpuExecutorSource(ExecutorSource):

@@ -100,5 +100,5 @@ class CaseRunner:
         return Ending(joined(job.case.op, results, len(sources), job.settings.backend_info.launches), trial)
 
     def close(self) -> None:
-        self._executors.process.close()
+        self._executors.close()
         self._plugins.close()

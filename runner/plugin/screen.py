@@ -134,6 +134,7 @@ class Screen:
         self._list(tally.excuses(), limit=_ENTRIES, yellow=True)
         if unjudged := tally.unjudged():
             self.say(printable(unjudged), yellow=True)
+        self._list(tally.needs_of_backend(), limit=_ENTRIES, yellow=True)
         if skips := tally.skips():
             self.say("Skipped:")
             self._list(skips, _SKIP_REASONS)

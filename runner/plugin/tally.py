@@ -49,6 +49,7 @@ class Tally:
         self._skips: dict[str, _Reason] = defaultdict(_Reason)
         self._overrides: dict[str, _Reason] = defaultdict(_Reason)
         self._known: dict[str, _Reason] = defaultdict(_Reason)
+        self._other_backend: dict[str, _Reason] = defaultdict(_Reason)
         self._spared = _Reason()
         self._lacking: set[str] = set()
 
@@ -60,6 +61,9 @@ class Tally:
             self._overrides[reason].add(result.op, *sorted(kinds))
         if was_spared_by_standard(result):
             self._spared.add(result.op)
+        for warning in result.warnings:
+            if warning.kind == "backend":
+                self._other_backend[warning.message].add(result.op)
         kinds = {finding.kind for finding in result.findings}
         if result.verdict == "fail":
             self._categories[gravest_category(result)] += 1
@@ -108,6 +112,13 @@ class Tally:
             f"Unjudged: {plural(self._unjudged.cases, 'case')} of {some(sorted(self._unjudged.ops))} ran with no "
             "golden, which pytest counts as skipped. `opconform diff` compares their values between two runs."
         )
+
+    def needs_of_backend(self) -> list[str]:
+        """What cases ask for that this run's back end does not do."""
+        return [
+            f"In {plural(reason.cases, 'case')} of {some(sorted(reason.ops))}, {message}."
+            for message, reason in _largest_first(self._other_backend)
+        ]
 
     def skips(self) -> list[str]:
         """A line for each reason."""

@@ -10,6 +10,8 @@ from atk_suites import attr, case, outcome, run_suite, tensor, write_suite
 from opconform.reports.case_table import details_of
 from opconform.runner.options import Settings
 from opconform.runner.pipeline.worker import open_worker
+from opconform.runner.plugin.tally import Tally
+from opconform.runner.terminal import failure_text
 
 pytestmark = pytest.mark.skipif(importlib.util.find_spec("torch_npu") is None, reason="torch_npu is not installed")
 
@@ -214,6 +216,7 @@ def test_faults_are_found_and_cost_one_case(tmp_path):
             own("hangs"),
         )
     assert (outcome(high), high.launched) == (("fail", "values"), ["aclnnExp"])
+    assert "ran:   aclnnExp" in failure_text(high)
     assert outcome(unwritten) == ("fail", "values") and "never written" in said(unwritten)
     assert (outcome(exception), exception.status) == (("crash", "crash"), 507035)
     assert outcome(hung) == ("timeout", "timeout")
@@ -229,4 +232,7 @@ def test_other_back_ends_say_which_one_is_needed(tmp_path, backend):
     for result in (named, unnamed):
         assert result.verdict == ("skip" if backend == "aclnn" else "pass")
         assert "--backend torch_npu" in said(result)
+    tally = Tally()
+    tally.add(backward)
+    assert tally.needs_of_backend() == [f"In 1 case of aclnnExp, {backward.warnings[-1].message}."]
     assert backward.verdict == "pass" and "no gradients were compared" in said(backward)
