@@ -1,9 +1,15 @@
 """Builds a CANN install from prototypes. It shares nothing with the simulator, and writes down every argument."""
 
+import contextlib
 import json
 import os
 import subprocess
 from pathlib import Path
+
+import pytest
+
+from opconform.runner.options import Settings
+from opconform.runner.pipeline.worker import open_worker
 
 RECORDED_ELEMENTS = 4096
 _TAIL = "uint64_t* workspaceSize, aclOpExecutor** executor"
@@ -62,3 +68,16 @@ class RecordingCann:
         lines = self._log.read_text().splitlines() if self._log.exists() else []
         self._log.unlink(missing_ok=True)
         return list(map(json.loads, lines))
+
+
+@contextlib.contextmanager
+def worker_on(root, operators, without_header=()):
+    """Gives the install and a worker that runs on it."""
+    cann = RecordingCann(root / "cann", operators, without_header)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("ASCEND_HOME_PATH", str(cann.root))
+        with open_worker(Settings(root, no_cache=True)) as worker:
+            # These operators keep nothing from one case to the next, so they need no fresh process after a failure.
+            patch.setattr(worker.cards, "stop", lambda: None)
+            yield cann, worker
+            patch.undo()

@@ -6,13 +6,11 @@ from dataclasses import replace
 
 import pytest
 from atk_suites import attr, case, golden, outcome, run_suite, tensor, write_suite
-from recording_cann import RecordingCann
+from recording_cann import worker_on
 
 from opconform.cases.loader import load_cases
 from opconform.executors.contract.overrides import Override
 from opconform.reports.counts import basis_of
-from opconform.runner.options import Settings
-from opconform.runner.pipeline.worker import open_worker
 from opconform.runner.plugin.tally import Tally
 
 X, OUT = ("const aclTensor*", "x"), ("aclTensor*", "out")
@@ -58,15 +56,8 @@ OPERATORS = {
 
 @pytest.fixture(scope="module")
 def node(tmp_path_factory):
-    root = tmp_path_factory.mktemp("node")
-    cann = RecordingCann(root / "cann", OPERATORS, without_header=["aclnnBare"])
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("ASCEND_HOME_PATH", str(cann.root))
-        with open_worker(Settings(root, no_cache=True)) as worker:
-            # These operators keep nothing from one case to the next, so they need no fresh process after a failure.
-            patch.setattr(worker.cards, "stop", lambda: None)
-            yield cann, worker
-            patch.undo()
+    with worker_on(tmp_path_factory.mktemp("node"), OPERATORS, without_header=["aclnnBare"]) as cann_and_worker:
+        yield cann_and_worker
 
 
 @pytest.fixture

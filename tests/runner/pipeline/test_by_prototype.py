@@ -6,28 +6,19 @@ import struct
 import numpy as np
 import pytest
 from header_operators import OPERATORS, floats, inside, prototype_of
-from recording_cann import RecordingCann
+from recording_cann import worker_on
 
 from opconform.cases.errors import CaseFileError
 from opconform.cases.loader import load_cases
 from opconform.runner.node.declared import selection_for
-from opconform.runner.options import Settings
 from opconform.runner.pipeline.fingerprints import Code
 from opconform.runner.pipeline.trial import Job
-from opconform.runner.pipeline.worker import open_worker
 
 
 @pytest.fixture(scope="module")
 def node(tmp_path_factory):
-    root = tmp_path_factory.mktemp("node")
-    cann = RecordingCann(root / "cann", OPERATORS)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("ASCEND_HOME_PATH", str(cann.root))
-        with open_worker(Settings(root, no_cache=True)) as worker:
-            # These operators keep nothing from one case to the next, so they need no fresh process after a failure.
-            patch.setattr(worker.cards, "stop", lambda: None)
-            yield cann, worker
-            patch.undo()
+    with worker_on(tmp_path_factory.mktemp("node"), OPERATORS) as cann_and_worker:
+        yield cann_and_worker
 
 
 @pytest.fixture
