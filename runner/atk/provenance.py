@@ -41,7 +41,6 @@ class Provenance(torch.overrides.TorchFunctionMode):
         if not all(map(torch._C._has_storage, given)):
             return func(*args, **(kwargs or {}))
         reads_work = any(map(self.is_from_device, given)) if given else self._has_lost_track
-        writes_before = list(map(_writes, given))
         returned = func(*args, **(kwargs or {}))
 
         stored = filter(torch._C._has_storage, tensors_in(returned))
@@ -49,11 +48,8 @@ class Provenance(torch.overrides.TorchFunctionMode):
         computes_there = name not in _COMPUTE_NOTHING and not all(tensor.is_cpu for tensor in (*given, *made))
         is_work = reads_work or computes_there
         self._mark(made, is_work)
-        # A package's own operator need not say what it writes to, nor need one that returns nothing.
-        is_opaque = returned is None or isinstance(func, torch._ops.OpOverloadPacket | torch._ops.OpOverload)
-        if is_work:
-            counted = zip(given, writes_before, strict=True)
-            self._mark([one for one, before in counted if is_opaque or before is None or _writes(one) != before], True)
+        if is_work and _may_write_to_arguments(func, given, returned):
+            self._mark(given, True)
         self._has_lost_track |= reads_work and name in _LEAVE_TORCH
         return returned
 
@@ -62,8 +58,11 @@ class Provenance(torch.overrides.TorchFunctionMode):
             self._storages[tensor.untyped_storage()] = is_work
 
 
-def _writes(tensor: torch.Tensor) -> int | None:
-    return None if tensor.is_inference() else tensor._version
+def _may_write_to_arguments(func: Callable[..., Any], given: Sequence[torch.Tensor], returned: Any) -> bool:
+    """Version counters do not tell: neither foreach nor a package's own operator need advance them."""
+    if returned is None or isinstance(func, torch._ops.OpOverloadPacket | torch._ops.OpOverload):
+        return True
+    return any(result is argument for result in tensors_in(returned) for argument in given)
 
 
 def _is_view_of_any(tensor: torch.Tensor, others: Sequence[torch.Tensor]) -> bool:

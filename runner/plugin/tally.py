@@ -116,7 +116,7 @@ class Tally:
     def needs_of_backend(self) -> list[str]:
         """What cases ask for that this run's back end does not do."""
         return [
-            f"In {plural(reason.cases, 'case')} of {some(sorted(reason.ops))}, {message}."
+            f"{plural(reason.cases, 'case')} of {some(sorted(reason.ops))}: {message}."
             for message, reason in _largest_first(self._other_backend)
         ]
 

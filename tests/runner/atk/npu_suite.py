@@ -67,6 +67,11 @@ def fused(x):
     return torch_npu.npu_rms_norm(x, torch.ones(x.shape[-1], device=x.device), 1e-6)[0]
 
 
+def in_place(x):
+    torch._foreach_add_([x], [1.0])
+    return x
+
+
 def by_sibling(x):
     import sibling
 

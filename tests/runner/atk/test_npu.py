@@ -105,6 +105,7 @@ def test_a_function_of_torch_npu_has_no_golden_and_is_unjudged(npu):
         (own("two_results"), ["aclnnNeg", "aclnnExp"]),
         (own("fused"), ["aclnnInplaceOne", "aclnnRmsNorm"]),
         (own("through_ctypes", op="Neg"), ["aclnnNeg"]),
+        (own("in_place"), ["aclnnForeachAddScalarList"]),
         (own("by_sibling"), ["aclnnTanh"]),
         (own("fill", op="InplaceFillScalar"), ["aclnnInplaceFillScalar"]),
     ],
@@ -234,5 +235,5 @@ def test_other_back_ends_say_which_one_is_needed(tmp_path, backend):
         assert "--backend torch_npu" in said(result)
     tally = Tally()
     tally.add(backward)
-    assert tally.needs_of_backend() == [f"In 1 case of aclnnExp, {backward.warnings[-1].message}."]
+    assert tally.needs_of_backend() == [f"1 case of aclnnExp: {backward.warnings[-1].message}."]
     assert backward.verdict == "pass" and "no gradients were compared" in said(backward)
