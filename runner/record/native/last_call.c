@@ -68,3 +68,5 @@ PUBLIC void _exit(int status) {
     note_exit();
     for (;;) syscall(SYS_exit_group, status);
 }
+
+PUBLIC void _Exit(int status) { _exit(status); }
