@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from ...executors.contract.described import guess_written, looks_written
 from .calls import Operand, RecordedCall
-from .parameters import OUTPUT, use_of
+from .parameters import OUTPUT, uses_of
 from .spool import After
 
 # So many neighbours do not keep their old bytes by chance.
@@ -13,14 +13,14 @@ _UNWRITTEN_RUN = 8
 
 
 def seen_written(call: RecordedCall, after: list[After]) -> set[str]:
-    """An input changes too where an output lies on it. That is put down to the output alone."""
+    """An input changes too where an output starts on it. That is put down to the output alone."""
     changed = [operand for operand, seen in zip(call.operands, after, strict=True) if seen.has_changed]
     guessed, _ = guess_written(call.prototype)
-    explained = {operand.leader for operand in changed if operand.parameter.name in guessed}
+    explained = {operand.first_byte for operand in changed if operand.parameter.name in guessed}
     return {
         operand.parameter.name
         for operand in changed
-        if operand.parameter.name in guessed or operand.leader not in explained
+        if operand.parameter.name in guessed or operand.first_byte not in explained
     }
 
 
@@ -35,15 +35,15 @@ def written_names(call: RecordedCall, ever_seen: Collection[str]) -> list[str]:
     return [parameter.name for parameter in passed if parameter.name in written or not written]
 
 
-def is_pure_output(operand: Operand) -> bool:
+def is_pure_output(call: RecordedCall, operand: Operand) -> bool:
     """Whether what it held before is of no account."""
-    return use_of(operand.parameter) == OUTPUT
+    return uses_of(call.prototype)[call.prototype.parameters.index(operand.parameter)] == OUTPUT
 
 
-def is_surely_read(call: RecordedCall, operand: Operand) -> bool:
-    """Of a written tensor."""
+def may_be_pure_output(call: RecordedCall, operand: Operand, after: After | None) -> bool:
     _, read_too = guess_written(call.prototype)
-    return operand.parameter.name in read_too
+    has_changed = after is not None and after.has_changed
+    return (looks_written(operand.parameter) or has_changed) and operand.parameter.name not in read_too
 
 
 def was_filled(operand: Operand, after: After | None) -> bool:

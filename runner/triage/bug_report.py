@@ -73,7 +73,7 @@ class BugReport:
         failure, trial = self._failure, self._replay.last_trial
         has_own_call = trial is not None and trial.plan is not None and trial.plan.made is None
         cases = [*failure.cases.of(self._replay.needed), *([] if has_own_call else [failure.case])]
-        if any(runs_on_npu(case, failure.settings.backend_info) for case in cases):
+        if any(runs_on_npu(case, failure.settings.backend_info, self._replay.target) for case in cases):
             cause = "an ATK executor makes the calls itself, and only it knows their arguments"
             raise UsageError(f"{failure.result.id} has no bug report: {cause}. To repeat it: {failure.result.rerun}")
 
@@ -139,10 +139,10 @@ class BugReport:
 
     def _save_earlier_case(self, case: Case, prefix: str) -> Iterator[SavedCall]:
         replay, settings = self._replay, self._failure.settings
-        if not is_for_executor(case, settings.backend_info, replay.target):
+        if case.ttk is None and not is_for_executor(case, settings.backend_info, replay.target):
             yield from self._save_earlier_calls(case, prefix)
             return
-        # Only running it shows which call its executor makes.
+        # Only running it shows which call a suite's case makes.
         replay.run(case, settings.seed, fresh=False)
         if (trial := replay.last_trial) and trial.plan and trial.staged:
             yield self._save_earlier_call(prefix, trial.staged, trial.plan.expectation)

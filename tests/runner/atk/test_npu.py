@@ -10,6 +10,8 @@ from atk_suites import attr, case, outcome, run_suite, tensor, write_suite
 from opconform.reports.case_table import details_of
 from opconform.runner.options import Settings
 from opconform.runner.pipeline.worker import open_worker
+from opconform.runner.plugin.tally import Tally
+from opconform.runner.terminal import failure_text
 
 pytestmark = pytest.mark.skipif(importlib.util.find_spec("torch_npu") is None, reason="torch_npu is not installed")
 
@@ -67,6 +69,22 @@ def test_a_torch_function_needs_no_executor(npu, stated, launched):
     assert result.metrics.elements == 32
 
 
+def test_a_torch_function_has_gradients_and_expected_errors_although_a_contract_fits(npu):
+    backward, refused = npu(
+        case("Exp", [tensor("", backward=True)], "torch.exp", backward=True),
+        case(
+            "Add",
+            [tensor(""), tensor("", shape=[3]), attr("alpha", "int", 1, "scalar")],
+            "torch.add",
+            expected_error_msg="must match",
+        ),
+        executor=None,
+        name="plain",
+    )
+    assert (outcome(backward), backward.launched) == (("pass",), ["aclnnExp", "aclnnMul"]), said(backward)
+    assert (outcome(refused), refused.expected) == (("pass",), "refusal"), said(refused)
+
+
 def test_a_function_of_torch_npu_has_no_golden_and_is_unjudged(npu):
     names = ("torch_npu.npu_rms_norm", "torch_npu.npu_nothing", "torch_npu.npu.init")
     fused, absent, other = npu(
@@ -87,6 +105,7 @@ def test_a_function_of_torch_npu_has_no_golden_and_is_unjudged(npu):
         (own("two_results"), ["aclnnNeg", "aclnnExp"]),
         (own("fused"), ["aclnnInplaceOne", "aclnnRmsNorm"]),
         (own("through_ctypes", op="Neg"), ["aclnnNeg"]),
+        (own("in_place"), ["aclnnForeachAddScalarList"]),
         (own("by_sibling"), ["aclnnTanh"]),
         (own("fill", op="InplaceFillScalar"), ["aclnnInplaceFillScalar"]),
     ],
@@ -198,6 +217,7 @@ def test_faults_are_found_and_cost_one_case(tmp_path):
             own("hangs"),
         )
     assert (outcome(high), high.launched) == (("fail", "values"), ["aclnnExp"])
+    assert "ran:   aclnnExp" in failure_text(high)
     assert outcome(unwritten) == ("fail", "values") and "never written" in said(unwritten)
     assert (outcome(exception), exception.status) == (("crash", "crash"), 507035)
     assert outcome(hung) == ("timeout", "timeout")
@@ -213,4 +233,7 @@ def test_other_back_ends_say_which_one_is_needed(tmp_path, backend):
     for result in (named, unnamed):
         assert result.verdict == ("skip" if backend == "aclnn" else "pass")
         assert "--backend torch_npu" in said(result)
+    tally = Tally()
+    tally.add(backward)
+    assert tally.needs_of_backend() == [f"1 case of aclnnExp: {backward.warnings[-1].message}."]
     assert backward.verdict == "pass" and "no gradients were compared" in said(backward)
