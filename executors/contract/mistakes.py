@@ -18,7 +18,7 @@ from .rules import rules_of
 
 _FIELDS = [field.name for field in dataclasses.fields(Operator)]
 _REQUIRED = ("golden", "dtypes")
-_FUNCTIONS_OF_THE_CALL = ("shape", "dtype", "compute", "lenient", "through", "independent")
+_FUNCTIONS_OF_THE_CALL = ("shape", "dtype", "compute", "lenient", "unused", "through", "independent")
 _OTHER_FUNCTIONS = ("torch_call", "scale")
 _FLAGS = ("overwrites", "roomy", "reshapes", "may_saturate", "deterministic")
 _TENSORS, _SCALARS = ("tensor", "tensors"), ("scalar", "scalars")

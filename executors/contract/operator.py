@@ -140,6 +140,7 @@ class Operator:
     lead: str | None = None  # the tensor that `dtypes` and `ranks` speak of, if not the first
     outputs: tuple[str, ...] = ()
     optional: tuple[str, ...] = ()
+    unused: Callable[[Call], Sequence[str]] | None = None  # the outputs that a call is given and need not fill
     overwrites: bool = False
     shape: Callable[[Call], Any] | None = None
     dtype: Callable[[Call], Any] | None = None
@@ -218,6 +219,11 @@ class Operator:
     def written(self) -> tuple[str, ...]:
         """In the order in which the golden returns them."""
         return self.outputs or self.in_place or self.tensors[-1:]
+
+    def filled(self, call: Call) -> tuple[str, ...]:
+        """The outputs in which this call must leave a result."""
+        unused = self.unused(call) if self.unused else ()
+        return tuple(name for name in self.written if name not in unused)
 
     @cached_property
     def pure_outputs(self) -> tuple[str, ...]:

@@ -38,7 +38,7 @@ class Reference:
         # For an operator that reshapes its output, this is corrected once the golden has run.
         self.shapes: dict[Slot, Shape] = {
             (name, index): due[name] if index is None else due[name][index]
-            for (name, index), _ in call.slots(op.written)
+            for (name, index), _ in call.slots(op.filled(call))
         }
 
     def pieces(self) -> Iterator[tuple[Slot, Piece]]:

@@ -23,6 +23,7 @@ class Contract(TypedDict, total=False):
     lead: str | None
     outputs: tuple[str, ...]
     optional: tuple[str, ...]
+    unused: Callable[[Call], Sequence[str]] | None
     overwrites: bool
     shape: Callable[[Call], Any] | None
     dtype: Callable[[Call], Any] | None

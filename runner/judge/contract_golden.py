@@ -49,7 +49,7 @@ class ContractGolden:
     def __init__(self, staged: Staged, target: Target, policy: Policy) -> None:
         if flaw := invalid_data(staged.op, staged.call, staged.inputs):
             raise Settled("case", f"the call was not launched, since {flaw}")
-        self._op, self._tensors = staged.op, dict(staged.outputs())
+        self._op, self._tensors = staged.op, dict(staged.call.slots(staged.op.filled(staged.call)))
         self.tolerances: Mapping[Slot, Tolerance | None] = tolerances_of(staged.op, staged.call, policy)
         toleranced = toleranced_names(self.tolerances)
         self._is_exact = not toleranced
@@ -104,11 +104,11 @@ class ContractGolden:
     def extent(self, slot: Slot) -> int | None:
         if self._op.reshapes:
             self.digest()  # only the golden knows the shape
-        return math.prod(self.shapes[slot]) if self._op.roomy else None
+        return math.prod(self.shapes[slot]) if self._op.roomy and slot in self.shapes else None
 
     def digest_outputs(self, launches: Mapping[Slot, Launches]) -> str:
         self._output_digests = {
-            slot: xxhash.xxh3_128_digest(one.first.view(np.uint8).data) for slot, one in launches.items()
+            slot: xxhash.xxh3_128_digest(launches[slot].first.view(np.uint8).data) for slot in self._tensors
         }
         return _combined(self._output_digests)
 
@@ -117,7 +117,8 @@ class ContractGolden:
 
     def outputs(self, launches: Mapping[Slot, Launches]) -> list[Output]:
         outputs = []
-        for slot, one in launches.items():
+        for slot in self._tensors:
+            one = launches[slot]
             output = self._output(slot, one.first, one.unwritten)
             if one.varying is not None:
                 output.second = self._output(slot, one.second, one.unwritten)

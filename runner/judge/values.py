@@ -134,13 +134,16 @@ class Judge:
         """The findings and the warnings that need no golden."""
         contract = self._criteria.contract
         unwritten, varying, gaps = [], [], []
+        filled = self._staged.op.filled(self._staged.call)
         for slot, launches in self.launches.items():
+            if self._has_known_gaps(launches) and (finding := launches.gap_finding()):
+                gaps.append(finding)
+            if slot[0] not in filled:
+                continue
             if launches.unwritten is not None:
                 unwritten.append(self._launch_evidence("never_written", slot, launches.unwritten))
             if launches.varying is not None and contract is not None and contract.deterministic:
                 varying.append(self._launch_evidence("not_deterministic", slot, launches.varying))
-            if self._has_known_gaps(launches) and (finding := launches.gap_finding()):
-                gaps.append(finding)
         gaps += shared_damage(self._staged, self._reply)
         findings = [*_diagnosed(varying), *gaps[:_MOST_OF_A_KIND]]
         if contract is None and (self._golden.has_values or not did_nothing(self._staged, self.launches.values())):
