@@ -41,7 +41,15 @@ from ..golden.targets import BLOCK_BYTES, Release
 from .contract.call import Call, Tensor
 from .contract.dtype_table import dtype_table, listed_dtypes
 from .contract.following import Computed
-from .contract.forms import broadcast_forms, crossed_forms, dim_forms, dims_forms, list_forms, padding_forms
+from .contract.forms import (
+    broadcast_forms,
+    crossed_forms,
+    dim_forms,
+    dims_forms,
+    list_forms,
+    padding_forms,
+    value_forms,
+)
 from .contract.leeway import CANCELLATION, accumulator, awkward_complex, norm, root_mean_square, sizes
 from .contract.operator import (
     NULL_POINTER,
@@ -71,6 +79,8 @@ from .contract.registry import define
 from .contract.rules import any_status, valid_dim
 from .contract.statement import Contract
 from .contract.twins import define_in_place
+from .families.binary import define_binary, promoted_with_scalar
+from .families.comparison import define_comparison
 
 __all__ = [
     "BASE",
@@ -134,6 +144,8 @@ __all__ = [
     "can_cast",
     "crossed_forms",
     "define",
+    "define_binary",
+    "define_comparison",
     "define_in_place",
     "dim_forms",
     "dims_forms",
@@ -147,9 +159,11 @@ __all__ = [
     "promote",
     "promote_with_scalar",
     "promoted",
+    "promoted_with_scalar",
     "root_mean_square",
     "sizes",
     "unchecked_output",
     "usual_scalar_dtype",
     "valid_dim",
+    "value_forms",
 ]

@@ -1,6 +1,7 @@
-"""Sums, products and quotients. The operands are broadcast and promoted, and the result is cast to the output."""
+"""Sums, differences, products, quotients and bitwise operators, with their scalar and in-place twins."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -10,13 +11,14 @@ from . import (
     BEFORE_THE_950,
     BOOL,
     COMPLEX,
-    COMPLEX64,
-    COMPLEX128,
     FLOAT32,
     FLOAT64,
+    FLOATS,
+    INT32,
     INT64,
     OLDER,
     PRODUCTS,
+    WIDE_UNSIGNED,
     Alternative,
     Call,
     Contract,
@@ -25,27 +27,40 @@ from . import (
     Rule,
     Unspecified,
     any_status,
-    awkward_complex,
     broadcast_forms,
     can_cast,
     crossed_forms,
-    define,
-    promote_with_scalar,
+    define_binary,
+    define_in_place,
     promoted,
+    promoted_with_scalar,
+    sizes,
     unchecked_output,
     usual_scalar_dtype,
+    value_forms,
 )
 
 NUMBERS = (*BASE, BOOL, *COMPLEX)
 Compute = Callable[[Call], Any]
+# Integers that pass through float32 are exact up to here.
+EXACT_IN_FLOAT32 = 2**24
 
 
 def _common(c: Call) -> Any:
     return promoted(c, "other")
 
 
-def _awkward(compute: Compute) -> Unspecified:
-    return Unspecified(lambda c, *operands: awkward_complex(compute(c), *operands))
+def _with_scalar(c: Call) -> Any:
+    return promoted_with_scalar(c, "other")
+
+
+def _beyond_normal(values: torch.Tensor, dtype: DType) -> torch.Tensor:
+    """Finite values that overflow or underflow in `dtype`."""
+    size = sizes(values)
+    return (size > dtype.limits[1]) | ((size > 0) & (size < dtype.smallest_normal))
+
+
+# Sums and differences
 
 
 def _scaled(self: torch.Tensor, other: Any, alpha: Number) -> torch.Tensor:
@@ -55,6 +70,11 @@ def _scaled(self: torch.Tensor, other: Any, alpha: Number) -> torch.Tensor:
 
 def _add(self: torch.Tensor, other: Any, alpha: Number) -> torch.Tensor:
     return self + _scaled(self, other, alpha)
+
+
+def _subtract(self: torch.Tensor, other: Any, alpha: Number) -> torch.Tensor:
+    scaled = _scaled(self, other, alpha)
+    return self ^ scaled if self.dtype is torch.bool else self - scaled
 
 
 def _rounded_addend(self: torch.Tensor, other: Any, alpha: Number) -> Any:
@@ -72,9 +92,16 @@ def _lost_addend(compute: Compute) -> Unspecified:
         addend = torch.as_tensor(other, dtype=torch.complex128).abs() * abs(alpha)
         if compute(c).is_inexact:
             return ~(addend < compute(c).limits[1])
-        return addend + (0 if alpha == 1 else self.double().abs()) > 2**24
+        return addend + (0 if alpha == 1 else self.double().abs()) > EXACT_IN_FLOAT32
 
     return Unspecified(where)
+
+
+def _false_less_true(c: Call, self: torch.Tensor, other: Any, alpha: Number) -> Any:
+    """It is true, but no page says which number that is."""
+    if self.dtype is not torch.bool or c.out.dtype is BOOL:
+        return False
+    return ~self & _scaled(self, other, alpha)
 
 
 def _alpha_misfits(c: Call, compute: Compute) -> bool:
@@ -85,80 +112,97 @@ def _whole_alpha(tensor: DType, value: Number) -> DType:
     return INT64 if value == 1 and not isinstance(value, bool) else usual_scalar_dtype(tensor, value)
 
 
-def _working(compute: Compute) -> Compute:
-    return lambda c: FLOAT32 if compute(c).kind == "float" and compute(c).bits < 32 else compute(c)
-
-
 def _sum(compute: Compute, *scalars: str) -> Contract:
-    """What aclnnAdd and aclnnAdds share."""
-
-    def foreign(c: Call) -> bool:
-        return any(dtype not in NUMBERS for dtype in c.dtypes(*scalars))
-
     return {
         "golden": _add,
-        "torch_call": lambda self, other, alpha, out: torch.add(self, other, alpha=alpha, out=out),
-        "compute": compute,
-        "converts": dict.fromkeys(scalars, compute),
         "scalar_dtype": _whole_alpha,
         "scale": _rounded_addend,
-        "unspecified": [_lost_addend(compute), _awkward(compute)],
+        "unspecified": [_lost_addend(compute)],
         "flushes": OLDER,
         "may_saturate": True,
-        "lenient": lambda c: foreign(c) or unchecked_output(c, NUMBERS),
-        "rules": [
-            Rule("alpha casts", lambda c: _alpha_misfits(c, compute)),
-            Rule("scalar dtype", foreign, "unsettled"),
-        ],
+        "lenient": lambda c: unchecked_output(c, NUMBERS) or not set(c.dtypes(*scalars)) <= set(NUMBERS),
+        "rules": [Rule("alpha casts", lambda c: _alpha_misfits(c, compute))],
     }
 
 
-define(
-    "aclnnAdd(const aclTensor* self, const aclTensor* other, const aclScalar* alpha, aclTensor* out)",
-    _sum(_common, "alpha"),
-    mixes={"other": NUMBERS, "out": NUMBERS},
-    alternatives=[Alternative(converts={"alpha": _working(_common)})],
-    forms=crossed_forms(broadcast_forms("self", "other"), alpha=[1, 2.5, 1, -1, 1]),
+def _difference(compute: Compute, *scalars: str) -> Contract:
+    unspecified = [_lost_addend(compute), Unspecified(_false_less_true)]
+    return _sum(compute, *scalars) | {"golden": _subtract, "unspecified": unspecified}
+
+
+def _in_float32(c: Call) -> DType:
+    return FLOAT32
+
+
+OF_TENSORS: Contract = {"forms": crossed_forms(broadcast_forms("self", "other"), alpha=[1, 2.5, 1, -1, 1])}
+OF_A_SCALAR: Contract = {"forms": {"plain": lambda shape: {"alpha": 1}, "scaled": lambda shape: {"alpha": -3}}}
+# With an alpha other than 1, aclnnSub casts the operands straight to float32.
+IN_FLOAT32 = Alternative(
+    compute=_in_float32,
+    converts={"alpha": _in_float32},
+    when=lambda c: _common(c) in FLOATS and c.alpha.value != 1,
+    on=BEFORE_THE_950,
 )
 
+add = define_binary("aclnnAdd", "add.Tensor", _sum(_common, "alpha"), OF_TENSORS)
+adds = define_binary("aclnnAdds", "add.Scalar", _sum(_with_scalar, "other", "alpha"), OF_A_SCALAR)
+sub = define_binary("aclnnSub", "sub.Tensor", _difference(_common, "alpha"), OF_TENSORS, alternatives=[IN_FLOAT32])
+subs = define_binary("aclnnSubs", "sub.Scalar", _difference(_with_scalar, "other", "alpha"), OF_A_SCALAR)
+for original in (add, adds, sub, subs):
+    define_in_place(original)
 
-def _with_scalar(c: Call) -> Any:
-    """The narrower of what the 950 and the other products compute in."""
-    narrow = {FLOAT64: FLOAT32, COMPLEX128: COMPLEX64}.get(c.other.dtype, c.other.dtype)
-    return promote_with_scalar(c.self.dtype, narrow)
+
+# Products
 
 
-define(
-    "aclnnAdds(const aclTensor* self, const aclScalar* other, const aclScalar* alpha, aclTensor* out)",
-    _sum(_with_scalar, "other", "alpha"),
-    mixes={"out": NUMBERS},
-    alternatives=[
-        Alternative(converts={"other": _with_scalar, "alpha": _working(_with_scalar)}),
-        # The 950 keeps a scalar in float32, and the page promotes it in full on the other products.
-        *(
-            Alternative(compute=wider, converts={"other": wider, "alpha": wider})
-            for wider in (_working(_with_scalar), lambda c: _common(c) or _with_scalar(c))
-        ),
-    ],
-    forms={"plain": lambda shape: {"alpha": 1}, "scaled": lambda shape: {"alpha": -3}},
-)
+def _has_unchecked_rank(c: Call) -> bool:
+    """The pages allow 8 dimensions. Of the products, only aclnnMul looks."""
+    return any(tensor.rank > 8 for tensor in c.members("self", "selfRef")) or getattr(c.other, "rank", 0) > 8
 
-define(
-    "aclnnMul(const aclTensor* self, const aclTensor* other, aclTensor* out)",
-    aten="mul.Tensor",
-    mixes={"other": NUMBERS, "out": NUMBERS},
-    compute=_common,
-    unspecified=[_awkward(_common)],
-    flushes=OLDER,
-    may_saturate=True,
+
+def _large_integer_product(c: Call, self: torch.Tensor, other: Number) -> Any:
+    """The page warns that int32 and int64 lose precision."""
+    return _with_scalar(c) in (INT32, INT64) and sizes(self) * abs(other) > EXACT_IN_FLOAT32
+
+
+# The sources check the output's dtype against the product's.
+PRODUCT: Contract = {"flushes": OLDER, "may_saturate": True, "lenient": None}
+UNCHECKED_RANK: Contract = {"lenient": _has_unchecked_rank}
+# With a scalar, only the 950 checks that the result can be cast to the output.
+CAST_ON_THE_950: Contract = {
+    "rules": [
+        Rule("promotion", outcome="unsettled"),
+        Rule("result casts", lambda c: not can_cast(_with_scalar(c), c.out.dtype), on=("950",)),
+    ]
+}
+
+mul = define_binary(
+    "aclnnMul",
+    "mul.Tensor",
+    PRODUCT,
     rules=[
         *any_status("rank", "output shape"),
         Rule("promotion", on=BEFORE_THE_950),
         Rule("promotion", outcome="unsettled", on=("950",)),
         Rule("common dtype", lambda c: _common(c) is None),
     ],
-    forms=broadcast_forms("self", "other"),
 )
+define_in_place(mul, UNCHECKED_RANK)
+
+muls = define_binary(
+    "aclnnMuls",
+    "mul.Scalar",
+    PRODUCT,
+    UNCHECKED_RANK,
+    CAST_ON_THE_950,
+    unspecified=[Unspecified(_large_integer_product)],
+    rules=[Rule("output of self's dtype", lambda c: c.out.dtype is not c.self.dtype, "disputed")],
+    forms=value_forms("other", {"decay": 0.9, "negation": -1}),
+)
+define_in_place(muls)
+
+
+# Quotients
 
 
 def _quotient(c: Call) -> Any:
@@ -166,18 +210,136 @@ def _quotient(c: Call) -> Any:
     return common if common is None or common.is_inexact else FLOAT32
 
 
-define(
-    "aclnnDiv(const aclTensor* self, const aclTensor* other, aclTensor* out)",
-    aten="div.Tensor",
-    mixes={"other": NUMBERS, "out": NUMBERS},
+def _quotient_by_scalar(c: Call) -> Any:
+    keeps_its_dtype = c.self.dtype.is_inexact or c.other.dtype in COMPLEX
+    return _with_scalar(c) if keeps_its_dtype else FLOAT32
+
+
+def _complex_by_zero(c: Call, self: torch.Tensor, other: Any) -> Any:
+    return self.is_complex() and other == 0
+
+
+def _lost_reciprocal(c: Call, self: torch.Tensor, other: Number) -> Any:
+    """The 950 multiplies by the reciprocal, which it holds in float32."""
+    reciprocal = 1 / torch.tensor(abs(c.other.value), dtype=torch.float64)
+    return c.self.dtype in FLOATS and _beyond_normal(reciprocal, FLOAT32)
+
+
+# The pages deny integers to the in-place twins, and the sources take them before the 950.
+INTEGERS_IN_PLACE: Contract = {"lenient": lambda c: c.selfRef.dtype in NUMBERS and not c.selfRef.dtype.is_inexact}
+
+div = define_binary(
+    "aclnnDiv",
+    "div.Tensor",
     compute=_quotient,
-    unspecified=[_awkward(_quotient), Unspecified(lambda c, self, other: (other == 0) & other.is_complex())],
+    unspecified=[Unspecified(_complex_by_zero)],
     flushes=PRODUCTS,
-    lenient=lambda c: unchecked_output(c, NUMBERS),
     rules=[
         *any_status("output shape"),
         Rule("promotion", lambda c: _common(c) is None or not can_cast(_common(c), c.out.dtype)),
         Rule("integer quotient", lambda c: not c.out.dtype.is_inexact, "unsettled"),
     ],
-    forms=broadcast_forms("self", "other"),
 )
+define_in_place(div, INTEGERS_IN_PLACE)
+
+divs = define_binary(
+    "aclnnDivs",
+    "div.Scalar",
+    compute=_quotient_by_scalar,
+    unspecified=[Unspecified(_complex_by_zero), Unspecified(_lost_reciprocal, on=("950",))],
+    flushes=PRODUCTS,
+    rules=[
+        *any_status("output shape"),
+        Rule("promotion", outcome="unsettled"),
+        Rule("self casts", lambda c: not can_cast(c.self.dtype, c.out.dtype)),
+    ],
+    forms=value_forms("other", {"count": 49, "eighth": 0.125}),
+)
+define_in_place(divs, INTEGERS_IN_PLACE)
+
+
+def _floored(c: Call) -> Any:
+    return FLOAT32 if _with_scalar(c) is BOOL else _with_scalar(c)
+
+
+def _floor_divide(self: torch.Tensor, other: Number) -> torch.Tensor:
+    if self.is_floating_point():
+        return torch.floor(self.double() / other)
+    # The lowest integer over -1 would stop the process.
+    return -self if other == -1 else torch.floor_divide(self, other)
+
+
+def _floor_of_rounded(error: float, self: torch.Tensor, other: Number) -> torch.Tensor:
+    """A quotient that is rounded before it is floored may cross a whole number, unless it is one."""
+    quotient = self.double() / other
+    return torch.where(quotient == quotient.round(), quotient, torch.floor(quotient * (1 + error)))
+
+
+def _rounded_quotients(dtype: DType) -> list[Alternative]:
+    return [
+        Alternative(partial(_floor_of_rounded, error), when=lambda c: _floored(c) is dtype)
+        for error in (-2 * dtype.epsilon, 2 * dtype.epsilon)
+    ]
+
+
+def _lost_floor(c: Call, self: torch.Tensor, other: Number) -> Any:
+    """A quotient may underflow to either zero, and int32 may pass through float32."""
+    if self.is_floating_point():
+        return (self != 0) & ((self.double() / other).abs() < _floored(c).smallest_normal)
+    return _common(c) is INT32 and sizes(self) > EXACT_IN_FLOAT32
+
+
+def _divides_integers_by_zero(c: Call) -> bool:
+    """The scalar may be cut to the tensor's width."""
+    return _floored(c).kind == "int" and c.other.value % 2 ** _floored(c).bits == 0
+
+
+define_binary(
+    "aclnnFloorDivides",
+    "floor_divide.Scalar",
+    CAST_ON_THE_950,
+    golden=_floor_divide,
+    compute=_floored,
+    alternatives=[other for dtype in (*FLOATS, FLOAT64) for other in _rounded_quotients(dtype)],
+    unspecified=[Unspecified(_lost_floor)],
+    flushes=PRODUCTS,
+    may_saturate=True,
+    rules=[Rule("zero divisor", _divides_integers_by_zero, "unsettled")],
+    forms=value_forms("other", {"two": 2, "minus-three": -3}),
+)
+
+
+def _of_three(c: Call) -> Any:
+    return promoted(c, "tensor1", "tensor2")
+
+
+def _lost_term(c: Call, self: torch.Tensor, tensor1: torch.Tensor, tensor2: torch.Tensor, value: Number) -> Any:
+    """The page leaves open whether the product or the quotient comes first. Either may leave the dtype's range."""
+    product, quotient = tensor1.double() * value, tensor1.double() / tensor2
+    on_the_way = torch.broadcast_tensors(product, quotient, quotient * value, torch.tensor(value, dtype=torch.float64))
+    return _beyond_normal(torch.stack(on_the_way), _of_three(c)).any(0)
+
+
+addcdiv = define_binary(
+    "aclnnAddcdiv",
+    "addcdiv",
+    golden=lambda self, tensor1, tensor2, value: self + value * (tensor1 / tensor2),
+    scale=lambda self, tensor1, tensor2, value: value * (tensor1 / tensor2),
+    unspecified=[Unspecified(_lost_term)],
+    flushes=PRODUCTS,
+    rules=[Rule("integer quotient", lambda c: not _of_three(c).is_inexact, "unsettled")],
+    forms=crossed_forms(broadcast_forms("self", "tensor1", "tensor2"), value=[-0.5, 1, -0.001]),
+)
+define_in_place(addcdiv)
+
+
+# Bitwise operators
+
+
+def _casts_wide_unsigned(c: Call) -> bool:
+    return c.out.dtype is not _common(c) and not {c.out.dtype, _common(c)}.isdisjoint(WIDE_UNSIGNED)
+
+
+BITWISE: Contract = {"precision": "exact", "rules": [Rule("wide unsigned cast", _casts_wide_unsigned, "unsettled")]}
+define_binary("aclnnBitwiseAndTensor", "bitwise_and.Tensor", BITWISE)
+define_binary("aclnnBitwiseOrTensor", "bitwise_or.Tensor", BITWISE)

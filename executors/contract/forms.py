@@ -133,6 +133,15 @@ def at_turn(form: Form, turn: int) -> Form:
     return replace(form, turn=turn) if isinstance(form, _CrossedForm) else form
 
 
+def value_forms(name: str, values: Mapping[str, Any]) -> dict[str, Form]:
+    """A scalar with its ordinary value, and then with each of these, by label."""
+
+    def given(value: Any, shape: Shape) -> dict[str, Any]:
+        return {name: value}
+
+    return {"plain": lambda shape: {}, **{label: partial(given, value) for label, value in values.items()}}
+
+
 def dim_forms(name: str) -> dict[str, Form]:
     """One dimension, counted from either end."""
     return {

@@ -86,7 +86,7 @@ class Operands:
         if self.as_bits and is_promoted:
             return as_integers(bits)
         tensor = from_bits(bits, dtype)
-        if dtype is UINT64 and all(output.is_inexact for output in self._call.dtypes(*op.written)):
+        if dtype is UINT64 and self._needs_unsigned_values():
             tensor = tensor.view(torch.uint64)  # it is held as int64, which torch can do more with
         common = variant.compute(self._call) if variant.compute else None
         if common is not None and is_promoted:
@@ -94,6 +94,12 @@ class Operands:
         if variant.adjust:
             tensor = variant.adjust(tensor)
         return self._widened(tensor)
+
+    def _needs_unsigned_values(self) -> bool:
+        """An integer result has the same bits if uint64 is read as signed. A float or a truth does not."""
+        op, call = self._op, self._call
+        gives_truth = op.output_dtype(op.written[0], call) is BOOL
+        return gives_truth or all(output.is_inexact for output in call.dtypes(*op.written))
 
     def output(self, name: str, bits: Array, dtype: DType) -> torch.Tensor:
         """A copy of what the device gave, held as an input of that dtype would be."""

@@ -212,8 +212,11 @@ class Operator:
 
     @cached_property
     def in_place(self) -> tuple[str, ...]:
-        """CANN's names for arguments that are both read and written end in Ref."""
-        return tuple(name for name in self.tensors if name.endswith("Ref") or name in self.aliases.values())
+        """CANN's names for arguments that are both read and written end in Ref, but for a few called `self`."""
+        named = tuple(name for name in self.tensors if name.endswith("Ref") or name in self.aliases.values())
+        if not named and not self.outputs and self.name.startswith("aclnnInplace"):
+            return self.names("tensor", "tensors")[:1]
+        return named
 
     @cached_property
     def written(self) -> tuple[str, ...]:

@@ -135,7 +135,7 @@ def bools_added_as_int8() -> Effect:
     def result(call: Call, work: Work, tile: Tile, values: Array) -> Array:
         other = call.args["other"]
         addend = other.to(BOOL) if isinstance(other, Scalar) else operand(call, "other", work, tile)
-        both = operand(call, "self", work, tile) & addend & call.args["alpha"].to(BOOL)
+        both = operand(call, call.tensors[0].name, work, tile) & addend & call.args["alpha"].to(BOOL)
         stored = bits(values) if work.out.dtype is BOOL else values
         stored[both] = 2
         return values

@@ -134,7 +134,7 @@ FAULTS = [
            "Where HF32 is allowed, operands are cut to it instead of rounded.",
            lambda f: f.all_are(FLOAT32) and f["cubeMathType"] in (1, 3),
            Effect(load=lambda _call, _tensor, values: m.cut(values, 13))),
-    _quirk("bool-two", ADD + ADDS,
+    _quirk("bool-two", (*ADD, *ADDS, "aclnnInplaceAdd", "aclnnInplaceAdds"),
            "Before the 950, true and true leave the byte 2 in a bool output.",
            lambda f: f.adds_bools_as_int8 and f.out.dtype is BOOL, m.bools_added_as_int8()),
     _quirk("rounded-mean", LAYER_NORM,

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..arguments import Scalar, Tensor
+from ..arguments import Tensor
 from ..call import Call
 from ..dtypes import (
     BOOL,
@@ -22,11 +22,10 @@ from ..dtypes import (
     SINGLES,
     Array,
     DType,
-    working,
 )
 from ..registry import Kernel, operator
 from . import numerics
-from .binary import require_cast, require_cast_kernel, rounded, with_scalar
+from .binary import require_cast, require_cast_kernel, rounded
 from .numerics import flushed, step
 
 
@@ -140,35 +139,3 @@ def silu(call: Call, self: Tensor, out: Tensor) -> Kernel:
     call.require_dtype(self, call.native(SINGLES))
     call.require_dtype(out, {self.dtype})
     return _apply(call, lambda x: flushed(x / (1 + numerics.exp(-x))), self, out, self.dtype)
-
-
-def _power_dtype(call: Call, tensor: Tensor, scalar: Scalar, out: Tensor) -> DType:
-    call.require_dtype(tensor, call.native(NUMBERS))
-    dtype = with_scalar(call, tensor.dtype, out.dtype, scalar)
-    call.require(dtype is not BOOL, "the base and the exponent cannot both be bool")
-    require_cast(call, dtype, out)
-    return dtype
-
-
-@operator(
-    "aclnnPowTensorScalar(const aclTensor* self, const aclScalar* exponent, const aclTensor* out)", header="aclnn_pow.h"
-)
-def pow_tensor_scalar(call: Call, self: Tensor, exponent: Scalar, out: Tensor) -> Kernel:
-    dtype = _power_dtype(call, self, exponent, out)
-    power = exponent.to(working(dtype))
-    call.require(dtype.kind != "i" or power >= 0, "an integer cannot be raised to a negative power")
-    return _apply(call, lambda x: x**power, self, out, dtype)
-
-
-@operator(
-    "aclnnPowScalarTensor(const aclScalar* self, const aclTensor* exponent, const aclTensor* out)", header="aclnn_pow.h"
-)
-def pow_scalar_tensor(call: Call, self: Scalar, exponent: Tensor, out: Tensor) -> Kernel:
-    dtype = _power_dtype(call, exponent, self, out)
-    base = self.to(working(dtype))
-
-    def integer_power(x: Array) -> Array:
-        """A negative power is a fraction, and so 0, but for the bases 1 and -1."""
-        return np.where((x >= 0) | (np.abs(base) == 1), base ** np.abs(x), 0)
-
-    return _apply(call, integer_power if dtype.kind == "i" else lambda x: base**x, exponent, out, dtype)

@@ -1,0 +1,1 @@
+"""Families of operators. Each knows the prototype, forms, leeway and rules that its members share."""
