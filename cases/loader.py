@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+from ..common.errors import UsageError
 from ..common.text import plural
 from .errors import CaseFileError, shown, within
 from .ids import names_in
@@ -25,7 +26,7 @@ def load_cases(
     If it is another tool's, it is added to `others`. Raises CaseFileError, whose message names the file.
     """
     try:
-        with within(str(path)), _without_garbage_collection():
+        with within(str(path)), _blaming_executors(), _without_garbage_collection():
             cases = _all_cases(Candidate(path, named), selection)
     except OtherFormatError as error:
         if named:
@@ -83,6 +84,21 @@ def _all_cases(file: Candidate, selection: Selection) -> list[Case] | None:
         if count > 1:
             raise CaseFileError(f"the id {shown(name)} is given twice. Rename one of the cases.")
     return cases
+
+
+@contextmanager
+def _blaming_executors() -> Iterator[None]:
+    """Building a case calls its contract's functions."""
+    try:
+        yield
+    except UsageError:
+        raise
+    except Exception as error:
+        from ..executors.contract.blame import mistake_behind
+
+        if mistake := mistake_behind(error):
+            raise CaseFileError(str(mistake)) from None
+        raise
 
 
 @contextmanager

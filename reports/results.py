@@ -22,6 +22,8 @@ Expected = Literal["values", "refusal", "disputed", "outside"]
 
 VALUE_KINDS = ("values", "never_written", "not_deterministic")
 MEMORY_KINDS = ("out_of_bounds", "input_modified")
+# Begins the pattern of an error that is due to one function of an executor.
+MISTAKE_IN = "mistake in "
 CONTRACT_KINDS = ("status",)
 PROCESS_KINDS = ("crash", "timeout")
 FAILURE_KINDS = VALUE_KINDS + MEMORY_KINDS + CONTRACT_KINDS + PROCESS_KINDS

@@ -117,14 +117,33 @@ def base_recipe(op: Operator) -> Recipe:
 
 
 def no_cases(op: Operator) -> ValueError:
-    return ValueError(f"no case can be derived for {op.name}: each of its forms breaks one of its rules")
+    return ValueError(f"no case can be derived for {op.name}: {_why_no_cases(op)}")
+
+
+def _why_no_cases(op: Operator) -> str:
+    """Raises what `shape` does, if nothing else is amiss."""
+    for recipe in _base_recipes(op):
+        call = build(op, recipe)
+        if call is None:
+            continue
+        if missing := [name for name, value in call.args.items() if value is None and name not in op.optional]:
+            return f'`forms` gives "{missing[0]}" no value'
+        broken = [rule.name for rule in broken_rules(op, call)]
+        if broken == ["output shape"]:
+            op.output_shapes(call)
+        return f'each of its `forms` breaks one of its `rules`, as {op.name}({call}) breaks "{broken[0]}"'
+    return "none of its `forms` suits an ordinary shape"
+
+
+def _base_recipes(op: Operator) -> list[Recipe]:
+    dtype = op.all_dtypes[0].name
+    return [{"dtype": dtype, "shape": shape, "form": form} for shape in _BASE_SHAPES for form in op.forms]
 
 
 @cache
 def find_base_recipe(op: Operator) -> Recipe | None:
     """One that breaks no rule at all, or else one that is valid somewhere."""
-    dtype = op.all_dtypes[0].name
-    recipes = [{"dtype": dtype, "shape": shape, "form": form} for shape in _BASE_SHAPES for form in op.forms]
+    recipes = _base_recipes(op)
     for recipe in recipes:
         call = build(op, recipe)
         if call is not None and not broken_rules(op, call):

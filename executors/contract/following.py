@@ -63,7 +63,7 @@ def follows(stated: StatedData) -> bool:
 
 
 def _role(op: Operator, name: str) -> str:
-    return f'`{"data" if name in op.data else "usual_data"}` of "{name}"'
+    return f'"{name}" in `{"data" if name in op.data else "usual_data"}`'
 
 
 def values_of(op: Operator, call: Call, slot: Slot) -> Values:

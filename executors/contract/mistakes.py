@@ -2,7 +2,7 @@
 
 import dataclasses
 import inspect
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, get_args
 
@@ -11,20 +11,17 @@ from ...common.text import suggest
 from ...golden.data import CLASSES, Data, Named
 from ...golden.dtypes import DType
 from ...golden.targets import Scope
-from .call import Call, Scalar, Tensor, UnknownArgument
 from .following import follows, misstatement
 from .operator import Alternative, Operator, Outcome, Precision, Property, Rule, Support, Unspecified
 from .rules import rules_of
 
 _FIELDS = [field.name for field in dataclasses.fields(Operator)]
 _REQUIRED = ("golden", "dtypes")
-_FUNCTIONS_OF_THE_CALL = ("shape", "dtype", "compute", "lenient", "unused", "through", "independent")
+FUNCTIONS_OF_THE_CALL = ("shape", "dtype", "compute", "lenient", "unused", "through", "independent")
 _OTHER_FUNCTIONS = ("torch_call", "scale")
 _FLAGS = ("overwrites", "roomy", "reshapes", "may_saturate", "deterministic")
 _TENSORS, _SCALARS = ("tensor", "tensors"), ("scalar", "scalars")
 _ARRAYS = ("ints", "floats", "bools", "tensors", "scalars", "text")
-# Forms are tried on each of these, so that those which need many dimensions, or few, are seen too.
-_TRIAL_SHAPES = ((3, 4, 11), (2, 3, 2, 3, 2, 3, 4, 5), (6, 7), (41,))
 
 
 class ContractError(ValueError):
@@ -49,8 +46,7 @@ def check(op: Operator) -> None:
     _check_leeway(op)
     _check_properties(op)
     _check_data(op)
-    _try_forms(op)
-    _try_functions(op)
+    _check_forms(op)
 
 
 @contextmanager
@@ -61,16 +57,16 @@ def inside(place: str) -> Iterator[None]:
         raise ContractError(f"{place}: {error}") from None
 
 
-def _require(holds: object, value: object, wanted: str) -> None:
+def require(holds: object, value: object, wanted: str) -> None:
     if not holds:
         raise ContractError(f"{value!r} is not {wanted}.")
 
 
 def _require_function(value: object) -> None:
-    _require(callable(value), value, "a function")
+    require(callable(value), value, "a function")
 
 
-def _choose(what: str, word: object, choices: Collection[str]) -> None:
+def choose(what: str, word: object, choices: Collection[str]) -> None:
     if not isinstance(word, str) or word not in choices:
         shown = f'"{word}"' if isinstance(word, str) else repr(word)
         listed = ", ".join(f'"{choice}"' for choice in choices)
@@ -80,12 +76,12 @@ def _choose(what: str, word: object, choices: Collection[str]) -> None:
 
 def _members(value: Any, example: str) -> Iterable[Any]:
     """A lone name in brackets, which lacks its comma, is the usual mistake."""
-    _require(isinstance(value, Collection) and not isinstance(value, str), value, f"a sequence such as {example}")
+    require(isinstance(value, Collection) and not isinstance(value, str), value, f"a sequence such as {example}")
     return value
 
 
 def _mapping(value: Any) -> Mapping[str, Any]:
-    _require(isinstance(value, Mapping), value, "a dict")
+    require(isinstance(value, Mapping), value, "a dict")
     return value
 
 
@@ -95,7 +91,7 @@ def _is_pair_of_numbers(value: object) -> bool:
 
 def _check_products(products: Any) -> None:
     for product in _members(products, '("A2", "A3")'):
-        _choose("product", product, PRODUCTS)
+        choose("product", product, PRODUCTS)
 
 
 def _check_scope(scope: Scope) -> None:
@@ -103,7 +99,7 @@ def _check_scope(scope: Scope) -> None:
         _check_products(scope.on)
     for name, release in (("since", scope.since), ("until", scope.until)):
         with inside(name):
-            _require(isinstance(release, tuple) and _is_pair_of_numbers(release), release, "a release such as (9, 0)")
+            require(isinstance(release, tuple) and _is_pair_of_numbers(release), release, "a release such as (9, 0)")
     if scope.since > scope.until:
         raise ContractError(f"no release is since {scope.since} and until {scope.until}. Did you mean to swap them?")
 
@@ -112,19 +108,19 @@ def _check_settings(op: Operator) -> None:
     if not op.tensors:
         raise ContractError("it has no tensor parameter.")
     with inside("precision"):
-        _choose("precision", op.precision, get_args(Precision))
+        choose("precision", op.precision, get_args(Precision))
     with inside("products"):
         _check_products(op.products)
-        _require(op.products, op.products, "one or more products")
+        require(op.products, op.products, "one or more products")
     with inside("flushes"):
         _check_products(op.flushes)
     with inside("ranks"):
         in_order = _is_pair_of_numbers(op.ranks) and 0 <= op.ranks[0] <= op.ranks[1]
-        _require(in_order, op.ranks, "the lowest and the highest rank, such as (1, 8)")
+        require(in_order, op.ranks, "the lowest and the highest rank, such as (1, 8)")
     for name in _FLAGS:
         with inside(name):
-            _require(getattr(op, name) in (True, False), getattr(op, name), "True or False")
-    given = [name for name in (*_FUNCTIONS_OF_THE_CALL, *_OTHER_FUNCTIONS) if getattr(op, name) is not None]
+            require(getattr(op, name) in (True, False), getattr(op, name), "True or False")
+    given = [name for name in (*FUNCTIONS_OF_THE_CALL, *_OTHER_FUNCTIONS) if getattr(op, name) is not None]
     for name in ("golden", "scalar_dtype", *given):
         with inside(name):
             _require_function(getattr(op, name))
@@ -132,13 +128,13 @@ def _check_settings(op: Operator) -> None:
 
 def _check_dtype_list(dtypes: Any) -> None:
     for dtype in _members(dtypes, "[FLOAT32, FLOAT16]"):
-        _require(isinstance(dtype, DType), dtype, 'a dtype such as FLOAT32 or dtype_named("uint32")')
+        require(isinstance(dtype, DType), dtype, 'a dtype such as FLOAT32 or dtype_named("uint32")')
 
 
 def _check_dtypes(op: Operator) -> None:
     with inside("dtypes"):
         for support in _members(op.dtypes, "[Support([FLOAT32])]"):
-            _require(isinstance(support, Support), support, "a Support, such as Support([FLOAT32])")
+            require(isinstance(support, Support), support, "a Support, such as Support([FLOAT32])")
             _check_dtype_list(support.dtypes)
             _check_scope(support)
         if not op.all_dtypes:
@@ -155,11 +151,11 @@ def _check_arguments(op: Operator) -> None:
     with_dtype = op.names(*_TENSORS, *_SCALARS, "dtype")
     with inside("lead"):
         if op.lead is not None:
-            _choose("tensor parameter", op.lead, tensors)
+            choose("tensor parameter", op.lead, tensors)
     for field, what, choices in (("outputs", "tensor parameter", tensors), ("optional", "parameter", op.parameters)):
         with inside(field):
             for name in _members(getattr(op, field), '("out",)'):
-                _choose(what, name, choices)
+                choose(what, name, choices)
     for field, what, choices in (
         ("mixes", "parameter with a dtype", with_dtype),
         ("fixed", "parameter with a dtype", with_dtype),
@@ -169,35 +165,35 @@ def _check_arguments(op: Operator) -> None:
     ):
         with inside(field):
             for name in _mapping(getattr(op, field)):
-                _choose(what, name, choices)
+                choose(what, name, choices)
     _check_converts(op, op.converts)
     with inside("lengths"):
         for length in op.lengths.values():
-            _require(isinstance(length, int), length, "a length")
+            require(isinstance(length, int), length, "a length")
     with inside("may_alias"):
         for output, source in _mapping(op.may_alias).items():
-            _choose("output", output, op.pure_outputs)
-            _choose("input tensor", source, op.input_tensors)
+            choose("output", output, op.pure_outputs)
+            choose("input tensor", source, op.input_tensors)
 
 
 def _check_converts(op: Operator, converts: Any) -> None:
     with inside("converts"):
         for name, find_dtype in _mapping(converts).items():
-            _choose("scalar parameter", name, op.scalars)
+            choose("scalar parameter", name, op.scalars)
             _require_function(find_dtype)
 
 
 def _check_rules(op: Operator) -> None:
     with inside("rules"):
         for rule in _members(op.rules, "[Rule(...)]"):
-            _require(isinstance(rule, Rule), rule, "a Rule")
-            _require(isinstance(rule.name, str), rule.name, "the name of a rule")
+            require(isinstance(rule, Rule), rule, "a Rule")
+            require(isinstance(rule.name, str), rule.name, "the name of a rule")
             with inside(f'"{rule.name}"'):
                 if rule.broken is not None:
                     _require_function(rule.broken)
-                _choose("outcome", rule.outcome, get_args(Outcome))
+                choose("outcome", rule.outcome, get_args(Outcome))
                 is_status = rule.status is None or isinstance(rule.status, int)
-                _require(is_status, rule.status, "a status such as 161002, or None for any")
+                require(is_status, rule.status, "a status such as 161002, or None for any")
                 _check_scope(rule)
         rules_of(op)
 
@@ -205,7 +201,7 @@ def _check_rules(op: Operator) -> None:
 def _check_leeway(op: Operator) -> None:
     with inside("alternatives"):
         for other in _members(op.alternatives, "[Alternative(...)]"):
-            _require(isinstance(other, Alternative), other, "an Alternative")
+            require(isinstance(other, Alternative), other, "an Alternative")
             for function in (other.golden, other.compute, other.when):
                 if function is not None:
                     _require_function(function)
@@ -213,7 +209,7 @@ def _check_leeway(op: Operator) -> None:
             _check_scope(other)
     with inside("unspecified"):
         for entry in _members(op.unspecified, "[Unspecified(...)]"):
-            _require(isinstance(entry, Unspecified), entry, "an Unspecified")
+            require(isinstance(entry, Unspecified), entry, "an Unspecified")
             _require_function(entry.where)
             _check_scope(entry)
 
@@ -221,10 +217,10 @@ def _check_leeway(op: Operator) -> None:
 def _check_properties(op: Operator) -> None:
     with inside("properties"):
         for entry in _members(op.properties, "[Property(...)]"):
-            _require(isinstance(entry, Property), entry, "a Property")
-            _require(isinstance(entry.name, str), entry.name, "the name of a property")
+            require(isinstance(entry, Property), entry, "a Property")
+            require(isinstance(entry.name, str), entry.name, "the name of a property")
             with inside(f'"{entry.name}"'):
-                _choose("output", entry.output, op.written)
+                choose("output", entry.output, op.written)
                 if (entry.holds is None) == (entry.due is None):
                     raise ContractError('give either "holds" or "due".')
                 _require_parameters(entry.holds or entry.due, ["c", *op.inputs, *op.written])
@@ -243,75 +239,23 @@ def _require_parameters(function: Any, names: list[str]) -> None:
 
 def _check_data(op: Operator) -> None:
     for field, by_argument in (("data", op.data), ("usual_data", op.usual_data)):
-        with inside(field):
-            for name, data in by_argument.items():
+        for name, data in by_argument.items():
+            with inside(f'{field}: "{name}"'):
                 if follows(data):
-                    _choose("input tensor", name, op.input_tensors)
-                for values in _tried_data(op, name, data):
-                    if not isinstance(values, Data) and (flaw := misstatement(op, name, values)):
-                        raise ContractError(f'"{name}" {flaw}.')
-                    if isinstance(values, Named):
-                        _choose("class of data", values.name, CLASSES)
+                    choose("input tensor", name, op.input_tensors)
+                if not callable(data):
+                    check_values(op, name, data)
 
 
-def _tried_data(op: Operator, name: str, data: Any) -> list[Any]:
-    """What a function gives for the trial call, which need not be a valid one."""
-    if not callable(data):
-        return [data]
-    try:
-        found = data(_trial_call(op))
-    except UnknownArgument as error:
-        raise ContractError(f'"{name}": {error}') from None
-    except Exception:
-        return []
-    is_for_members = op.parameters[name].kind == "tensors" and isinstance(found, list | tuple)
-    return list(found) if is_for_members else [found]
+def check_values(op: Operator, name: str, values: object) -> None:
+    if not isinstance(values, Data) and (flaw := misstatement(op, name, values)):
+        raise ContractError(f"it {flaw}.")
+    if isinstance(values, Named):
+        choose("class of data", values.name, CLASSES)
 
 
-def _try_forms(op: Operator) -> None:
+def _check_forms(op: Operator) -> None:
     with inside("forms"):
         for label, form in _mapping(op.forms).items():
             with inside(f'"{label}"'):
                 _require_function(form)
-                for name in _arguments_given_by(form):
-                    _choose("parameter", name, op.parameters)
-
-
-def _arguments_given_by(form: Callable[..., Any]) -> list[str]:
-    names: list[str] = []
-    for shape in _TRIAL_SHAPES:
-        try:
-            arguments = form(shape)
-        except Exception:
-            continue  # a form need not suit every shape
-        if arguments is not None:
-            names += _mapping(arguments)
-    return names
-
-
-def _try_functions(op: Operator) -> None:
-    """Runs each function of the call once, which shows a misspelt `c.name` unless a condition guards it."""
-    functions = [(name, getattr(op, name)) for name in _FUNCTIONS_OF_THE_CALL]
-    functions += [("converts", function) for function in op.converts.values()]
-    functions += [(f'rules: "{rule.name}"', rule.broken) for rule in op.rules]
-    functions += [(f'properties: "{entry.name}"', entry.when) for entry in op.properties]
-    for other in op.alternatives:
-        own = (other.compute, other.when, *(other.converts or {}).values())
-        functions += [("alternatives", function) for function in own]
-    call = _trial_call(op)
-    for place, function in functions:
-        try:
-            if function is not None:
-                function(call)
-        except UnknownArgument as error:
-            raise ContractError(f"{place}: {error}") from None
-        except Exception:
-            continue  # the trial call need not be a valid one
-
-
-def _trial_call(op: Operator) -> Call:
-    dtype = op.all_dtypes[0]
-    tensor, scalar = Tensor(dtype, _TRIAL_SHAPES[0]), Scalar(dtype, 1)
-    by_kind: dict[str, Any] = {"tensor": tensor, "tensors": [tensor], "scalar": scalar, "scalars": [scalar]}
-    by_kind |= {"ints": [1, 1], "floats": [1.0], "bools": [True], "text": "", "dtype": dtype}
-    return Call({name: by_kind.get(parameter.kind, 1) for name, parameter in op.parameters.items()}, tensor)

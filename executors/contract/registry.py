@@ -20,6 +20,7 @@ from .dtype_table import shipped_table
 from .operator import Operator
 from .prototype import parse_prototype
 from .statement import Contract, joined
+from .trials import try_out
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack  # in `typing` only from Python 3.11
@@ -46,6 +47,7 @@ def define(declaration: str, *shared: Contract, **own: Unpack[Contract]) -> Oper
     with mistakes.inside(name):
         op = _stated(name, declaration, joined(*shared, own))
         mistakes.check(op)
+        try_out(op)
     source = _module_being_loaded()
     shipped = _SHIPPED in source.parents
     if shipped:

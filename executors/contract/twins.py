@@ -11,7 +11,7 @@ from ...golden.layout import Shape
 from .call import Call
 from .following import Computed, StatedData, follows
 from .forms import at_turn
-from .mistakes import ContractError
+from .mistakes import FUNCTIONS_OF_THE_CALL, ContractError
 from .operator import Alternative, Form, Operator, Property, Rule
 from .registry import define
 from .statement import Contract
@@ -23,7 +23,6 @@ T = TypeVar("T")
 
 # A twin has its own row in the table of dtypes, and its own way from torch.
 _NOT_INHERITED = ("dtypes", "products", "torch_call", "outputs", "unused", "may_alias")
-_FUNCTIONS_OF_THE_CALL = ("shape", "dtype", "compute", "lenient", "through", "independent")
 _BY_ARGUMENT = ("mixes", "fixed", "lengths")
 
 
@@ -51,7 +50,7 @@ class _Twin:
     def contract(self) -> Contract:
         op = self._op
         fields = {name: getattr(op, name) for name in Contract.__annotations__ if name not in _NOT_INHERITED}
-        fields |= {name: self._function(fields[name]) for name in _FUNCTIONS_OF_THE_CALL}
+        fields |= {name: self._function(fields[name]) for name in FUNCTIONS_OF_THE_CALL if name in fields}
         fields |= {name: self._by_argument(fields[name]) for name in _BY_ARGUMENT}
         for field in ("data", "usual_data"):
             fields[field] = {name: self._data(stated) for name, stated in self._by_argument(fields[field]).items()}

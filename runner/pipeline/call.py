@@ -12,7 +12,7 @@ from ...executors.contract.reference import GoldenError
 from ...golden.standards.policy import choose_policy
 from ...golden.targets import Target
 from ...golden.tolerance import has_tolerance
-from ...reports.results import MEMORY_KINDS, VALUE_KINDS, Finding, RunInfo
+from ...reports.results import MEMORY_KINDS, MISTAKE_IN, VALUE_KINDS, Finding, RunInfo
 from ..device.protocol import Reply
 from ..judge.golden import Golden
 from ..judge.keeping import kept_outputs
@@ -67,7 +67,7 @@ class Pipeline:
                 else:
                     source.check(trial)
             except (Settled, GoldenError, MemoryError) as error:
-                result.findings.append(_as_finding(error))
+                result.findings.append(as_finding(error))
             finally:
                 if not job.keeps_outputs:
                     self.cards.arena.trim(_ARENA_KEPT)
@@ -172,11 +172,11 @@ class Pipeline:
             self.cache.put(remembered.key, judge.outputs_digest, judgement)
 
 
-def _as_finding(error: Settled | GoldenError | MemoryError) -> Finding:
+def as_finding(error: Settled | GoldenError | MemoryError) -> Finding:
     if isinstance(error, Settled):
         return error.finding
     if isinstance(error, GoldenError):
-        return Finding("golden", str(error))
+        return Finding("golden", str(error), f"{MISTAKE_IN}{error.role}")
     if isinstance(error, host.NoMemoryError):
         return Finding("too_large", str(error))
     return Finding("out_of_memory", "the host ran out of memory")

@@ -8,6 +8,7 @@ from msgspec import structs
 
 from ...cases.model import Settled, Step, data_key
 from ...common.errors import unexpected
+from ...executors.contract.blame import mistake_behind
 from ...executors.contract.described import Described
 from ...executors.contract.overrides import Override
 from ...reports.results import UNFAILED, Finding, Result
@@ -20,7 +21,7 @@ from .by_inputs import InputsSource
 from .by_npu_executor import NpuExecutorSource, note_gradients, runs_on_npu
 from .by_plugin import TtkRowSource, plugin_process
 from .by_prototype import PrototypeSource
-from .call import Pipeline
+from .call import Pipeline, as_finding
 from .prototypes import Prototypes
 from .sequence import joined
 from .trial import GoldenSource, Job, Trial
@@ -55,7 +56,8 @@ class CaseRunner:
             finding = Finding("out_of_memory", "the host ran out of memory")
         except Exception as error:
             self._pipeline.cards.stop()
-            finding = Finding("harness", unexpected(error))
+            mistake = mistake_behind(error)
+            finding = as_finding(mistake) if mistake else Finding("harness", unexpected(error))
         return Ending(structs.replace(job.new_result(), verdict=verdict_of([finding]), findings=[finding]))
 
     def _sources(self, job: Job) -> list[GoldenSource]:

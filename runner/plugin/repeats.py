@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import NamedTuple
 
 from ...common.text import some
-from ...reports.results import Result
+from ...reports.results import MISTAKE_IN, Result
 from ...reports.words import pattern_of
 from ..terminal import gist, headline
 
@@ -29,6 +29,12 @@ class Likeness(NamedTuple):
         return cls(result.id, result.op, blamed, headlines, symptoms)
 
     @property
+    def words(self) -> Hashable:
+        """One mistake in an executor is one failure, whatever it says in each case."""
+        mistakes = [pattern for _, pattern in self.symptoms if pattern.startswith(MISTAKE_IN)]
+        return (self.op, mistakes[0]) if mistakes else self.headlines
+
+    @property
     def headline(self) -> str:
         return self.headlines[0]
 
@@ -42,7 +48,7 @@ def group_failures(failures: Mapping[str, Likeness], room: int) -> list[list[str
             groups[failure.blamed, key(failure)].append(name)
         return list(groups.values())
 
-    groups = grouped(lambda failure: failure.headlines)
+    groups = grouped(lambda failure: failure.words)
     if len(groups) <= room:
         return groups
     groups = sorted(grouped(lambda failure: failure.symptoms), key=len, reverse=True)

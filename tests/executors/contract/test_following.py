@@ -139,5 +139,5 @@ def test_equal_hidden_tensors_have_the_same_values_which_follow_the_seed():
     ],
 )
 def test_a_mistake_in_a_computed_input_names_it(data, words):
-    with pytest.raises(GoldenError, match=f'^`data` of "a" .*{words}'):
+    with pytest.raises(GoldenError, match=f'^"a" in `data` .*{words}'):
         inputs_of(define_backward(**data))
