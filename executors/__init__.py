@@ -50,7 +50,17 @@ from .contract.forms import (
     padding_forms,
     value_forms,
 )
-from .contract.leeway import CANCELLATION, accumulator, awkward_complex, norm, root_mean_square, sizes
+from .contract.leeway import (
+    CANCELLATION,
+    accumulator,
+    always_fits,
+    awkward_complex,
+    norm,
+    root_mean_square,
+    sizes,
+    sum_overflows,
+    sum_size,
+)
 from .contract.operator import (
     NULL_POINTER,
     TILING_ERROR,
@@ -81,6 +91,7 @@ from .contract.statement import Contract
 from .contract.twins import define_in_place
 from .families.binary import define_binary, promoted_with_scalar
 from .families.comparison import define_comparison
+from .families.reduction import define_along_dim, define_reduction, reduced_axes
 
 __all__ = [
     "BASE",
@@ -136,6 +147,7 @@ __all__ = [
     "Uniform",
     "Unspecified",
     "accumulator",
+    "always_fits",
     "any_status",
     "as_listed",
     "awkward_complex",
@@ -144,9 +156,11 @@ __all__ = [
     "can_cast",
     "crossed_forms",
     "define",
+    "define_along_dim",
     "define_binary",
     "define_comparison",
     "define_in_place",
+    "define_reduction",
     "dim_forms",
     "dims_forms",
     "dtype_named",
@@ -160,8 +174,11 @@ __all__ = [
     "promote_with_scalar",
     "promoted",
     "promoted_with_scalar",
+    "reduced_axes",
     "root_mean_square",
     "sizes",
+    "sum_overflows",
+    "sum_size",
     "unchecked_output",
     "usual_scalar_dtype",
     "valid_dim",

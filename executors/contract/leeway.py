@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ...golden.conversion import can_cast
 from ...golden.dtypes import FLOAT32, FLOAT64, INT8, UINT8, Array, DType
 from ...golden.targets import Scope
 from ...golden.tensors import torch
@@ -41,6 +42,12 @@ def accumulator(dtype: DType) -> DType:
     return FLOAT64 if dtype.part is FLOAT64 else FLOAT32
 
 
+def always_fits(source: DType, target: DType) -> bool:
+    """Whether every value has a settled conversion. Floats may round or overflow, but integers must not be cut."""
+    is_narrower_integer = source.kind == target.kind == "int" and target.bits < source.bits
+    return can_cast(source, target) and not is_narrower_integer
+
+
 def sizes(tensor: torch.Tensor) -> torch.Tensor:
     """The magnitudes, in float64. Infinity and NaN count as 0, since they decide a result outright."""
     return (tensor.abs() if tensor.is_complex() else tensor).double().abs().nan_to_num_(0, 0, 0)
@@ -58,6 +65,16 @@ def norm(tensor: torch.Tensor, dims: Sequence[int], keep: bool = True) -> torch.
     largest = magnitudes.amax(tuple(dims), True)
     found = largest * torch.linalg.vector_norm((magnitudes / largest).nan_to_num_(0), 2, tuple(dims), True)
     return found if keep else found.squeeze(tuple(dims))
+
+
+def sum_size(terms: torch.Tensor, dims: Sequence[int], keep: bool = True) -> torch.Tensor:
+    """What the error of a sum scales with, whether its terms cancel or pile up."""
+    return norm(terms, dims, keep).double() + sizes(terms.sum(tuple(dims), keep))
+
+
+def sum_overflows(terms: torch.Tensor, dims: Sequence[int], keep: bool = True) -> torch.Tensor:
+    """Whether some order of adding the terms comes near the end of float32. Give products in float64."""
+    return sizes(terms).sum(tuple(dims), keep) > FLOAT32.limits[1] / 8
 
 
 def root_mean_square(tensor: torch.Tensor, dims: Sequence[int]) -> torch.Tensor:

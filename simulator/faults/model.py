@@ -27,6 +27,10 @@ SIGMOID, GELU, CAST = ("aclnnSigmoid",), ("aclnnGelu",), ("aclnnCast",)
 CAT, WHERE, NONZERO = ("aclnnCat",), ("aclnnSWhere",), ("aclnnNonzero",)
 SUM, MEAN, SOFTMAX = ("aclnnReduceSum",), ("aclnnMean",), ("aclnnSoftmax",)
 LAYER_NORM, RMS_NORM, MATMUL = ("aclnnLayerNorm",), ("aclnnRmsNorm",), ("aclnnMatmul",)
+VECTOR_NORMS = ("aclnnLinalgVectorNorm", "aclnnNorm")
+SOFTMAX_GRADIENTS = ("aclnnSoftmaxBackward", "aclnnLogSoftmaxBackward")
+#: Further operators whose kernels have the step "sum".
+ADD_UP_ROWS = (*VECTOR_NORMS, *SOFTMAX_GRADIENTS, "aclnnLogSoftmax", "aclnnGroupNorm", "aclnnNLLLoss")
 
 PATTERNS = (
     "never_written",

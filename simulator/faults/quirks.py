@@ -16,6 +16,7 @@ from ..tiling import Tile, Work
 from . import mechanisms as m
 from .model import (
     ADD,
+    ADD_UP_ROWS,
     ADDS,
     CAST,
     CLAMP,
@@ -123,7 +124,7 @@ FAULTS = [
     _quirk("coarser", FOREACH,
            "Every third float32 result moves by half of a relative allowance of 2^-10.",
            lambda f: f.dtype is FLOAT32, _every_third(lambda values: values * np.float32(1 - 2.0**-11))),
-    _quirk("sum-in-turn", SUM + MEAN + SOFTMAX + LAYER_NORM + RMS_NORM,
+    _quirk("sum-in-turn", SUM + MEAN + SOFTMAX + LAYER_NORM + RMS_NORM + ADD_UP_ROWS,
            "Each lane adds up its share of a whole row in turn, in the working precision.",
            lambda f: f.dtype.kind == "f" and f.out.dtype.kind == "f",
            m.step("sum", lambda rows: m.add_in_turn(rows, rows.dtype))),

@@ -5,41 +5,30 @@ from typing import Any
 
 import torch
 
-from . import (
+from .. import (
     BASE,
     BOOL,
     COMPLEX,
     FLOAT32,
     INT64,
-    PRODUCTS,
     Call,
     Contract,
     Rule,
-    Shape,
     Unspecified,
     accumulator,
-    any_status,
+    always_fits,
     can_cast,
     crossed_forms,
-    define,
+    define_reduction,
     dims_forms,
     norm,
+    reduced_axes,
     sizes,
-    valid_dim,
 )
 
 
-def _axes(dims: list[int], rank: int) -> list[int]:
-    return sorted({dim % rank for dim in dims} or range(rank)) if rank else []
-
-
-def _reduced(shape: Shape, dims: list[int], keep: bool) -> Shape:
-    axes = _axes(dims, len(shape))
-    return tuple(1 if dim in axes else extent for dim, extent in enumerate(shape) if keep or dim not in axes)
-
-
 def _terms(self: torch.Tensor, dims: list[int], keep: bool, dtype: Any) -> torch.Tensor:
-    return norm(self, _axes(dims, self.dim()), keep)
+    return norm(self, reduced_axes(dims, self.dim()), keep)
 
 
 def _overflows(c: Call, self: torch.Tensor, dims: list[int], keep: bool, dtype: Any) -> Any:
@@ -51,37 +40,20 @@ def _overflows(c: Call, self: torch.Tensor, dims: list[int], keep: bool, dtype: 
     return (sizes(self).sum(dims, keep) > limit * 0.99) | awkward
 
 
-def _reduction(dims: str, keep: str) -> Contract:
-    return {
-        "precision": "accumulates",
-        "compute": lambda c: c.dtype,
-        "shape": lambda c: _reduced(c.self.shape, c.args[dims], c.args[keep]),
-        "unspecified": [Unspecified(_overflows)],
-        "flushes": PRODUCTS,
-        # The source does not check the output's shape on its shortcuts, and takes [] and [1] for the same.
-        "lenient": lambda c: c.self.size == 0 or c.self.rank == 0 or (c.out.size == 1 and c.out.rank < 2),
-        "rules": [
-            *any_status("rank"),
-            Rule("dims in range", lambda c: not all(valid_dim(dim, c.self.rank) for dim in c.args[dims])),
-            Rule("distinct dims", lambda c: len({d % max(c.self.rank, 1) for d in c.args[dims]}) < len(c.args[dims])),
-            Rule("no empty complex", lambda c: c.self.size == 0 and c.out.dtype in COMPLEX, status=None),
-        ],
-    }
-
-
-def _lossy_input(c: Call) -> bool:
-    """Values that do not fit `dtype` have no settled conversion."""
-    source, target = c.self.dtype, c.dtype
-    return not can_cast(source, target) or (source.kind == target.kind == "int" and target.bits < source.bits)
+_ADDS_IN_DTYPE: Contract = {
+    "compute": lambda c: c.dtype,
+    "unspecified": [Unspecified(_overflows)],
+    "rules": [Rule("no empty complex", lambda c: c.self.size == 0 and c.out.dtype in COMPLEX, status=None)],
+}
 
 
 _SUMMABLE = (*BASE, BOOL, *COMPLEX)
 _AVERAGEABLE = (*BASE, *COMPLEX)
 
-define(
+define_reduction(
     "aclnnReduceSum(const aclTensor* self, const aclIntArray* dims, bool keepDims, aclDataType dtype, aclTensor* out)",
-    _reduction("dims", "keepDims"),
-    rules=[Rule("lossless input", _lossy_input, "unsettled")],
+    _ADDS_IN_DTYPE,
+    rules=[Rule("lossless input", lambda c: not always_fits(c.self.dtype, c.dtype), "unsettled")],
     golden=lambda self, dims, keep, dtype: self.sum(dims, keep),
     torch_call=lambda self, dims, keep, dtype, out: torch.sum(self, dims, keep, dtype=dtype, out=out),
     mixes={"dtype": _SUMMABLE},
@@ -95,7 +67,9 @@ define(
 
 
 def _mean_term(self: torch.Tensor, dims: list[int], keep: bool, dtype: Any) -> torch.Tensor:
-    return _terms(self, dims, keep, dtype) / max(math.prod(self.shape[dim] for dim in _axes(dims, self.dim())), 1)
+    return _terms(self, dims, keep, dtype) / max(
+        math.prod(self.shape[dim] for dim in reduced_axes(dims, self.dim())), 1
+    )
 
 
 def _mean_call(self: torch.Tensor, dim: list[int], keep: bool, dtype: torch.dtype, out: torch.Tensor) -> torch.Tensor:
@@ -103,9 +77,9 @@ def _mean_call(self: torch.Tensor, dim: list[int], keep: bool, dtype: torch.dtyp
     return torch.mean(self if self.device.type == "npu" else self.to(dtype), dim, keep, dtype=dtype, out=out)
 
 
-define(
+define_reduction(
     "aclnnMean(const aclTensor* self, const aclIntArray* dim, bool keepDim, aclDataType dtype, aclTensor* out)",
-    _reduction("dim", "keepDim"),
+    _ADDS_IN_DTYPE,
     rules=[
         Rule("input casts", lambda c: not can_cast(c.self.dtype, c.dtype)),
         # Nothing says how a mean is rounded to an integer.

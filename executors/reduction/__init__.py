@@ -1,0 +1,1 @@
+"""Operators that give fewer elements than they read."""
