@@ -15,20 +15,21 @@ from ..model import Case, Step
 from ..selection import TIERS
 from .additions import added_cases
 from .baseline import Baseline, StatedRule
+from .budget import Extent, shares_of
 from .lock import baselines_of
-from .recipe import Derived
+from .recipe import WHOLE, Derived
 from .tiers import tier_cases
 
 
 def derived_cases(
     op: Operator,
     tier: str,
-    share: float = 1,
+    extent: Extent = 1,
     companions: Sequence[Operator] = (),
     overrides: tuple[Override, ...] = (),
     baselines: Sequence[Baseline] = (),
 ) -> list[Case]:
-    """Those of `tier`. With a `share` below 1, ci keeps about that much of its cases and nightly has them all.
+    """Those of `tier`. With the budget or a share below 1 as `extent`, ci is thinned and nightly has the rest.
 
     `baselines` stand in for those of the lock files.
     """
@@ -39,8 +40,9 @@ def derived_cases(
 
     def found_in(own_tier: str) -> Iterator[Derived]:
         for baseline, as_it_was in restored:
-            yield from tier_cases(as_it_was, own_tier, share, restored_companions)
-            yield from added_cases(op, as_it_was, baseline.added_rules(op), own_tier, share)
+            shares = WHOLE if own_tier == "smoke" else shares_of(as_it_was, extent)
+            yield from tier_cases(as_it_was, own_tier, shares, restored_companions)
+            yield from added_cases(op, as_it_was, baseline.added_rules(op), own_tier, shares)
 
     cases: dict[str, Case] = {}
     for own_tier in TIERS[: TIERS.index(tier) + 1]:

@@ -16,7 +16,7 @@ from ...golden.dtypes import DType
 from ...golden.targets import REFERENCE_CHIP
 from . import crossing, large, refusals, sweeps
 from .axes import Choice, medium_axes
-from .recipe import Derived, costly_forms, find_base_recipe
+from .recipe import WHOLE, Derived, Shares, costly_forms, find_base_recipe
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class _Addition:
     added_to: Callable[[Operator], Operator]
 
 
-def added_cases(op: Operator, restored: Operator, rules: list[Rule], tier: str, share: float) -> Iterator[Derived]:
+def added_cases(op: Operator, restored: Operator, rules: list[Rule], tier: str, shares: Shares) -> Iterator[Derived]:
     """What `tier` adds. `restored` is the contract as its baseline states it, and `rules` are the added ones."""
     if tier == "smoke":
         yield from refusals.of_added_rules(op, restored, [rule for rule in rules if not rule.tightened])
@@ -33,10 +33,10 @@ def added_cases(op: Operator, restored: Operator, rules: list[Rule], tier: str, 
         yield from refusals.of_added_rules(op, restored, rules)
 
     additions = list(_additions(op, restored))
-    found = [derived for addition in additions for derived in _alone(restored, addition, tier, share)]
+    found = [derived for addition in additions for derived in _alone(restored, addition, tier, shares)]
     if tier != "smoke":
         for first, second in itertools.combinations(additions, 2):
-            found += _together(restored, first, second, share if tier == "ci" else 1)
+            found += _together(restored, first, second, shares.general if tier == "ci" else 1)
     yield from (derived for derived in found if _mixes_as_listed(op, restored, derived))
 
 
@@ -95,7 +95,7 @@ def _mixes_as_listed(op: Operator, restored: Operator, derived: Derived) -> bool
     return all(dtype in op.mixes[name] for name in restored.mixes for dtype in call.dtypes(name))
 
 
-def _alone(restored: Operator, addition: _Addition, tier: str, share: float) -> Iterator[Derived]:
+def _alone(restored: Operator, addition: _Addition, tier: str, shares: Shares) -> Iterator[Derived]:
     op, choice = addition.added_to(restored), addition.choice
     axis, _ = choice
     if tier == "smoke" and axis == "form":
@@ -105,9 +105,9 @@ def _alone(restored: Operator, addition: _Addition, tier: str, share: float) -> 
     if tier == "smoke":
         yield from _smoke(op, axis)
     elif tier == "ci":
-        yield from _ci(op, choice, share)
+        yield from _ci(op, choice, shares)
     else:
-        yield from _nightly(op, choice, share)
+        yield from _nightly(op, choice, shares)
 
 
 def _smoke(op: Operator, axis: str) -> Iterator[Derived]:
@@ -117,8 +117,9 @@ def _smoke(op: Operator, axis: str) -> Iterator[Derived]:
         yield from sweeps.each_form(op)
 
 
-def _ci(op: Operator, choice: Choice, share: float) -> Iterator[Derived]:
+def _ci(op: Operator, choice: Choice, shares: Shares) -> Iterator[Derived]:
     axis, label = choice
+    share = shares.general
     if axis == "dtype":
         for group in (sweeps.dtype_pairs, sweeps.scalar_values, sweeps.lone_values, large.each_dtype):
             yield from group(op, share)
@@ -132,14 +133,14 @@ def _ci(op: Operator, choice: Choice, share: float) -> Iterator[Derived]:
         yield from crossing.in_place(op, share)
     if axis == "form" and label in costly_forms(op):
         return
-    yield from crossing.crossed(op, share, choice)
+    yield from crossing.crossed(op, shares, choice)
     if axis == "form":
         yield from large.one_choice(op, choice)
 
 
-def _nightly(op: Operator, choice: Choice, share: float) -> Iterator[Derived]:
-    if share < 1:
-        yield from _ci(op, choice, 1)
+def _nightly(op: Operator, choice: Choice, shares: Shares) -> Iterator[Derived]:
+    if shares != WHOLE:
+        yield from _ci(op, choice, WHOLE)
     yield from crossing.crossed_again(op, choice)
     yield from large.crossed(op, choice)
 

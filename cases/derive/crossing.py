@@ -9,21 +9,21 @@ from collections.abc import Iterable, Iterator
 from ...executors.contract.operator import Operator
 from .axes import BOUNDARY_AXES, BOUNDARY_OF, MAIN_AXES, Axes, Choice, axes_of, completions, medium_axes
 from .building import Recipe
-from .recipe import Derived, costly_forms, derive, first_valid, first_valid_case, thinned
+from .recipe import MAIN_DTYPES, WHOLE, Derived, Shares, costly_forms, derive, first_valid, first_valid_case, thinned
 
 
-def crossed(op: Operator, share: float, focus: Choice | None = None, seed: str = "") -> Iterator[Derived]:
+def crossed(op: Operator, shares: Shares, focus: Choice | None = None, seed: str = "") -> Iterator[Derived]:
     axes = medium_axes(op)
-    return cover_pairs("cross", op, axes, _pairs(axes, share, focus), seed)
+    return cover_pairs("cross", op, axes, _pairs(axes, shares, focus), seed)
 
 
 def crossed_again(op: Operator, focus: Choice | None = None) -> Iterator[Derived]:
     """The same pairs in other company, and the costly forms with every other choice."""
     for seed in "abc":
-        yield from crossed(op, 1, focus, seed)
+        yield from crossed(op, WHOLE, focus, seed)
     if costly_forms(op):
         axes = {**medium_axes(op), "form": sorted(costly_forms(op))}
-        yield from cover_pairs("list", op, axes, (pair for pair in _pairs(axes, 1, focus) if "form" in pair))
+        yield from cover_pairs("list", op, axes, (pair for pair in _pairs(axes, WHOLE, focus) if "form" in pair))
 
 
 def long_lists(op: Operator, share: float) -> Iterator[Derived]:
@@ -79,9 +79,14 @@ def product(axes: Axes, first: str, second: str, focus: Choice | None = None) ->
             yield {first: one, second: other}
 
 
-def _pairs(axes: Axes, share: float, focus: Choice | None) -> Iterator[Recipe]:
-    """However small the share, every dtype meets every class of values."""
+def _pairs(axes: Axes, shares: Shares, focus: Choice | None) -> Iterator[Recipe]:
+    """However small the shares, each main dtype meets every class of values."""
     crossed_axes = [axis for axis in axes if axis not in BOUNDARY_AXES]
     for first, second in itertools.combinations(crossed_axes, 2):
-        is_essential = first == "dtype" and second.startswith("data:")
-        yield from thinned(product(axes, first, second, focus), 1 if is_essential else share)
+        pairs = list(product(axes, first, second, focus))
+        if first == "dtype" and second.startswith("data:"):
+            main = axes["dtype"][:MAIN_DTYPES]
+            yield from (pair for pair in pairs if pair["dtype"] in main)
+            yield from thinned((pair for pair in pairs if pair["dtype"] not in main), shares.values)
+        else:
+            yield from thinned(pairs, shares.general)

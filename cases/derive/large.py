@@ -9,16 +9,24 @@ from ...golden.targets import REFERENCE_CHIP
 from . import shapes
 from .axes import Choice, large_axes
 from .crossing import cover, cover_pairs, product
-from .recipe import Derived, base_recipe, first_valid_case, id_part, in_turn, ordinary_dtypes, read_tensors, thinned
+from .recipe import (
+    MAIN_DTYPES,
+    Derived,
+    base_recipe,
+    first_valid_case,
+    id_part,
+    in_turn,
+    ordinary_dtypes,
+    read_tensors,
+    thinned,
+)
 
 _SIZES = (*shapes.TILE_A_CORE, *shapes.SEVERAL_TILES)
 _SIZES_IN_COMPANY = ("tile-a-core+1", "short-rows", "long-rows", "many-batches")
-# A contract lists its most used dtypes first.
-_MAIN_DTYPES = 3
 
 
 def each_dtype(op: Operator, share: float) -> Iterator[Derived]:
-    main, others = op.all_dtypes[:_MAIN_DTYPES], op.all_dtypes[_MAIN_DTYPES:]
+    main, others = op.all_dtypes[:MAIN_DTYPES], op.all_dtypes[MAIN_DTYPES:]
     for dtype in (*main, *thinned(others, share / 2 if share < 1 else 1)):
         yield from _plain("large", op, dtype, "tiles")
 
@@ -28,7 +36,7 @@ def each_size(op: Operator, share: float) -> Iterator[Derived]:
     widths = _one_of_each_width(op)
     for size in ("short-rows", *thinned(_SIZES, share)):
         turn = _SIZES.index(size)
-        for dtype in dict.fromkeys((in_turn(op.all_dtypes[:_MAIN_DTYPES], turn), in_turn(widths, turn))):
+        for dtype in dict.fromkeys((in_turn(op.all_dtypes[:MAIN_DTYPES], turn), in_turn(widths, turn))):
             yield from _plain("large", op, dtype, size)
     if share == 1:
         yield from _plain("large", op, widths[0], "over-2p24")

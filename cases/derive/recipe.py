@@ -15,10 +15,23 @@ from .building import Args, Recipe, build
 
 T = TypeVar("T")
 
+# A contract lists its most used dtypes first.
+MAIN_DTYPES = 3
 _MANY_TENSORS = 20
 # Steps of the golden ratio spread evenly, and fall in with no period of the items.
 _GOLDEN_STEP = 0.6180339887498949
 _BASE_SHAPES = ("3x4x11", "6x7", "rank4", "rank5", "41", "rank6", "2", "1")
+
+
+@dataclass(frozen=True)
+class Shares:
+    """How much of its cases the ci tier keeps. The nightly tier has them all."""
+
+    general: float = 1
+    values: float = 1  # of the pairs of a class of values and a dtype that is not a main one
+
+
+WHOLE = Shares()
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,15 +7,15 @@ from collections.abc import Iterator, Sequence
 
 from ...executors.contract.operator import Operator
 from . import crossing, large, refusals, sequences, sweeps
-from .recipe import Derived
+from .recipe import WHOLE, Derived, Shares
 
 
-def tier_cases(op: Operator, tier: str, share: float, companions: Sequence[Operator]) -> Iterator[Derived]:
+def tier_cases(op: Operator, tier: str, shares: Shares, companions: Sequence[Operator]) -> Iterator[Derived]:
     if tier == "smoke":
         return _smoke(op)
     if tier == "ci":
-        return _ci(op, share)
-    return _nightly(op, share, companions)
+        return _ci(op, shares)
+    return _nightly(op, shares, companions)
 
 
 def _smoke(op: Operator) -> Iterator[Derived]:
@@ -28,28 +28,25 @@ def _smoke(op: Operator) -> Iterator[Derived]:
     yield from sweeps.shared_outputs(op)
 
 
-def _ci(op: Operator, share: float) -> Iterator[Derived]:
-    groups = (
-        sweeps.tiny_shapes,
-        sweeps.dtype_pairs,
-        sweeps.scalar_values,
-        sweeps.lone_values,
-        sequences.twins,
-        crossing.long_lists,
-        crossing.crossed,
-        crossing.in_place,
-        large.in_place,
-        large.each_dtype,
-        large.each_size,
-        large.each_form_and_layout,
-    )
-    for group in groups:
-        yield from group(op, share)
+def _ci(op: Operator, shares: Shares) -> Iterator[Derived]:
+    share = shares.general
+    yield from sweeps.tiny_shapes(op, share)
+    yield from sweeps.dtype_pairs(op, share)
+    yield from sweeps.scalar_values(op, share)
+    yield from sweeps.lone_values(op, share)
+    yield from sequences.twins(op, share)
+    yield from crossing.long_lists(op, share)
+    yield from crossing.crossed(op, shares)
+    yield from crossing.in_place(op, share)
+    yield from large.in_place(op, share)
+    yield from large.each_dtype(op, share)
+    yield from large.each_size(op, share)
+    yield from large.each_form_and_layout(op, share)
 
 
-def _nightly(op: Operator, share: float, companions: Sequence[Operator]) -> Iterator[Derived]:
-    if share < 1:
-        yield from _ci(op, 1)
+def _nightly(op: Operator, shares: Shares, companions: Sequence[Operator]) -> Iterator[Derived]:
+    if shares != WHOLE:
+        yield from _ci(op, WHOLE)
     yield from refusals.violations(op, tightened=True)
     yield from crossing.crossed_again(op)
     yield from large.crossed(op)

@@ -120,10 +120,8 @@ FILE_KEYS: dict[str, Schema] = {
         "items": _object(LEFT_OUT_KEYS, "why"),
     },
     "derive": {
-        "description": "add the cases that follow from the contract; a share keeps that much in ci, the rest nightly",
-        "type": ["boolean", "number"],
-        "minimum": 0,
-        "maximum": 1,
+        "description": 'add the cases that follow from the contract; "budget" or a share thins those of the ci tier',
+        "anyOf": [{"type": ["boolean", "number"], "minimum": 0, "maximum": 1}, {"const": "budget"}],
     },
     "mix_with": {"description": "operators whose calls join the derived long run", "type": "array", "items": _TEXT},
     "overrides": {"description": "for this file's cases", "type": "array", "items": _ref("Override")},

@@ -20,6 +20,7 @@ from ...executors.contract.registry import find_operator, operators
 from ...golden.data import Stored
 from ...golden.dtypes import Array, DType
 from ..derive import derived_cases
+from ..derive.budget import BUDGET, Extent
 from ..errors import CaseFileError, shown, within
 from ..fields import integer, list_of, name_of, real, required, table, text_of
 from ..model import Case, Settled, Status, Step, input_bytes
@@ -54,7 +55,7 @@ def load_native(document: Any, selection: Selection, folder: Path = Path()) -> l
     with within('"op"'):
         name = name_of(document["op"])
     left_out = _left_out(document.get("left_out", []), name)
-    derive = _derived_share(document.get("derive", False))
+    derive = _derived_extent(document.get("derive", False))
     with within('"cases"'):
         entries = list_of(document.get("cases", []))
     if left_out and not entries and not derive:
@@ -126,11 +127,14 @@ def _written_cases(file: _File, entries: list[Any]) -> list[Case]:
     return list(cases.values())
 
 
-def _derived_share(written: Any) -> float:
+def _derived_extent(written: Any) -> Extent:
+    with contextlib.suppress(CaseFileError):
+        if name_of(written).lower() == BUDGET:
+            return BUDGET
     with contextlib.suppress(CaseFileError):
         if 0 <= (share := real(written)) <= 1:
             return float(share)
-    raise CaseFileError(f'"derive" is true, false or a share such as 0.25, not {shown(written)}')
+    raise CaseFileError(f'"derive" is true, false, "budget" or a share such as 0.25, not {shown(written)}')
 
 
 def read_overrides(written: Any, op: str = "*") -> tuple[Override, ...]:

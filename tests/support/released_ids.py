@@ -39,12 +39,12 @@ BLEND = Operator(
 
 
 def settings_of(name):
-    """The operator, its deepest tier in the fixture, its share and its companions."""
+    """The operator, its deepest tier in the fixture, its extent and its companions."""
     tier = "nightly" if name in NIGHTLY else "ci"
     if name == BLEND.name:
         return BLEND, tier, 0.2, []
     file = json.loads((SHIPPED / f"{name}.json").read_text(encoding="utf-8"))
-    return find_operator(name), tier, float(file["derive"]), [find_operator(n) for n in file.get("mix_with", [])]
+    return find_operator(name), tier, file["derive"], [find_operator(n) for n in file.get("mix_with", [])]
 
 
 def described(value):

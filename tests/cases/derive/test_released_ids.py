@@ -8,6 +8,7 @@ from released_ids import group_digests, input_digest, settings_of
 
 from opconform.cases.derive import derived_cases
 from opconform.cases.derive.baseline import Baseline, Frame
+from opconform.cases.derive.budget import shares_of
 from opconform.cases.derive.lock import SHIPPED_LOCK, baselines_of, read_lock
 from opconform.cases.derive.tiers import tier_cases
 from opconform.cases.selection import TIERS
@@ -20,12 +21,14 @@ rule's test is edited or renamed, or when cases/derive/ chooses otherwise: add a
 To see which cases, compare the output of `python tests/support/released_ids.py {name}` before and after."""
 
 
-def without_additions(cases, op, tier, share, companions):
+def without_additions(cases, op, tier, extent, companions):
     first = baselines_of(op)[0]
     if first == Baseline.of(op):
         return cases
     tiers = TIERS[: TIERS.index(tier) + 1]
-    own = {f"derived/{d.name}" for each in tiers for d in tier_cases(first.restore(op), each, share, companions)}
+    restored = first.restore(op)
+    shares = shares_of(restored, extent)
+    own = {f"derived/{d.name}" for each in tiers for d in tier_cases(restored, each, shares, companions)}
     return [case for case in cases if case.name in own]
 
 
