@@ -91,6 +91,7 @@ from .contract.statement import Contract
 from .contract.twins import define_in_place
 from .families.binary import define_binary, promoted_with_scalar
 from .families.comparison import define_comparison
+from .families.index import Writes, indexed_along, scattering
 from .families.reduction import define_along_dim, define_reduction, reduced_axes
 
 __all__ = [
@@ -146,6 +147,7 @@ __all__ = [
     "Tensor",
     "Uniform",
     "Unspecified",
+    "Writes",
     "accumulator",
     "always_fits",
     "any_status",
@@ -165,6 +167,7 @@ __all__ = [
     "dims_forms",
     "dtype_named",
     "dtype_table",
+    "indexed_along",
     "lead_dtype",
     "list_forms",
     "listed_dtypes",
@@ -176,6 +179,7 @@ __all__ = [
     "promoted_with_scalar",
     "reduced_axes",
     "root_mean_square",
+    "scattering",
     "sizes",
     "sum_overflows",
     "sum_size",

@@ -78,7 +78,9 @@ class Indices(Struct, frozen=True):
         return "" if self.along is None else f" along dimension {self.along}"
 
     def _reach(self, dtype: DType) -> int:
-        return min(self.size, int(dtype.limits[1]) + 1)
+        """How many of the places the dtype can name."""
+        highest = 2 / dtype.epsilon if dtype.is_inexact else dtype.limits[1]
+        return min(self.size, int(highest) + 1)
 
     def _line_length(self, shape: Shape) -> int:
         return math.prod(shape) if self.along is None or not shape else shape[self.along]

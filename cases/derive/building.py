@@ -5,7 +5,7 @@ from functools import cache
 from typing import Any
 
 from ...executors.contract.call import Call, Scalar, Tensor
-from ...executors.contract.following import as_data
+from ...executors.contract.following import as_data, follows
 from ...executors.contract.operator import Operator
 from ...golden.conversion import fits
 from ...golden.data import ORDINARY_DATA, Choice, Data, Named
@@ -135,7 +135,9 @@ def _tensor_fields(op: Operator, name: str, recipe: Recipe, lead: DType) -> Args
 
 def _usual_dtype(op: Operator, name: str, lead: DType) -> DType:
     own = op.fixed.get(name)
-    if own and lead not in own and name not in op.mixes:
+    is_index = name in op.data and follows(op.data[name])  # as a float or a mask it would be no usual one
+    suits = own and lead in own and (lead.kind == "int" or not is_index)
+    if own and not suits and name not in op.mixes:
         return own[0]
     return lead
 

@@ -62,14 +62,19 @@ def follows(stated: StatedData) -> bool:
     return not isinstance(stated, Data)
 
 
-def _role(op: Operator, name: str) -> str:
-    return f'"{name}" in `{"data" if name in op.data else "usual_data"}`'
+def _drawn_from(op: Operator, name: str) -> str:
+    """Where both fields name a tensor, `data` only says which values are valid."""
+    return "usual_data" if name in op.usual_data else "data"
 
 
-def values_of(op: Operator, call: Call, slot: Slot) -> Values:
+def _role(field: str, name: str) -> str:
+    return f'"{name}" in `{field}`'
+
+
+def values_of(op: Operator, call: Call, slot: Slot, field: str) -> Values:
     """What the contract says of this tensor in this call. Raises GoldenError for a mistake in it."""
     name, member = slot
-    role, found = _role(op, name), {**op.usual_data, **op.data}[name]
+    role, found = _role(field, name), getattr(op, field)[name]
     if callable(found):
         found = returned.called(role, found, [call])
     if member is not None and isinstance(found, list | tuple):
@@ -99,7 +104,7 @@ def misstatement(op: Operator, name: str, values: object) -> str | None:
 def _binding(op: Operator, call: Call) -> Iterator[tuple[Slot, Tensor, Values]]:
     """The tensors whose `data` follows the call. Unlike `usual_data`, that says which values are valid."""
     for slot, tensor in call.slots(name for name, stated in op.data.items() if follows(stated)):
-        yield slot, tensor, values_of(op, call, slot)
+        yield slot, tensor, values_of(op, call, slot, "data")
 
 
 def has_no_valid_data(op: Operator, call: Call) -> bool:
@@ -139,7 +144,7 @@ def follows_other_inputs(op: Operator, call: Call, slot: Slot) -> bool:
     if dict(call.slots([slot[0]]))[slot].data != FOLLOWING:
         return False
     try:
-        values = values_of(op, call, slot)
+        values = values_of(op, call, slot, _drawn_from(op, slot[0]))
     except GoldenError:
         return False
     return isinstance(values, Computed) and all(isinstance(source, str) for source in values.sources)
@@ -153,7 +158,8 @@ class FollowingData:
 
     def of(self, slot: Slot, tensor: Tensor, is_awaited: bool) -> Data:
         """Raises GoldenError where the contract can give none. It `is_awaited` if its own sources ask for it."""
-        values, role = values_of(self._op, self._call, slot), _role(self._op, slot[0])
+        field = _drawn_from(self._op, slot[0])
+        values, role = values_of(self._op, self._call, slot, field), _role(field, slot[0])
         distinct = tensor.placement.distinct(tensor.shape)
         if not tensor.size:
             return ORDINARY_DATA
