@@ -92,6 +92,7 @@ from .contract.twins import define_in_place
 from .families.binary import define_binary, promoted_with_scalar
 from .families.comparison import define_comparison
 from .families.index import Writes, indexed_along, scattering
+from .families.matmul import define_matrix_product
 from .families.reduction import define_along_dim, define_reduction, reduced_axes
 
 __all__ = [
@@ -162,6 +163,7 @@ __all__ = [
     "define_binary",
     "define_comparison",
     "define_in_place",
+    "define_matrix_product",
     "define_reduction",
     "dim_forms",
     "dims_forms",

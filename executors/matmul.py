@@ -1,116 +1,46 @@
-"""The matrix product. `cubeMathType` lets the device round float32 operands to HF32 or float16 first."""
+"""Products of matrices."""
 
+import math
+from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 import torch
 
 from . import (
     BFLOAT16,
     FLOAT16,
     FLOAT32,
-    OLDER,
-    PRODUCTS,
-    Alternative,
-    Call,
+    Contract,
+    Form,
     Rule,
     Shape,
-    Unspecified,
     any_status,
     crossed_forms,
-    define,
+    define_matrix_product,
     promoted,
-    sizes,
 )
 
-KEEP_DTYPE, ALLOW_LOWER, USE_FP16, USE_HF32, USE_FP32_ADD = range(5)
-_LOWERING = (ALLOW_LOWER, USE_FP16, USE_HF32)
+# The forms take turns at keeping float32, and at letting it be lowered.
+_MODES = (0, 0, 1, 0, 1)
 # float16 comes first, as the one dtype that every product multiplies as it is.
 _DTYPES = (FLOAT16, FLOAT32, BFLOAT16)
+_INVALID = 161002
 
-
-def _common(c: Call) -> Any:
-    return promoted(c, "mat2")
-
-
-def _lowered(c: Call) -> bool:
-    return _common(c) is FLOAT32 and c.cubeMathType in _LOWERING
-
-
-def _product_shape(c: Call) -> Shape:
-    left, right = c.self.shape, c.mat2.shape
-    return (*np.broadcast_shapes(left[:-2], right[:-2]), *left[-2:-1], *right[1:][-1:])
-
-
-def _terms(self: torch.Tensor, mat2: torch.Tensor, mode: int) -> torch.Tensor:
-    """The root of the sum of the squared products. Where both factors are rounded, each product errs by more."""
-    roots = (sizes(self).square_() @ sizes(mat2).square_()).sqrt_()
-    return roots * 4 if mode in _LOWERING and self.dtype is torch.float64 else roots
-
-
-def _overflows(c: Call, self: torch.Tensor, mat2: torch.Tensor, mode: int) -> torch.Tensor:
-    limit = FLOAT16 if _lowered(c) and mode == USE_FP16 else FLOAT32
-    mask = sizes(self) @ sizes(mat2) > limit.limits[1] * 0.99
-    if _lowered(c):
-        # Rounding to HF32 can overflow, and leaves little of a subnormal factor.
-        left, right = ((s > FLOAT32.limits[1] / 2) | ((s > 0) & (s < 2**-116)) for s in map(sizes, (self, mat2)))
-        mask |= left.double() @ torch.ones_like(mat2) + torch.ones_like(self) @ right.double() > 0
-    return mask
-
-
-def _batches_differ(c: Call) -> bool:
-    pairs = zip(c.self.shape[-3::-1], c.mat2.shape[-3::-1], strict=False)
-    return any(1 != left != right != 1 for left, right in pairs)
-
-
-def _mode_lacks_dtype(c: Call) -> bool:
-    """The page refuses these, and the source only warns."""
-    return {USE_FP16: _common(c) is BFLOAT16, USE_HF32: _common(c) is not FLOAT32}.get(c.cubeMathType, False)
-
-
-def _half_for(*modes: int) -> Any:
-    return lambda c: FLOAT16 if c.cubeMathType in modes and _lowered(c) else _common(c)
-
-
-def _torch_call(self: torch.Tensor, mat2: torch.Tensor, out: torch.Tensor, mode: int) -> torch.Tensor:
-    """torch_npu takes the mode from a setting. An older one lacks it, which matters only for float32."""
-    npu = getattr(torch, "npu", None) if self.device.type == "npu" else None
-    if npu and (hasattr(npu, "CubeMathType") or torch.float32 in (self.dtype, mat2.dtype)):
-        npu.matmul.cube_math_type = npu.CubeMathType(mode)
-    return torch.matmul(self, mat2, out=out)
-
-
-define(
-    "aclnnMatmul(const aclTensor* self, const aclTensor* mat2, aclTensor* out, int8_t cubeMathType)",
-    golden=lambda self, mat2, mode: self @ mat2,
-    torch_call=_torch_call,
-    precision="accumulates",
-    ranks=(1, 6),
-    outputs=("out",),
-    mixes={"mat2": _DTYPES, "out": _DTYPES},
-    compute=_common,
-    through=lambda c: FLOAT16 if _lowered(c) else None,
-    shape=_product_shape,
-    scale=_terms,
-    unspecified=[Unspecified(_overflows)],
-    alternatives=[Alternative(compute=_half_for(USE_FP16)), Alternative(compute=_half_for(ALLOW_LOWER), on=OLDER)],
-    flushes=PRODUCTS,
-    # The page promises equal bits from launch to launch only for some products.
-    deterministic=False,
-    rules=[
-        *any_status("rank"),
-        Rule("output shape", outcome="unsettled"),
-        Rule("inner sizes", lambda c: not c.mat2.rank or c.self.shape[-1] != c.mat2.shape[-2:][0], status=None),
-        Rule("batches broadcast", _batches_differ, status=None),
-        Rule("known mode", lambda c: c.cubeMathType not in range(5), "unsettled"),
-        Rule("no float32", lambda c: _common(c) is FLOAT32 and c.cubeMathType in (0, 3), status=None, on=OLDER),
-        Rule("mode suits the dtype", _mode_lacks_dtype, "disputed"),
-        Rule("grouped addition", lambda c: c.cubeMathType == USE_FP32_ADD, "disputed"),
-        Rule("grouped addition", lambda c: c.cubeMathType == USE_FP32_ADD, "unsettled", on=OLDER),
-        Rule("bfloat16 alone", lambda c: (c.self.dtype is BFLOAT16) != (c.mat2.dtype is BFLOAT16), "disputed"),
-        Rule("output as the operands", lambda c: c.out.dtype is not _common(c), "disputed"),
+_PROMOTING: Contract = {
+    "mixes": {"mat2": _DTYPES, "out": _DTYPES},
+    "rules": [
+        Rule("bfloat16 alone", lambda c: (c.lead.dtype is BFLOAT16) != (c.mat2.dtype is BFLOAT16), "disputed"),
+        Rule("output as the operands", lambda c: c.out.dtype is not promoted(c, "mat2"), "disputed"),
         Rule("contiguous output", lambda c: not c.out.is_contiguous, "disputed"),
     ],
+}
+
+define_matrix_product(
+    "aclnnMatmul(const aclTensor* self, const aclTensor* mat2, aclTensor* out, int8_t cubeMathType)",
+    {"rules": [Rule("output shape", outcome="unsettled")]},
+    _PROMOTING,
+    function=torch.matmul,
+    ranks=(1, 6),
     forms=crossed_forms(
         {
             "matrix": lambda shape: {"mat2": (shape[-1], 17 if shape[-1] < 5000 else 2)},
@@ -122,6 +52,100 @@ define(
             "broadcast": lambda shape: {"mat2": (2, *(1,) * len(shape[:-2]), shape[-1], 3)},
             "transposed-shape": lambda shape: {"mat2": (*shape[:-2], shape[-1], shape[-2])},
         },
-        cubeMathType=[KEEP_DTYPE, KEEP_DTYPE, ALLOW_LOWER, KEEP_DTYPE, ALLOW_LOWER],
+        cubeMathType=_MODES,
+    ),
+)
+
+# From the sides of the matrix under test to the rows, the inner size and the columns of a product.
+_SIDES: dict[str, Callable[[int, int], tuple[int, int, int]]] = {
+    "matrix": lambda rows, columns: (rows, columns, 17 if columns < 5000 else 2),
+    "one-column": lambda rows, columns: (rows, columns, 1),
+    "wide": lambda rows, columns: (rows, columns, 145),
+    "on-the-right": lambda rows, columns: (2, rows, columns),
+    "one-row": lambda rows, columns: (1, rows, columns),
+    "outer": lambda rows, columns: (rows, 1, columns),
+    "transposed-shape": lambda rows, columns: (rows, columns, rows),
+}
+
+
+def _product_forms(arguments: Callable[..., dict[str, Any]], *more: str) -> dict[str, Form]:
+    """`arguments` gets a form's label and the three sizes. Each label in `more` has the sizes of "matrix"."""
+
+    def form(label: str) -> Form:
+        sides = _SIDES.get(label, _SIDES["matrix"])
+        return lambda shape: arguments(label, *sides(math.prod(shape[:-1]), shape[-1]))
+
+    return crossed_forms({label: form(label) for label in (*_SIDES, *more)}, cubeMathType=_MODES)
+
+
+define_matrix_product(
+    "aclnnMm(const aclTensor* self, const aclTensor* mat2, aclTensor* out, int8_t cubeMathType)",
+    _PROMOTING,
+    function=torch.mm,
+    ranks=(2, 2),
+    rules=[*any_status("output shape"), Rule("two matrices", lambda c: c.mat2.rank != 2, status=None)],
+    forms=_product_forms(lambda label, m, k, n: {"self": (m, k), "mat2": (k, n)}),
+)
+
+
+def _batched(label: str, m: int, k: int, n: int) -> dict[str, Shape]:
+    """The rows are dealt among as many batches as divide them."""
+    batches = next((count for count in (241, 17, 3, 2) if m % count == 0), 1)
+    left, right = {"shared-left": (1, 3), "shared-right": (batches, 1)}.get(label, (batches, batches))
+    return {"self": (left, m // left, k), "mat2": (right, k, n)}
+
+
+define_matrix_product(
+    "aclnnBatchMatMul(const aclTensor* self, const aclTensor* mat2, aclTensor* out, int8_t cubeMathType)",
+    _PROMOTING,
+    function=torch.bmm,
+    status=_INVALID,
+    ranks=(3, 3),
+    rules=[
+        *any_status("output shape"),
+        Rule("two batches", lambda c: c.mat2.rank != 3),
+        # The source takes the larger of the two for the output's.
+        Rule("no batch with one", lambda c: {c.self.shape[0], c.mat2.shape[0]} == {0, 1}, "unsettled"),
+    ],
+    lenient=lambda c: {c.self.shape[:1], c.mat2.shape[:1]} == {(0,), (1,)},
+    forms=_product_forms(_batched, "shared-left", "shared-right"),
+)
+
+
+def _with_bias(label: str, m: int, k: int, n: int) -> dict[str, Any]:
+    biases = {"whole-bias": (m, n), "column-bias": (m, 1), "one-bias": (1,), "row-bias": (1, n)}
+    coefficients = {"beta-zero": (0, 1), "alpha-zero": (2, 0), "whole-bias": (0.5, -1.5), "column-bias": (-2, 1)}
+    beta, alpha = coefficients.get(label, (1, 1))
+    return {"self": biases.get(label, (n,)), "mat1": (m, k), "mat2": (k, n), "beta": beta, "alpha": alpha}
+
+
+define_matrix_product(
+    "aclnnAddmm(const aclTensor* self, const aclTensor* mat1, const aclTensor* mat2, const aclScalar* beta,"
+    " const aclScalar* alpha, aclTensor* out, int8_t cubeMathType)",
+    _PROMOTING,
+    function=torch.addmm,
+    status=_INVALID,
+    ranks=(2, 2),
+    rules=[Rule("two matrices", lambda c: c.mat2.rank != 2)],
+    # The source compares two dimensions of the output, and only if it is not empty.
+    lenient=lambda c: c.out.rank != 2 or c.out.size == 0,
+    forms=_product_forms(_with_bias, "whole-bias", "column-bias", "one-bias", "row-bias", "beta-zero", "alpha-zero"),
+)
+
+define_matrix_product(
+    "aclnnMv(const aclTensor* self, const aclTensor* vec, aclTensor* out, int8_t cubeMathType)",
+    function=torch.mv,
+    status=_INVALID,
+    ranks=(2, 2),
+    rules=[Rule("a vector", lambda c: c.vec.rank != 1)],
+    # The source does not look at the dtype of an empty matrix.
+    lenient=lambda c: c.self.size == 0,
+    forms=crossed_forms(
+        {
+            "rows": lambda shape: {"self": (math.prod(shape[:-1]), shape[-1]), "vec": shape[-1:]},
+            "columns": lambda shape: {"self": (shape[-1], math.prod(shape[:-1])), "vec": (math.prod(shape[:-1]),)},
+            "lowered": lambda shape: {"self": (math.prod(shape[:-1]), shape[-1]), "vec": shape[-1:]},
+        },
+        cubeMathType=_MODES,
     ),
 )

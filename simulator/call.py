@@ -161,6 +161,10 @@ class Call:
         whole = values.reshape(out.shape) if values.size == out.size else np.broadcast_to(values, out.shape)
         self.tiled(out, lambda box, part: np.copyto(part, self.cast(whole[box], out.dtype)))
 
+    def move(self, out: Tensor, values: Array) -> None:
+        """Write these very bits, which have the output's shape."""
+        self.tiled(out, lambda box, part: np.copyto(dtypes.bits(part), dtypes.bits(values[box])))
+
     # The two phases
 
     def plan(self) -> None:

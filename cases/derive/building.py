@@ -126,6 +126,8 @@ def _tensor_fields(op: Operator, name: str, recipe: Recipe, lead: DType) -> Args
     fields: Args = {"layout": recipe.get(f"layout:{name}", "contiguous"), "format": recipe.get("format", "ND")}
     if f"dtype:{name}" in recipe:
         fields["dtype"] = _dtype(recipe[f"dtype:{name}"])
+    if not op.input_tensors:
+        fields.setdefault("dtype", lead)
     if name in op.pure_outputs:
         return fields
     fields.setdefault("dtype", _usual_dtype(op, name, lead))

@@ -97,7 +97,11 @@ def is_valid(op: Operator, call: Call) -> bool:
 
 
 def inputs_of(op: Operator, call: Call) -> Args:
-    return {name: call.args[name] for name in op.inputs}
+    """What a call follows from. With no input tensor, that includes the dtype of the output."""
+    inputs = {name: call.args[name] for name in op.inputs}
+    if not op.input_tensors:
+        inputs[op.tensors[0]] = {"dtype": call.lead.dtype}
+    return inputs
 
 
 def read_tensors(op: Operator) -> list[str]:

@@ -19,6 +19,8 @@ from .recipe import Derived, base_recipe, fixed, inputs_of, is_valid
 
 _LONG_RUN_STEPS = 400
 _FEWEST_ROWS = 50
+# Another value of a scalar may ask for an output of any size.
+_LARGEST_TWIN = 1 << 24
 
 
 def twins(op: Operator, share: float) -> Iterator[Derived]:
@@ -33,7 +35,8 @@ def twins(op: Operator, share: float) -> Iterator[Derived]:
         for rows, (label, order) in enumerate(itertools.product(labels, ("second", "first")), _FEWEST_ROWS):
             plain = _with_rows(op, model, rows)
             twin = op.call({**inputs_of(op, plain), **dict(_changes(op, plain)).get(label, {})})
-            if is_valid(op, plain) and is_valid(op, twin):
+            is_affordable = all(tensor.size <= _LARGEST_TWIN for tensor in twin.members(*op.written))
+            if is_affordable and is_valid(op, plain) and is_valid(op, twin):
                 calls = [plain, twin, plain] if order == "second" else [twin, plain, twin]
                 yield fixed(f"twin/{dtype}/{label}/{order}", [(op, call) for call in calls])
 

@@ -50,6 +50,8 @@ def _follows_from_contract(op: Operator, name: str) -> bool:
 def _lead_dtype(op: Operator, args: dict[str, Any]) -> DType:
     lead = args.get(op.tensors[0]) if op.tensors else None
     lead = next(iter(lead), None) if isinstance(lead, list) else lead
+    if isinstance(lead, dict):  # an output, whose other fields follow from the contract
+        return lead.get("dtype", FLOAT32)
     return lead.dtype if isinstance(lead, Tensor) else FLOAT32
 
 

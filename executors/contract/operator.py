@@ -277,6 +277,8 @@ class Operator:
     def call(self, args: Mapping[str, Any]) -> Call:
         """Complete a call. An output may be left out, or given as a dict of some of its fields."""
         lead = args.get(self.tensors[0])
+        if not self.input_tensors:
+            lead = self._lead_output(args.get(self.tensors[0], {}))
         if isinstance(lead, list):
             lead = next(iter(lead), None)
         if not isinstance(lead, Tensor):
@@ -289,9 +291,13 @@ class Operator:
             shapes = {}  # the call is invalid, and must still be passed with some output
         for name in self.pure_outputs:
             complete[name] = self._completed_output(name, partial, shapes.get(name))
-        call = Call(complete, lead)
+        call = Call(complete, lead if self.input_tensors else complete[self.tensors[0]])
         call.__dict__.update({output: complete[source] for output, source in self.aliases.items()})
         return call
+
+    def _lead_output(self, given: Any) -> Any:
+        """An operator that reads no tensor is led by its output, of which only the dtype is known at first."""
+        return Tensor(given.get("dtype", self.all_dtypes[0]), (1,)) if isinstance(given, dict) else given
 
     def output_shapes(self, call: Call) -> dict[str, Any]:
         """Raises for arguments that have no result. A list's entry is a list of shapes."""

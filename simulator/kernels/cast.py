@@ -1,4 +1,4 @@
-"""Conversion between dtypes."""
+"""Copies, and conversion between dtypes."""
 
 from __future__ import annotations
 
@@ -61,5 +61,23 @@ def cast(call: Call, self: Tensor, dtype: DType, out: Tensor) -> Kernel:
     def kernel() -> None:
         source, convert = decode(call.load(self), self.dtype), step(call, "convert", _convert)
         call.tiled(out, lambda box, part: np.copyto(bits(part), bits(convert(call, source[box], dtype))))
+
+    return kernel
+
+
+@operator("aclnnInplaceCopy(aclTensor* selfRef, const aclTensor* src)", products=PRODUCTS)
+def inplace_copy(call: Call, self: Tensor, src: Tensor) -> Kernel:
+    for tensor in (self, src):
+        call.require_dtype(tensor, NUMBERS | WIDE_UNSIGNED | FP8)
+    call.require_rank(self, src)
+    call.require_shape(self, call.broadcast(self, src))
+    if not self.size:
+        return None
+
+    def kernel() -> None:
+        source = call.load(src)
+        if src.dtype is not self.dtype:
+            source = step(call, "convert", _convert)(call, decode(source, src.dtype), self.dtype)
+        call.move(self, np.broadcast_to(source, self.shape))
 
     return kernel

@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from ..arguments import Scalar, Tensor
+from ..arguments import Tensor
 from ..call import Call
 from ..dtypes import (
     BASE,
     BOOL,
     COMPLEX64,
-    FLOATS,
     FP8,
     HIFLOAT8,
     INT32,
@@ -231,15 +229,3 @@ def arg_max(call: Call, self: Tensor, dim: int, keep: bool, out: Tensor) -> Kern
         return None
     call.require(out.size == self.size // shape[axis], "out must have an element for each row of self")
     return lambda: call.store(out, operand(call, self).reshape(shape).argmax(axis, keepdims=keep))
-
-
-@operator("aclnnArange(const aclScalar* start, const aclScalar* end, const aclScalar* step, aclTensor* out)")
-def arange(call: Call, start: Scalar, end: Scalar, step: Scalar, out: Tensor) -> Kernel:
-    call.require_dtype(out, call.native(FLOATS | {INT32, INT64}))
-    scalars = (start, end, step)
-    call.require(all(each.dtype in call.native(BASE | {BOOL}) for each in scalars), "a scalar's dtype is not supported")
-    first, stop, stride = (each.value.item() for each in scalars)
-    call.require(stride and (stop - first) * stride >= 0, "step must lead from start to end")
-    count = -((first - stop) // stride)
-    call.require(out.size >= count or math.isclose(out.size, (stop - first) / stride), "out is too small for the range")
-    return (lambda: call.store(out, first + np.arange(out.size) * stride)) if out.size else None
