@@ -94,6 +94,7 @@ from .families.comparison import define_comparison
 from .families.index import Writes, indexed_along, scattering
 from .families.matmul import define_matrix_product
 from .families.reduction import define_along_dim, define_reduction, reduced_axes
+from .families.unary import define_unary, define_unary_backward
 
 __all__ = [
     "BASE",
@@ -165,6 +166,8 @@ __all__ = [
     "define_in_place",
     "define_matrix_product",
     "define_reduction",
+    "define_unary",
+    "define_unary_backward",
     "dim_forms",
     "dims_forms",
     "dtype_named",

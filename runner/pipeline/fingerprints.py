@@ -19,7 +19,7 @@ from .imports import Imports, Reach, package_folder
 _JUDGE = {
     "common": ["**/*.py"],
     "golden": ["**/*.py"],
-    "executors": ["contract/**/*.py", "**/*.json", "**/*.toml", "**/*.csv"],
+    "executors": ["contract/**/*.py", "families/**/*.py", "**/*.json", "**/*.toml", "**/*.csv"],
     "reports": ["results.py"],
     "runner": ["judge/**/*.py", "pipeline/**/*.py", "atk/**/*.py", "ttk/**/*.py", "staging.py", "storages.py"],
 }

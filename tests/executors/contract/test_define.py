@@ -133,7 +133,7 @@ def test_a_second_shipped_statement_is_refused_each_time(tmp_path, monkeypatch):
     monkeypatch.setattr(registry, "_SHIPPED", tmp_path)
     monkeypatch.setattr(executors, "__path__", [*executors.__path__, str(tmp_path)])
     for _ in range(2):
-        with pytest.raises(UsageError, match=r"twice\.py: line 3: aclnnExp is stated already, in .*unary\.py"):
+        with pytest.raises(UsageError, match=r"twice\.py: line 3: aclnnExp is stated already, in .*functions\.py"):
             registry._load_shipped.__wrapped__()
 
 
