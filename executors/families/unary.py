@@ -50,7 +50,7 @@ def define_unary(
         stated["unspecified"] = [*stated.get("unspecified", ()), Unspecified(_awkward)]
     op = define(declaration, family, stated)
     if in_place:
-        define_in_place(op, ref=f"{source}Ref")
+        define_in_place(op, _for_the_twin(stated), ref=f"{source}Ref")
     return op
 
 
@@ -82,6 +82,18 @@ def define_unary_backward(
     return op
 
 
+def _for_the_twin(stated: Contract) -> Contract:
+    """A twin that has no row in the table of dtypes takes the original's. A torch call reaches only the original."""
+    twin = Contract()
+    if "dtypes" in stated:
+        twin["dtypes"] = stated["dtypes"]
+    if "products" in stated:
+        twin["products"] = stated["products"]
+    if "torch_call" in stated:
+        twin["torch_call"] = None
+    return twin
+
+
 def _completed(declaration: str, *usual: str) -> str:
     """A bare name gets the usual tensors, of which the last is the output."""
     if "(" in declaration:
@@ -101,13 +113,17 @@ def _tensor_names(prototype: Prototype, count: int) -> list[str]:
 
 
 def _checked(prototype: Prototype, tries: Settings | None) -> Settings:
+    if tries is None:
+        return {}
+    if not isinstance(tries, Mapping):
+        raise ContractError(f"{prototype.name}: tries: {tries!r} is not a dict.")
     names = [parameter.name for parameter in prototype.parameters]
-    for name, values in (tries or {}).items():
+    for name, values in tries.items():
         if name not in names:
             raise ContractError(f'{prototype.name}: tries: "{name}" is no parameter.{suggest(name, names)}')
         if not isinstance(values, list | tuple) or not values:
             raise ContractError(f'{prototype.name}: tries: "{name}" needs a list of values, and has {values!r}.')
-    return tries or {}
+    return tries
 
 
 def _each_combination(tries: Settings) -> dict[str, Form]:

@@ -7,7 +7,9 @@ import torch
 from torch.nn import functional
 
 from .. import (
+    BASE,
     BEFORE_THE_950,
+    BOOL,
     CANCELLATION,
     FLOAT32,
     FLOAT64,
@@ -18,7 +20,6 @@ from .. import (
     Contract,
     Rule,
     Unspecified,
-    can_cast,
     define_unary,
     lead_dtype,
     listed_dtypes,
@@ -46,8 +47,8 @@ def _factors(*names: str) -> Contract:
 
 
 def _cast_to_float(*names: str) -> Rule:
-    """The source asks whether the scalars can be cast, and CANN casts the wide unsigned to nothing."""
-    return Rule("castable scalars", lambda c: not all(can_cast(d, FLOAT32) for d in c.dtypes(*names)), "disputed")
+    """The source asks whether the scalars can be cast to a float, which is certain only for these dtypes."""
+    return Rule("castable scalars", lambda c: not set(c.dtypes(*names)) <= {*BASE, BOOL}, "disputed")
 
 
 def _ramp_scale(self: torch.Tensor) -> torch.Tensor:

@@ -30,7 +30,7 @@ _NAMED_AS_OUTPUT = re.compile(r"out(put)?(Optional)?|\w+Out(Optional)?")
 _EXECUTOR = '''\
 """{name}. The guide docs/adding-an-operator.md of opconform explains every field."""
 
-from opconform.executors import FLOAT16, FLOAT32, Support, define
+from opconform.executors import FLOAT16, FLOAT32, Support, {define}
 
 
 def golden({arguments}):
@@ -38,7 +38,7 @@ def golden({arguments}):
     raise NotImplementedError("the golden of {name} has not been written yet")
 
 
-define(
+{define}(
 {declaration},
     golden=golden,
     # Only the prototype comes from the header. Check the rest against the operator's documentation.
@@ -93,10 +93,28 @@ def _python_name(parameter: Parameter) -> str:
     return f"{parameter.name}_" if keyword.iskeyword(parameter.name) else parameter.name
 
 
-def executor_text(prototype: Prototype) -> str:
-    prototype = _with_ref(prototype)
-    inputs, outputs = _inputs(prototype), _outputs(prototype)
-    fields = ["dtypes=[Support([FLOAT32, FLOAT16])]", 'precision="elementwise"', f"outputs={_names(outputs)}"]
+def _family(prototype: Prototype) -> str | None:
+    """The function of the elementwise family that it seems to belong to. An integer might be a dimension."""
+    names = [tensor.name for tensor in _tensors(prototype)]
+    kinds = [parameter.kind for parameter in prototype.parameters if parameter.kind not in ("scalar", "float")]
+    leading = [parameter.name for parameter in prototype.parameters[: len(names) - 1]]
+    if set(kinds) != {"tensor"} or leading != names[:-1] or _outputs(prototype) != names[-1:]:
+        return None
+    if any(parameter.name.endswith(("Ref", "Optional")) for parameter in prototype.parameters):
+        return None
+    if len(names) == 3 and prototype.name.endswith(("Backward", "Grad")):
+        return "define_unary_backward"
+    return "define_unary" if len(names) == 2 else None
+
+
+def _family_fields(prototype: Prototype) -> list[str]:
+    values = [f'"{p.name}": [{_literal(p)}]' for p in _inputs(prototype) if p.kind not in _DERIVED_BY_THEMSELVES]
+    return [f"tries={{{', '.join(values)}}}"] if values else []
+
+
+def _general_fields(prototype: Prototype) -> list[str]:
+    inputs = _inputs(prototype)
+    fields = ['precision="elementwise"', f"outputs={_names(_outputs(prototype))}"]
     if optional := [p.name for p in prototype.parameters if p.is_pointer and p.name.endswith("Optional")]:
         fields.append(f"optional={_names(optional)}")
     required = [p.name for p in inputs if p.kind in ("tensor", "tensors") and p.name not in optional]
@@ -104,10 +122,19 @@ def executor_text(prototype: Prototype) -> str:
         fields.append(f'lead="{required[0]}"')
     if values := [f'"{p.name}": {_literal(p)}' for p in inputs if p.kind not in _DERIVED_BY_THEMSELVES]:
         fields.append(f'forms={{"plain": lambda shape: {{{", ".join(values)}}}}}')
+    return fields
+
+
+def executor_text(prototype: Prototype) -> str:
+    prototype = _with_ref(prototype)
+    inputs, outputs, family = _inputs(prototype), _outputs(prototype), _family(prototype)
+    fields = ["dtypes=[Support([FLOAT32, FLOAT16])]"]
+    fields += _family_fields(prototype) if family else _general_fields(prototype)
     declaration = f"{prototype.name}({', '.join(map(_declared, prototype.parameters))})"
     lines = textwrap.wrap(declaration, 110, drop_whitespace=False, break_long_words=False)
     return _EXECUTOR.format(
         name=prototype.name,
+        define=family or "define",
         arguments=", ".join(map(_python_name, inputs)),
         outputs=outputs[0] if len(outputs) == 1 else f"({', '.join(outputs)})",
         declaration="\n".join(f'    "{line}"' for line in lines),

@@ -68,6 +68,27 @@ def test_what_is_written_loads(new, tmp_path, name, parameters, written, optiona
     assert (op.written, op.optional) == (written, optional)
 
 
+@pytest.mark.parametrize(
+    ("name", "parameters", "start"),
+    [
+        ("aclnnGate", "const aclTensor* x, double slope, const aclScalar* cap, aclTensor* y", "define_unary("),
+        (
+            "aclnnGateGrad",
+            "const aclTensor* dy, const aclTensor* x, float slope, aclTensor* dx",
+            "define_unary_backward(",
+        ),
+        ("aclnnAlong", "const aclTensor* x, int64_t dim, aclTensor* y", "define("),
+        ("aclnnScalarFirst", "const aclScalar* base, const aclTensor* x, aclTensor* y", "define("),
+        ("aclnnInplaceGate", "aclTensor* self, const aclTensor* other", "define("),
+    ],
+)
+def test_a_family_is_used_where_one_fits(new, tmp_path, name, parameters, start):
+    assert new(name, parameters) == 0
+    (executor,) = tmp_path.glob("executors/*.py")
+    assert start in executor.read_text().splitlines()
+    assert loaded(tmp_path, name).name == name
+
+
 def test_real_prototypes_load(new, tmp_path, outside_files):
     (published,) = outside_files("prototypes/prototypes-v9.1.0.json")
     for name, parameters in list(json.loads(published.read_text()).items())[::37]:
