@@ -95,8 +95,9 @@ def _unsure_of_the_threshold(c: Call, grad: torch.Tensor, self: torch.Tensor, th
 define_unary_backward(
     "aclnnThresholdBackward(const aclTensor* gradOutput, const aclTensor* self, const aclScalar* threshold, "
     "aclTensor* out)",
-    aten="threshold_backward",
     golden=_selected,
+    # torch_npu has no `out=` form of it.
+    torch_call=lambda grad, self, threshold, out: torch.ops.aten.threshold_backward(grad, self, threshold),
     precision="exact",
     tries={"threshold": [0.0, 1.0, -2.0]},
     converts={"threshold": lambda c: FLOAT32},
