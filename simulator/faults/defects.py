@@ -5,7 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 
+import numpy as np
+
 from ..arguments import Tensor
+from ..call import Call
 from ..dtypes import BOOL, FLOAT32
 from ..hardware import BLOCK
 from . import mechanisms as m
@@ -38,6 +41,17 @@ def _rest_of_rstds_block(out: Tensor) -> tuple[int, int]:
     return start + out.nbytes, start + m.round_up(out.nbytes, BLOCK)
 
 
+def _leave_result_in_self(call: Call) -> None:
+    if call.kernel:
+        np.copyto(call.args["self"].array, call.args["out"].array)
+
+
+def _scatters_whole_rows(f: Facts) -> bool:
+    index = f["index"]
+    is_expanded = index.rank in (2, 3) and index.strides[-2:] == (1, 0) and f["dim"] % index.rank < index.rank - 1
+    return f.product in ("A2", "A3") and f["self"].dense and is_expanded
+
+
 # fmt: off
 FAULTS = [
     _defect("first-50-members", (*_OF_ONE_LIST, *_ADD_LIST, "aclnnForeachAddScalarV2"),
@@ -61,5 +75,11 @@ FAULTS = [
     _defect("rstd-in-blocks", RMS_NORM,
             "On the 310P, rstdOut is written in whole blocks, over whatever follows it.",
             lambda f: f.product == "310P", m.scribble(_rest_of_rstds_block)),
+    _defect("index-add-in-self", ("aclnnIndexAdd",),
+            "The sums are made in a contiguous self, also where out is another tensor.",
+            lambda f: f["self"].dense and f.dtype is FLOAT32, Effect(after=_leave_result_in_self)),
+    _defect("scatter-in-self", ("aclnnScatter", "aclnnScatterAdd"),
+            "On A2 and A3, an index that is expanded along its rows has the result made in self.",
+            _scatters_whole_rows, Effect(after=_leave_result_in_self)),
 ]
 # fmt: on

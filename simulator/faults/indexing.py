@@ -45,16 +45,16 @@ def _atomically_in_any_order(call: Call, function: np.ufunc, result: Array, plac
 
 # fmt: off
 FAULTS = [
-    Fault("index-negative-unwrapped", "F28", INDEX + INDEX_PUT,
+    Fault("index-negative-unwrapped", "F13", INDEX + INDEX_PUT,
           "A negative index names the first element, instead of counting from the end.",
           lambda _: True, m.step("wrap", lambda values, _length: values.clip(min=0)), "other"),
     Fault("gather-index-in-16-bits", "F12", GATHER,
           "Only the low 15 bits of an index are used.",
           lambda f: max(f["self"].shape) > 1 << 15, m.step("indices", lambda values: values & 0x7FFF), "other"),
-    Fault("scatter-add-lost-update", "F15", SCATTER_ADD + INDEX_ADD,
+    Fault("scatter-add-lost-update", "F11", SCATTER_ADD + INDEX_ADD,
           "Of the terms for one place, only the last is added.",
           lambda _: True, m.step("combine", _without_atomics), "other"),
-    Fault("scatter-writers-mixed", "F15", SCATTER,
+    Fault("scatter-writers-mixed", "F14", SCATTER,
           "A place that is to be replaced twice gets the sum of both values.",
           lambda f: f.dtype.kind == "f", m.step("write", _mixing_writers), "other"),
     Fault("embedding-grad-last-rows", "F09", EMBEDDING_GRAD,

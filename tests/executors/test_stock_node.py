@@ -19,6 +19,9 @@ EXPOSED = {
     "aclnnForeachAddScalarList": ("A2", "smoke", LONG_LISTS),
     "aclnnAdd": ("A2", "ci", "/bool"),
     "aclnnAdds": ("A2", "ci", "/bool"),
+    "aclnnIndexAdd": ("A2", "smoke", "known-answer"),
+    "aclnnScatter": ("A2", "smoke", "rows-of-experts"),
+    "aclnnScatterAdd": ("A2", "smoke", "rows-of-experts"),
     "aclnnRmsNorm": ("310P", "ci", "/rstdOut-"),
 }
 
