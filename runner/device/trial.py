@@ -138,11 +138,15 @@ class Trial:
             self._reply.damage += allocation.guard_damage()
         self._free(self._workspace)
         is_last_use = self._moves or launch == self._request.launches - 1
+        changed_inputs: list[Damage] = []
         for (buffer, members), allocation in zip(self._contents, self._tensors, strict=True):
             if buffer.role != "input":
                 self._download(members, buffer, allocation, launch)
             elif is_last_use:
-                self._reply.damage += allocation.damage(0, self._host + buffer.source, buffer.nbytes)
+                changed_inputs += allocation.damage(0, self._host + buffer.source, buffer.nbytes)
+        self._reply.damage += changed_inputs
+        if changed_inputs and not self._moves:
+            self._reply.differing.clear()  # the second launch may have had other inputs, so its results say nothing
 
     def _new_workspace(self, nbytes: int, launch: int) -> Place:
         allocation = _Allocation(self._backend, "the workspace", nbytes, len(self._tensors), launch)

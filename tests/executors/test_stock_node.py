@@ -71,6 +71,13 @@ def test_an_entry_covers_no_more_than_its_defect(run, soc, cann, faults, op, pat
     assert {result.verdict for result in results} == {"fail"}
 
 
+def test_a_large_call_that_changes_its_input_is_not_blamed_for_its_second_launch(run_cases, case_file):
+    rows = {"dtype": "float32", "shape": [2, 1 << 18]}
+    args = {"self": rows, "dim": 0, "index": {"dtype": "int64", "shape": [2]}, "source": rows, "alpha": 1}
+    results = run_cases(case_file("aclnnIndexAdd", [{"id": "large", "args": args}]), sim_fault=DEFECTS)
+    assert [finding.kind for finding in results["large"].findings] == ["input_modified"]
+
+
 def test_a_rounded_mean_changes_values_and_fails_nothing(run):
     plain, rounded = (run("A2", faults, [("aclnnLayerNorm", "ci", "off-centre")]) for faults in ((), ("rounded-mean",)))
     assert [basis_of(result) for result in rounded] == ["values", "values"]
