@@ -31,6 +31,7 @@ FORMATS = {
 _FORMAT_NAMES = {code: name for name, code in FORMATS.items()}
 # These only name the dimensions. The others say where elements lie, whatever the strides are. -1 is "undefined".
 PLAIN_FORMATS = ("ND", "NCHW", "NHWC", "HWCN", "NDHWC", "NCDHW", "NC", "NCL", "-1")
+_FORMAT_TAGS = {3: "NCL", 4: "NCHW", 5: "NCDHW"}
 
 
 class Layout(Struct, frozen=True, repr_omit_defaults=True):
@@ -157,6 +158,11 @@ def format_named(name: str) -> str:
         hint = suggest(word, FORMATS) or f" The formats are {', '.join(FORMATS)}."
         raise ValueError(f'unknown format "{name}".{hint}')
     return word
+
+
+def format_tag(rank: int) -> str:
+    """The format that torch_npu gives to CANN with an ordinary tensor."""
+    return _FORMAT_TAGS.get(rank, "ND")
 
 
 def format_numbered(code: int) -> str:

@@ -97,11 +97,14 @@ def _call(op: Operator, recipe: Recipe, shape: Shape) -> Call | None:
         if fields is None:
             return None
         if name in op.pure_outputs:
+            if op.tagged:
+                del fields["format"]  # it follows the lead's
             args[name] = {**fields, "shape": form[name]} if name in form else fields
         elif op.parameters[name].kind == "tensors":
             args[name] = [Tensor(shape=tuple(member), **fields) for member in form.get(name, member_shapes)]
         else:
-            args[name] = Tensor(shape=tuple(form.get(name, shape)), **fields)
+            own_shape = tuple(form.get(name, shape))
+            args[name] = Tensor(shape=own_shape, **_with_format(op, recipe, fields, len(own_shape)))
     for name in op.scalars:
         if name in nulls:
             continue
@@ -133,6 +136,13 @@ def _tensor_fields(op: Operator, name: str, recipe: Recipe, lead: DType) -> Args
     fields.setdefault("dtype", _usual_dtype(op, name, lead))
     fields["data"] = _data(op, name, recipe.get(f"data:{name}"), fields["dtype"])
     return None if fields["data"] is None else fields
+
+
+def _with_format(op: Operator, recipe: Recipe, fields: Args, rank: int) -> Args:
+    """Where formats name the dimensions, the recipe's goes only to the tensors that have so many."""
+    if op.tagged and ("format" not in recipe or len(recipe["format"]) != rank):
+        return fields | {"format": op.usual_format(rank)}
+    return fields
 
 
 def _usual_dtype(op: Operator, name: str, lead: DType) -> DType:

@@ -146,7 +146,8 @@ def _spoilt_tensor(tensor: Tensor) -> Iterator[tuple[str, Tensor]]:
     if len(shape) > 1:
         yield "flattened", replace(tensor, shape=(tensor.size,))
         yield "reversed", replace(tensor, shape=shape[::-1])
-    yield "other-format", replace(tensor, format="NCL" if len(shape) == 3 else "NCHW")
+    tag = "NCL" if len(shape) == 3 else "NCHW"
+    yield "other-format", replace(tensor, format="ND" if tensor.format == tag else tag)
 
 
 def _spoilt_list(members: list[Any]) -> Iterator[tuple[str, list[Any]]]:

@@ -140,7 +140,9 @@ def _whole_tensor(op: Operator, name: str, value: Any, folder: Path) -> Tensor:
     if isinstance(data, Given | Stored) and "shape" not in written:
         written = {"shape": list(shape_of(data, dtype)), **written}
     required(written, "shape")
-    tensor = Tensor(**_fields(written), data=data or unstated_data(op, name))
+    fields = _fields(written)
+    fields.setdefault("format", op.usual_format(len(fields["shape"])))
+    tensor = Tensor(**fields, data=data or unstated_data(op, name))
     if not isinstance(op, Described):
         return fitted(tensor, by_storage=False)
     return fitted(_with_room(tensor), by_storage=tensor.is_blocked)

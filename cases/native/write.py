@@ -94,7 +94,8 @@ def _argument(op: Operator, name: str, value: Any, folder: Path | None) -> Any:
         return _counted(members) if name in op.tensors else members
     if isinstance(value, Tensor):
         data = _data_keys(op, name, value, folder)
-        return {"dtype": value.dtype.name, "shape": list(value.shape), **data, **_format_and_layout(value, "ND")}
+        placed = _format_and_layout(value, op.usual_format(value.rank))
+        return {"dtype": value.dtype.name, "shape": list(value.shape), **data, **placed}
     if isinstance(value, Scalar):
         return {"dtype": value.dtype.name, "value": _number(value.value)}
     return value.name if isinstance(value, DType) else _number(value)

@@ -47,6 +47,10 @@ class Tensor(Struct, frozen=True):
         return self.layout == "contiguous" or self.placement.is_row_major(self.shape)
 
     @property
+    def is_channels_last(self) -> bool:
+        return (self.format, self.rank) in (("NHWC", 4), ("NDHWC", 5))
+
+    @property
     def is_blocked(self) -> bool:
         """Whether it really lies in a private format, so that its strides do not say where its elements are."""
         return self.format not in PLAIN_FORMATS and isinstance(self.layout, Layout)

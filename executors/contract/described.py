@@ -44,7 +44,6 @@ class Described(Operator):
     """It has no rules and no golden. Make one with `described`."""
 
     stated: Prototype | None = None
-    updated: tuple[str, ...] = field(default=(), kw_only=True)
     lacks_golden: bool = field(default=False, kw_only=True)  # set only by `without_golden`
 
     @cached_property

@@ -19,7 +19,7 @@ _FIELDS = [field.name for field in dataclasses.fields(Operator)]
 _REQUIRED = ("golden", "dtypes")
 FUNCTIONS_OF_THE_CALL = ("shape", "dtype", "compute", "lenient", "unused", "through", "independent")
 _OTHER_FUNCTIONS = ("torch_call", "scale")
-_FLAGS = ("overwrites", "roomy", "reshapes", "may_saturate", "deterministic")
+_FLAGS = ("overwrites", "roomy", "reshapes", "may_saturate", "deterministic", "tagged")
 _TENSORS, _SCALARS = ("tensor", "tensors"), ("scalar", "scalars")
 _ARRAYS = ("ints", "floats", "bools", "tensors", "scalars", "text")
 
@@ -152,7 +152,12 @@ def _check_arguments(op: Operator) -> None:
     with inside("lead"):
         if op.lead is not None:
             choose("tensor parameter", op.lead, tensors)
-    for field, what, choices in (("outputs", "tensor parameter", tensors), ("optional", "parameter", op.parameters)):
+    for field, what, choices in (
+        ("outputs", "tensor parameter", tensors),
+        ("updated", "output", op.outputs),
+        ("partly_written", "output", op.outputs),
+        ("optional", "parameter", op.parameters),
+    ):
         with inside(field):
             for name in _members(getattr(op, field), '("out",)'):
                 choose(what, name, choices)
@@ -202,9 +207,11 @@ def _check_leeway(op: Operator) -> None:
     with inside("alternatives"):
         for other in _members(op.alternatives, "[Alternative(...)]"):
             require(isinstance(other, Alternative), other, "an Alternative")
-            for function in (other.golden, other.compute, other.when):
+            for function in (other.golden, other.compute, other.when, other.scale):
                 if function is not None:
                     _require_function(function)
+            if other.scale is not None and not other.instead:
+                raise ContractError('"scale" has an effect only with "instead".')
             _check_converts(op, other.converts or {})
             _check_scope(other)
     with inside("unspecified"):

@@ -75,7 +75,8 @@ class Operands:
 
     def _operand(self, slot: Slot, stated: Tensor | Scalar, variant: Variant) -> Any:
         if isinstance(stated, Tensor):
-            return self._tensor(slot, stated.dtype, variant)
+            tensor = self._tensor(slot, stated.dtype, variant)
+            return tensor.movedim(-1, 1) if self._op.tagged and stated.is_channels_last else tensor
         return self._scalar(slot[0], stated, variant)
 
     def _tensor(self, slot: Slot, dtype: DType, variant: Variant) -> torch.Tensor:
@@ -100,6 +101,14 @@ class Operands:
         op, call = self._op, self._call
         gives_truth = op.output_dtype(op.written[0], call) is BOOL
         return gives_truth or all(output.is_inexact for output in call.dtypes(*op.written))
+
+    def as_laid_out(self, name: str, result: Any) -> Any:
+        """Goldens have their channels second, wherever the output's format puts them."""
+        stated = self._call.args[name]
+        is_moved = self._op.tagged and isinstance(stated, Tensor) and stated.is_channels_last
+        if is_moved and isinstance(result, torch.Tensor) and result.dim() == stated.rank:
+            return result.movedim(1, -1)
+        return result
 
     def output(self, name: str, bits: Array, dtype: DType) -> torch.Tensor:
         """A copy of what the device gave, held as an input of that dtype would be."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from ...golden.conversion import promote
 from ...golden.dtypes import BOOL, COMPLEX128, FLOAT64, INT64, WIDE_UNSIGNED, DType, Number
-from ...golden.layout import Shape
+from ...golden.layout import Shape, format_tag
 from ...golden.targets import PRODUCTS, Release, Scope, as_products
 from .call import Call, Tensor
 from .following import StatedData
@@ -62,12 +62,17 @@ class Rule(Scope):
 
 @dataclass(frozen=True)
 class Alternative(Scope):
-    """Another result that is as right, element by element. Each field but `when` replaces the operator's."""
+    """Another result that is as right, element by element. Each field but `when` replaces the operator's.
+
+    With `instead`, it is the only right one on a target that it is known to cover.
+    """
 
     golden: Callable[..., Any] | None = None
     compute: Callable[[Call], DType | None] | None = None
     converts: Mapping[str, Callable[[Call], DType]] | None = None
     when: Callable[[Call], Any] | None = None  # the calls for which it is right, if not all
+    instead: bool = False
+    scale: Callable[..., Any] | None = None  # only with `instead`
 
 
 @dataclass(frozen=True)
@@ -139,6 +144,9 @@ class Operator:
 
     lead: str | None = None  # the tensor that `dtypes` and `ranks` speak of, if not the first
     outputs: tuple[str, ...] = ()
+    updated: tuple[str, ...] = ()  # outputs that are read too, though their names do not end in Ref
+    partly_written: tuple[str, ...] = ()  # outputs of which `unspecified` or a property leaves some elements free
+    tagged: bool = False  # formats name the dimensions, and a tensor usually has that of its rank
     optional: tuple[str, ...] = ()
     unused: Callable[[Call], Sequence[str]] | None = None  # the outputs that a call is given and need not fill
     overwrites: bool = False
@@ -213,7 +221,8 @@ class Operator:
     @cached_property
     def in_place(self) -> tuple[str, ...]:
         """CANN's names for arguments that are both read and written end in Ref, but for a few called `self`."""
-        named = tuple(name for name in self.tensors if name.endswith("Ref") or name in self.aliases.values())
+        others = (*self.updated, *self.aliases.values())
+        named = tuple(name for name in self.tensors if name.endswith("Ref") or name in others)
         if not named and not self.outputs and self.name.startswith("aclnnInplace"):
             return self.names("tensor", "tensors")[:1]
         return named
@@ -260,6 +269,9 @@ class Operator:
         disputed = {dtype: True for support in supports if support.disputed for dtype in support.dtypes}
         settled = {dtype: False for support in supports if not support.disputed for dtype in support.dtypes}
         return disputed | settled
+
+    def usual_format(self, rank: int) -> str:
+        return format_tag(rank) if self.tagged else "ND"
 
     def is_exact(self, output: DType) -> bool:
         return self.precision in ("moves", "exact") or not output.is_inexact
@@ -335,7 +347,8 @@ class Operator:
         except (AttributeError, TypeError, ValueError):
             dtype = lead.dtype
         shape = lead.shape if shape is None else tuple(max(extent, 0) for extent in shape)
-        return _with_fields(Tensor(dtype, shape, format=lead.format if len(shape) == lead.rank else "ND"), given)
+        own_format = lead.format if len(shape) == lead.rank else self.usual_format(len(shape))
+        return _with_fields(Tensor(dtype, shape, format=own_format), given)
 
 
 def _with_fields(model: Tensor, fields: Any) -> Any:

@@ -81,6 +81,15 @@ class Reference:
         return any(scope.covers(*candidate) for candidate in self.target.candidates)
 
     @cached_property
+    def replacement(self) -> Alternative:
+        """What takes the place of the operator's own formula on this target. It is empty where nothing does."""
+        for other in self.op.alternatives:
+            is_certain = other.instead and all(other.covers(*candidate) for candidate in self.target.candidates)
+            if is_certain and (other.when is None or other.when(self.call)):
+                return other
+        return Alternative()
+
+    @cached_property
     def operand_dtypes(self) -> list[DType]:
         numbers = [FLOAT64 for _ in self.op.names("float", "floats")]
         return [self.call.lead.dtype, *self.call.dtypes(*self.op.input_tensors, *self.op.scalars), *numbers]
@@ -98,13 +107,16 @@ class _SlabGoldens:
     ) -> None:
         self._reference, self._operands, self._slab = reference, operands, slab
         self._op, self._call = reference.op, reference.call
-        self._primary = Variant(golden or self._op.golden, self._op.compute, self._op.converts)
+        self._primary = Variant(self._op.golden, self._op.compute, self._op.converts)
+        self._primary = self._variant_of(reference.replacement)
+        if golden is not None:
+            self._primary = replace(self._primary, golden=golden)
 
     def pieces(self, starts: Mapping[Slot, int]) -> list[tuple[Slot, Piece]]:
         results = self._results("the golden", self._primary)
-        scales = {}
-        if self._op.scale is not None and self._reference.toleranced:
-            scales = self._results("`scale`", replace(self._primary, golden=self._op.scale))
+        scale, scales = self._reference.replacement.scale or self._op.scale, {}
+        if scale is not None and self._reference.toleranced:
+            scales = self._results("`scale`", replace(self._primary, golden=scale))
         return [
             (slot, self._piece(slot, start, results[slot[0]], scales.get(slot[0]))) for slot, start in starts.items()
         ]
@@ -173,7 +185,8 @@ class _SlabGoldens:
         return Piece(start, flat, scale, partial(self._alternatives, slot), unspecified)
 
     def _results(self, role: str, variant: Variant) -> dict[str, Any]:
-        return returned.results_of(role, variant.golden, self._operands.arguments(variant), self._op.written)
+        results = returned.results_of(role, variant.golden, self._operands.arguments(variant), self._op.written)
+        return {name: self._operands.as_laid_out(name, result) for name, result in results.items()}
 
     def shape(self, slot: Slot) -> Shape:
         shape = self._reference.shapes[slot]

@@ -136,7 +136,7 @@ def _rank(op: Operator, call: Call) -> bool:
 
 
 def _format(op: Operator, call: Call) -> bool:
-    return any(tensor.format != "ND" for tensor in call.members(*op.tensors))
+    return any(tensor.format != op.usual_format(tensor.rank) for tensor in call.members(*op.tensors))
 
 
 def _output_shape(op: Operator, call: Call) -> bool:

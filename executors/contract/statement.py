@@ -22,6 +22,9 @@ class Contract(TypedDict, total=False):
 
     lead: str | None
     outputs: tuple[str, ...]
+    updated: tuple[str, ...]
+    partly_written: tuple[str, ...]
+    tagged: bool
     optional: tuple[str, ...]
     unused: Callable[[Call], Sequence[str]] | None
     overwrites: bool

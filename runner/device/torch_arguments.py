@@ -8,13 +8,7 @@ import torch
 from .backend import Place
 from .protocol import Buffer, DTypeValue, Request, ScalarValue, Stop
 
-_FORMAT_TAGS = {3: "NCL", 4: "NCHW", 5: "NCDHW"}
 _TORCH_NAMES = {"float8_e8m0": "float8_e8m0fnu"}
-
-
-def format_tag(rank: int) -> str:
-    """The format that torch_npu gives to CANN with an ordinary tensor."""
-    return _FORMAT_TAGS.get(rank, "ND")
 
 
 def torch_dtype(name: str) -> torch.dtype | None:

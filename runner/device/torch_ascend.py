@@ -9,13 +9,13 @@ from typing import Any, NoReturn
 import torch
 from torch.autograd.profiler_legacy import profile
 
-from ...golden.layout import FORMATS
+from ...golden.layout import FORMATS, format_tag
 from . import statuses
 from .aclnn import Aclnn
 from .backend import Place
 from .libraries import check_one_install
 from .protocol import REFUSED_DIRECTLY, Buffer, CardError, NodeError, Reply, Request, Setup, Stop
-from .torch_arguments import format_tag, item_size
+from .torch_arguments import item_size
 from .torch_backend import Torch, output_sizes
 from .torch_errors import TORCH_ERRORS, culprit_and_status, first_line, is_out_of_memory, npu_text, stand_in_named
 

@@ -34,6 +34,8 @@ class Launches:
         self.varying: Array | None = None  # the others that differ
         if self._bytes_differ and not same_bits(self.first, self.second):
             self._tell_differences_apart()
+        if slot[0] in staged.op.partly_written:
+            self.unwritten = None  # poison that is left counts as a value, which is wrong wherever one is due
 
     @property
     def is_pure_output(self) -> bool:

@@ -142,7 +142,8 @@ class Judge:
                 continue
             if launches.unwritten is not None:
                 unwritten.append(self._launch_evidence("never_written", slot, launches.unwritten))
-            if launches.varying is not None and contract is not None and contract.deterministic:
+            must_repeat = contract is not None and contract.deterministic and slot[0] not in contract.partly_written
+            if launches.varying is not None and must_repeat:
                 varying.append(self._launch_evidence("not_deterministic", slot, launches.varying))
         gaps += shared_damage(self._staged, self._reply)
         findings = [*_diagnosed(varying), *gaps[:_MOST_OF_A_KIND]]

@@ -14,9 +14,10 @@ from ...executors.contract.expectation import Expectation, expect
 from ...executors.contract.operator import Operator
 from ...executors.contract.overrides import Override
 from ...golden.dtypes import BOOL, COMPLEX128, FLOAT64, INT64, WIDE_UNSIGNED
+from ...golden.layout import format_tag
 from ...golden.targets import Target
 from ...golden.tensors import NATIVE, torch
-from ..device.torch_arguments import format_tag, torch_dtype
+from ..device.torch_arguments import torch_dtype
 
 _SCALAR_TYPES: dict[str, Any] = {
     "bool": (BOOL, bool),

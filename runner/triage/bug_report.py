@@ -17,10 +17,9 @@ from ...common.backends import TORCH_NPU
 from ...common.errors import UsageError
 from ...common.text import printable
 from ...executors.contract.expectation import Expectation
-from ...golden.layout import FORMATS
+from ...golden.layout import FORMATS, format_tag
 from ...golden.standards.cann import OURS
 from ...reports.results import DIVERGED
-from ..device.torch_arguments import format_tag
 from ..node.cann_logs import LOGS_FOLDER, log_folder
 from ..pipeline.by_executor import is_for_executor
 from ..pipeline.by_npu_executor import runs_on_npu
