@@ -22,6 +22,7 @@ EXPOSED = {
     "aclnnIndexAdd": ("A2", "smoke", "known-answer"),
     "aclnnScatter": ("A2", "smoke", "rows-of-experts"),
     "aclnnScatterAdd": ("A2", "smoke", "rows-of-experts"),
+    "aclnnUpsampleNearest2d": ("A2", "smoke", "outputSize-null"),
     "aclnnRmsNorm": ("310P", "ci", "/rstdOut-"),
 }
 
