@@ -103,8 +103,8 @@ def _check_expressible(op: Operator, call: Call) -> None:
 
 
 def _sent(op: Operator, call: Call) -> Call:
-    """A call that is all ND stays so. The tags that torch_npu gives it are no excuse for refusing it."""
-    tagged = any(tensor.format != "ND" for tensor in call.members(*op.tensors))
+    """Unless the operator needs tags, a call that is all ND stays so: torch_npu's are no excuse for refusing it."""
+    tagged = op.tagged or any(tensor.format != "ND" for tensor in call.members(*op.tensors))
 
     def send(value: Any) -> Any:
         if isinstance(value, Scalar):
