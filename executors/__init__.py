@@ -91,6 +91,7 @@ from .contract.statement import Contract
 from .contract.twins import define_in_place
 from .families.binary import define_binary, promoted_with_scalar
 from .families.comparison import define_comparison
+from .families.foreach import define_foreach
 from .families.index import Writes, indexed_along, scattering
 from .families.matmul import define_matrix_product
 from .families.reduction import define_along_dim, define_reduction, reduced_axes
@@ -163,6 +164,7 @@ __all__ = [
     "define_along_dim",
     "define_binary",
     "define_comparison",
+    "define_foreach",
     "define_in_place",
     "define_matrix_product",
     "define_reduction",

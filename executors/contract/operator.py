@@ -314,7 +314,7 @@ class Operator:
     def output_shapes(self, call: Call) -> dict[str, Any]:
         """Raises for arguments that have no result. A list's entry is a list of shapes."""
         if self.per_member:
-            return {name: [member.shape for member in call.members(self.tensors[0])] for name in self.written}
+            return dict.fromkeys(self.written, self._member_shapes(call))
         if self.shape is None:
             shapes = {tensor.shape for tensor in call.members(*self.input_tensors)}
             broadcast = shapes.pop() if len(shapes) == 1 else np.broadcast_shapes(*shapes)
@@ -322,6 +322,13 @@ class Operator:
         found = self.shape(call)
         one_each = [found] if len(self.written) == 1 else found
         return {name: tuple(shape) for name, shape in zip(self.written, one_each, strict=True)}
+
+    def _member_shapes(self, call: Call) -> list[Shape]:
+        """Those of the lead's members, unless `shape` gives a list with one for each."""
+        found = self.shape(call) if self.shape else None
+        if isinstance(found, list) and all(isinstance(shape, tuple) for shape in found):
+            return found
+        return [member.shape for member in call.members(self.tensors[0])]
 
     def output_dtype(self, name: str, call: Call) -> DType:
         if self.dtype is not None:
@@ -337,7 +344,8 @@ class Operator:
             return given
         first = call.members(*self.input_tensors[:1])
         if self.parameters[name].kind == "tensors":
-            models = [Tensor(member.dtype, member.shape, format=member.format) for member in first]
+            pairs = zip(first, shape or [member.shape for member in first], strict=False)
+            models = [Tensor(member.dtype, own, format=member.format) for member, own in pairs]
             models = models or [Tensor(self.all_dtypes[0], (1,))]
             fields = given if isinstance(given, list) else [given] * len(models)
             return [_with_fields(models[min(index, len(models) - 1)], member) for index, member in enumerate(fields)]

@@ -1,13 +1,14 @@
-"""Operators on lists of tensors. The golden is applied to one member at a time."""
+"""The foreach operators whose entry point is generated, and leaves most checks to tiling."""
 
+import math
 from collections.abc import Callable
-from typing import Any
 
 import torch
 
 from .. import (
-    FLOAT16,
+    BEFORE_THE_950,
     FLOAT32,
+    FLOAT64,
     INT8,
     INT16,
     INT32,
@@ -21,54 +22,33 @@ from .. import (
     DType,
     Named,
     Rule,
+    Unspecified,
+    crossed_forms,
     define,
+    define_foreach,
     list_forms,
+    sizes,
 )
 
-# torch_npu splits lists at 24, and kernels stop at 50.
-SPLITS = (24, 50)
-CONTIGUOUS_OUTPUT = Rule("contiguous output", lambda c: any(not member.is_contiguous for member in c.out), "outside")
 _TILING_RULES = [Rule(name, status=TILING_ERROR) for name in ("rank", "output shape", "one dtype a list")]
-# Most pages give no limit, and the kernels have room for 50 tensors, or 256 after CANN 9.1. No member may be left out.
-WHOLE_LIST = Rule("at most 50 tensors", lambda c: len(c.out) > 50, "disputed", until=(9, 1))
+_TILING_RULES_OF_ANY_STATUS = [Rule(rule.name, status=None, tiling=True) for rule in _TILING_RULES]
+
+
+def _is_overlong(c: Call) -> bool:
+    return max(len(c.members("x", "x1")), len(c.out)) > 256
+
+
 # The limit of every generated entry point. If a longer list is accepted, it would run on an earlier call's tensors.
-_LONGEST_LIST = Rule("at most 256 tensors", lambda c: max(len(c.x), len(c.out)) > 256, status=None)
+_LONGEST_LIST = Rule("at most 256 tensors", _is_overlong, status=None)
 
 
-def other_shapes(name: str) -> Callable[[Call], bool]:
-    return lambda c: any(member.shape != out.shape for member, out in zip(c.args[name], c.out, strict=False))
+def other_shapes(name: str, other: str = "out") -> Callable[[Call], bool]:
+    return lambda c: any(one.shape != two.shape for one, two in zip(c.args[name], getattr(c, other), strict=False))
 
 
 def has_narrow_integers(c: Call) -> bool:
     """CANN's main branch has begun to take them."""
     return any(member.dtype in (INT8, UINT8, INT16) for member in c.members("x", "x1"))
-
-
-def converting(name: str, *goldens: Callable[..., Any]) -> Contract:
-    """Kernels work in float32 or int32. They may round a scalar to float16 first, or keep all of a double."""
-
-    def working(c: Call) -> DType:
-        return FLOAT32 if c.lead.dtype.is_inexact else c.lead.dtype
-
-    def rounded(c: Call) -> DType:
-        return FLOAT16 if c.lead.dtype is FLOAT16 else working(c)
-
-    def kept(c: Call) -> DType:
-        return c.members(name)[0].dtype if c.lead.dtype.is_inexact else INT32
-
-    alternatives = [Alternative(converts={name: dtype}) for dtype in (rounded, kept)]
-    alternatives += [Alternative(golden, converts={name: dtype}) for golden in goldens for dtype in (working, rounded)]
-    return {"converts": {name: working}, "alternatives": alternatives}
-
-
-def plain_or_in_place(function: Callable[..., Any], in_place: Callable[..., Any]) -> Callable[..., Any]:
-    """The torch call. torch_npu's in-place form is the one that passes its input as the output."""
-
-    def torch_call(x: list[torch.Tensor], *rest: Any) -> Any:
-        *operands, out = rest
-        return in_place(x, *operands) if out is x else function(x, *operands)
-
-    return torch_call
 
 
 def _scalar_dtype(tensor: DType, value: object = None) -> DType:
@@ -79,104 +59,126 @@ def _higher_kind(c: Call) -> bool:
     return any(s.dtype.kind == "complex" or (s.dtype.is_inexact and c.lead.dtype is INT32) for s in c.scalars)
 
 
-_LISTS: Contract = {"roomy": True, "may_alias": {"out": "x"}}
+def _output_rules(lead: str) -> list[Rule]:
+    return [
+        Rule("outputs of the same shapes", other_shapes(lead), "disputed", on=("950",)),
+        Rule("rank of an output", lambda c: any(member.rank > 8 for member in c.out), "disputed"),
+    ]
+
+
 _SCALAR_LIST = "(const aclTensorList* x, const aclScalarList* scalars, const aclTensorList* out)"
-_SCALAR_LIST_RULES = [
-    *_TILING_RULES,
-    Rule("list lengths", status=None, tiling=True),
-    Rule("at most 50 tensors", lambda c: len(c.x) > 50, status=None, tiling=True, until=(9, 1)),
-    _LONGEST_LIST,
-    CONTIGUOUS_OUTPUT,
-    Rule("scalar dtype", lambda c: any(s.dtype is not _scalar_dtype(c.lead.dtype) for s in c.scalars), "disputed"),
-    Rule("scalar kind", _higher_kind, "unsettled"),
-]
-_OUTPUT_RULES = [
-    Rule("outputs of the same shapes", other_shapes("x"), "disputed", on=("950",)),
-    Rule("rank of an output", lambda c: any(member.rank > 8 for member in c.out), "disputed"),
-]
-
-define(
-    f"aclnnForeachAddScalarList{_SCALAR_LIST}",
-    _LISTS,
-    converting("scalars"),
-    golden=torch.add,
-    torch_call=plain_or_in_place(torch._foreach_add, torch._foreach_add_),
-    scalar_dtype=_scalar_dtype,
-    rules=_SCALAR_LIST_RULES,
-    forms=list_forms("x"),
-)
-
-_BY_SCALAR_LIST: Contract = {
-    **_LISTS,
+_BY_SCALARS: Contract = {
     "scalar_dtype": _scalar_dtype,
-    "may_saturate": True,
-    "rules": [*_SCALAR_LIST_RULES, *_OUTPUT_RULES],
-    "forms": list_forms("x", limits=SPLITS),
+    "rules": [
+        *_TILING_RULES,
+        Rule("list lengths", status=None, tiling=True),
+        Rule("at most 50 tensors", lambda c: len(c.x) > 50, status=None, tiling=True, until=(9, 1)),
+        _LONGEST_LIST,
+        Rule("scalar dtype", lambda c: any(s.dtype is not _scalar_dtype(c.lead.dtype) for s in c.scalars), "disputed"),
+        Rule("scalar kind", _higher_kind, "unsettled"),
+    ],
 }
+_SATURATING: Contract = {"may_saturate": True, "rules": _output_rules("x")}
 
-define(
-    f"aclnnForeachSubScalarList{_SCALAR_LIST}",
-    _BY_SCALAR_LIST,
-    converting("scalars"),
-    golden=torch.sub,
-    torch_call=plain_or_in_place(torch._foreach_sub, torch._foreach_sub_),
-)
-
-define(
-    f"aclnnForeachMulScalarList{_SCALAR_LIST}",
-    _BY_SCALAR_LIST,
-    converting("scalars"),
-    golden=torch.mul,
-    torch_call=plain_or_in_place(torch._foreach_mul, torch._foreach_mul_),
-)
-
-
-def _by_flushed_scalar(x: torch.Tensor, scalar: float) -> torch.Tensor:
-    return x / (scalar * 0 if abs(scalar) < FLOAT32.smallest_normal else scalar)
-
-
-define(
+define_foreach(f"aclnnForeachAddScalarList{_SCALAR_LIST}", "add", _BY_SCALARS, forms=list_forms("x"))
+define_foreach(f"aclnnForeachSubScalarList{_SCALAR_LIST}", "sub", _BY_SCALARS, _SATURATING)
+define_foreach(f"aclnnForeachMulScalarList{_SCALAR_LIST}", "mul", _BY_SCALARS, _SATURATING)
+define_foreach(
     f"aclnnForeachDivScalarList{_SCALAR_LIST}",
-    _BY_SCALAR_LIST,
-    converting("scalars", _by_flushed_scalar),
-    golden=torch.div,
-    torch_call=plain_or_in_place(torch._foreach_div, torch._foreach_div_),
+    "div",
+    _BY_SCALARS,
+    _SATURATING,
+    alternatives=[Alternative(lambda x, scalar: x / (scalar * 0 if abs(scalar) < FLOAT32.smallest_normal else scalar))],
     flushes=PRODUCTS,
 )
 
+_UNARY: Contract = {
+    "flushes": PRODUCTS,
+    "rules": [Rule("list lengths", outcome="unsettled"), _LONGEST_LIST, *_output_rules("x")],
+}
 
-def _unary(golden: Callable[..., torch.Tensor], *rules: Rule) -> Contract:
-    return {
-        **_LISTS,
-        "golden": golden,
-        "flushes": PRODUCTS,
-        "rules": [
-            *rules,
-            Rule("list lengths", outcome="unsettled"),
-            WHOLE_LIST,
-            _LONGEST_LIST,
-            CONTIGUOUS_OUTPUT,
-            *_OUTPUT_RULES,
-        ],
-        "forms": list_forms("x", limits=SPLITS),
-    }
-
-
-define(
+define_foreach(
     "aclnnForeachSqrt(const aclTensorList* x, const aclTensorList* out)",
-    _unary(
-        torch.sqrt,
-        *(Rule(rule.name, status=None, tiling=True) for rule in _TILING_RULES),
-        Rule("no larger output", other_shapes("x"), "disputed", since=(9, 2)),
-    ),
+    "sqrt",
+    _UNARY,
     # CANN's main branch checks the lists before tiling, with another status, and allows no larger output.
-    torch_call=plain_or_in_place(torch._foreach_sqrt, torch._foreach_sqrt_),
+    rules=[*_TILING_RULES_OF_ANY_STATUS, Rule("no larger output", other_shapes("x"), "disputed", since=(9, 2))],
     usual_data={"x": Named("positive")},
 )
 
-define(
+define_foreach(
     "aclnnForeachExp(const aclTensorList* x, const aclTensorList* out)",
-    _unary(torch.exp, *_TILING_RULES),
-    torch_call=plain_or_in_place(torch._foreach_exp, torch._foreach_exp_),
+    "exp",
+    _UNARY,
+    rules=_TILING_RULES,
     lenient=has_narrow_integers,
+)
+
+
+def _lerp_overflows(c: Call, x1: torch.Tensor, x2: torch.Tensor, weight: float) -> torch.Tensor:
+    largest = sizes(x2.double() - x1.double()) * max(abs(weight), abs(weight - 1), 1)
+    return (largest > FLOAT32.limits[1]) & math.isfinite(weight)
+
+
+define_foreach(
+    "aclnnForeachLerpScalar(const aclTensorList* x1, const aclTensorList* x2, const aclScalar* weight,"
+    " const aclTensorList* out)",
+    "lerp",
+    # Kernels start from the nearer end, as torch does. The page starts from x1, and the two differ at infinity.
+    golden=lambda x1, x2, weight: x1 + weight * (x2 - x1) if abs(weight) < 0.5 else x2 + (weight - 1) * (x2 - x1),
+    alternatives=[Alternative(lambda x1, x2, weight: x1 + weight * (x2 - x1))],
+    unspecified=[Unspecified(_lerp_overflows)],
+    scale=lambda x1, x2, weight: sizes(x1) + sizes(weight * (x2 - x1)),
+    flushes=PRODUCTS,
+    forms=crossed_forms(list_forms("x1", "x2", limits=(16, 24, 50)), weight=[0.1, 0.75, 0.5, 1, 0]),
+    rules=[
+        # CANN's main branch checks the lists before tiling, with another status.
+        *_TILING_RULES_OF_ANY_STATUS,
+        Rule("same dtype", status=None, tiling=True),
+        Rule("inputs of the same shapes", other_shapes("x1", "x2"), status=None, tiling=True),
+        Rule("list lengths", outcome="unsettled"),
+        Rule("scalar dtype", lambda c: c.weight.dtype not in (FLOAT32, FLOAT64), "unsettled"),
+        Rule("no larger output", other_shapes("x1"), "disputed", since=(9, 2)),
+        _LONGEST_LIST,
+        *_output_rules("x1"),
+    ],
+)
+
+
+def _norm(x: torch.Tensor, scalar: float) -> torch.Tensor:
+    return torch.linalg.vector_norm(x.double(), scalar) if x.numel() else x.new_zeros(())
+
+
+def _sum_overflows(c: Call, x: torch.Tensor, scalar: float) -> bool:
+    return math.isfinite(scalar) and bool(sizes(x).pow(scalar).sum() > FLOAT32.limits[1] / 2)
+
+
+def _norm_scale(x: torch.Tensor, scalar: float) -> torch.Tensor:
+    """Each square may have been lost, if it is subnormal in float32."""
+    lost = math.sqrt(x.numel() * FLOAT32.smallest_normal) if scalar == 2 else 0
+    return sizes(_norm(x, scalar)) + lost / FLOAT32.epsilon
+
+
+define(
+    "aclnnForeachNorm(const aclTensorList* x, const aclScalar* scalar, const aclTensorList* out)",
+    golden=_norm,
+    torch_call=lambda x, scalar, out: torch._foreach_norm(x, scalar),
+    precision="accumulates",
+    shape=lambda c: [()] * len(c.x),
+    roomy=True,
+    scale=_norm_scale,
+    unspecified=[Unspecified(_sum_overflows)],
+    flushes=PRODUCTS,
+    forms=crossed_forms(list_forms("x", limits=(24, 50, 256)), scalar=[2, 1]),
+    rules=[
+        *_TILING_RULES,
+        Rule("one element each", lambda c: any(member.size > 1 for member in c.out), status=TILING_ERROR),
+        Rule("list lengths", outcome="unsettled"),
+        Rule("scalar dtype", lambda c: c.scalar.dtype not in (FLOAT32, FLOAT64, INT64), "unsettled"),
+        # The page for A2 and A3 has any order, and the kernels compute the 2-norm for every one that they do not know.
+        Rule("order", lambda c: c.scalar.value not in (1, 2, math.inf), "unsettled"),
+        Rule("finite order", lambda c: c.scalar.value == math.inf, "unsettled", on=BEFORE_THE_950),
+        Rule("finite order before 9.0", lambda c: c.scalar.value == math.inf, "unsettled", until=(8, 5)),
+        _LONGEST_LIST,
+    ],
 )

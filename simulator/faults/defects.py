@@ -9,12 +9,14 @@ import numpy as np
 
 from ..arguments import Tensor
 from ..call import Call
-from ..dtypes import BOOL, FLOAT32
+from ..dtypes import BOOL, FLOAT32, INT32
 from ..hardware import BLOCK
 from . import mechanisms as m
 from .model import ADD, ADDS, FOREACH, RMS_NORM, Effect, Facts, Fault
 
 _ADD_LIST = ("aclnnForeachAddListV2",)
+_ADDCMUL = ("aclnnForeachAddcmulScalarV2",)
+_WITH_A_SCALAR = ("aclnnForeachAddScalarV2", "aclnnForeachMulScalarV2", "aclnnForeachLerpScalar")
 _OF_ONE_LIST = ("aclnnForeachExp", "aclnnForeachSqrt")
 
 
@@ -54,7 +56,7 @@ def _scatters_whole_rows(f: Facts) -> bool:
 
 # fmt: off
 FAULTS = [
-    _defect("first-50-members", (*_OF_ONE_LIST, *_ADD_LIST, "aclnnForeachAddScalarV2"),
+    _defect("first-50-members", (*_OF_ONE_LIST, *_ADD_LIST, *_ADDCMUL, *_WITH_A_SCALAR),
             "On A2 and A3, a list of over 50 tensors is accepted, and only its first 50 members are written.",
             _is_cut_at_50, m.only_first_members(50, waives="a list must have at most")),
     _defect("50-scalars", FOREACH,
@@ -73,6 +75,10 @@ FAULTS = [
             "Phase 1 reads outputSize without looking whether it is null, and gets SIGSEGV.",
             lambda f: f.call.release <= (9, 1) and f["outputSize"] is None,
             m.crash("segfault", in_phase_one=True)),
+    _defect("int32-scalar-as-float", _ADDCMUL,
+            "On A2 and A3, an int32 scalar reaches the kernel as a float32, and loses its low bits beyond 2^24.",
+            lambda f: f.product != "950" and f.dtype is INT32 and abs(f["scalar"].value) < 2**30,
+            m.scalars_through("scalar", FLOAT32)),
     _defect("numeric-two", ADD + ADDS,
             "Before the 950, true and true give 2 in an output that is not bool.",
             _keeps_a_numeric_two, m.bools_added_as_int8()),

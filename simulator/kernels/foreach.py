@@ -25,10 +25,12 @@ from ..dtypes import (
 from ..errors import NO_KERNEL, NULL_ARGUMENT, TILING_ERROR
 from ..hardware import PRODUCTS as EVERY_PRODUCT
 from ..registry import Kernel, operator
+from .numerics import add_up, operand
 
 PRODUCTS = ("A2", "A3", "950", "Kirin")
 _WITH_INT32 = SINGLES | {INT32}
 _SCALAR_LIST = "(const aclTensorList* x, const aclScalarList* scalars, const aclTensorList* out)"
+_ONE_SCALAR = "(const aclTensorList* x, const aclScalar* scalar, aclTensorList* out)"
 _LONGEST_LIST = 256
 
 
@@ -52,13 +54,16 @@ def _all_empty(out: list[Tensor]) -> bool:
 
 
 def _tile(call: Call, x: list[Tensor], out: list[Tensor]) -> None:
-    limit = 256 if call.release > (9, 1) else 50
+    _tile_lists(call, x, out, limit=256 if call.release > (9, 1) else 50)
+    large_enough = all(target.size >= source.size for source, target in zip(x, out, strict=False))
+    call.require(large_enough, "a member of out must not be smaller than its input", TILING_ERROR)
+
+
+def _tile_lists(call: Call, x: list[Tensor], out: list[Tensor], limit: int) -> None:
     call.require(len(x) <= limit, f"a list must have at most {limit} tensors", TILING_ERROR)
     call.require(len(out) == len(x), "x and out must be equally long", TILING_ERROR)
     call.require(all(member.dtype is x[0].dtype for member in x + out), "a list must have one dtype", TILING_ERROR)
     call.require_rank(*x, *out, status=TILING_ERROR)
-    large_enough = all(target.size >= source.size for source, target in zip(x, out, strict=False))
-    call.require(large_enough, "a member of out must not be smaller than its input", TILING_ERROR)
     call.workspace_size += 32
 
 
@@ -148,8 +153,64 @@ def foreach_exp(call: Call, x: list[Tensor], out: list[Tensor]) -> Kernel:
     return _unary(call, lambda values: np.exp2(values * np.float32(np.log2(np.e))), x, out)
 
 
+@operator(
+    "aclnnForeachLerpScalar(const aclTensorList* x1, const aclTensorList* x2, const aclScalar* weight,"
+    " const aclTensorList* out)",
+    products=PRODUCTS,
+    library="nn",
+)
+def foreach_lerp_scalar(call: Call, x1: list[Tensor], x2: list[Tensor], weight: Scalar, out: list[Tensor]) -> Kernel:
+    dtype = _check_entry(call, x1, out, SINGLES)
+    call.require(x2 and x2[0].dtype is dtype, "x2 must have the dtype of x1")
+    call.require(weight.dtype in (FLOAT32, FLOAT64), "the weight must be float32 or float64")
+    if _all_empty(out):
+        return None
+    _tile(call, x1, out)
+    alike = [(member.dtype, member.shape) for member in x1] == [(member.dtype, member.shape) for member in x2]
+    call.require(alike, "x2 must have the dtypes and shapes of x1", TILING_ERROR)
+
+    def lerp(start: Array, end: Array, share: Array) -> Array:
+        return start + (end - start) * share if abs(share) < 0.5 else end + (end - start) * (share - np.float32(1))
+
+    return _each(call, lerp, [x1, x2], [weight.to(FLOAT32)] * len(x1), out)
+
+
+@operator(
+    "aclnnForeachNorm(const aclTensorList* x, const aclScalar* scalar, const aclTensorList* out)",
+    products=PRODUCTS,
+    library="nn",
+)
+def foreach_norm(call: Call, x: list[Tensor], scalar: Scalar, out: list[Tensor]) -> Kernel:
+    _check_entry(call, x, out, SINGLES)
+    call.require(scalar.dtype in (FLOAT32, FLOAT64, INT64), "the order must be float32, float64 or int64")
+    if _all_empty(out):
+        return None
+    _tile_lists(call, x, out, _LONGEST_LIST)
+    call.require(all(member.size == 1 for member in out), "a member of out must have one element", TILING_ERROR)
+    order = scalar.to(FLOAT32)
+
+    def norm(magnitudes: Array) -> Array:
+        if not magnitudes.size:
+            return np.zeros(())
+        if order == np.inf and call.product == "950":
+            return magnitudes.max()
+        if 1 <= order < 2:
+            return add_up(call, magnitudes, [0])
+        return np.sqrt(add_up(call, magnitudes * magnitudes, [0]))
+
+    def kernel() -> None:
+        for source, target in zip(x, out, strict=True):
+            call.store(target, norm(np.abs(operand(call, source)).reshape(-1)))
+
+    return kernel
+
+
+def _scalars_for_half(call: Call) -> set[DType]:
+    return {FLOAT16, FLOAT64} | ({FLOAT32} if call.product == "950" else set())
+
+
 def _check_v2(call: Call, x: list[Tensor], others: list[Tensor], scalar: Scalar, with_half: set[DType]) -> None:
-    """The checks that these two operators make before tiling. `others` holds whole lists, one after another."""
+    """What an operator called V2 checks before tiling. `others` holds whole lists, one after another."""
     call.require(call.product in ("A2", "A3", "950"), f"no dtype is supported on {call.chip.name}")
     if not x:
         return
@@ -164,20 +225,41 @@ def _check_v2(call: Call, x: list[Tensor], others: list[Tensor], scalar: Scalar,
     call.require_public_format(*x, *others)
 
 
-@operator(
-    "aclnnForeachAddScalarV2(const aclTensorList* x, const aclScalar* scalar, aclTensorList* out)",
-    products=EVERY_PRODUCT,
-    library="nn",
-)
-def foreach_add_scalar_v2(call: Call, x: list[Tensor], scalar: Scalar, out: list[Tensor]) -> Kernel:
-    call.require(len(out) == len(x), "x and out must be equally long", NULL_ARGUMENT)
-    _check_v2(call, x, out, scalar, {FLOAT16, FLOAT64} | ({FLOAT32} if call.product == "950" else set()))
+def _by_scalar(
+    call: Call, function: Callable[..., Any], lists: list[list[Tensor]], scalar: Scalar, out: list[Tensor]
+) -> Kernel:
+    x, *others = *lists, out
+    call.require(all(len(other) == len(x) for other in others), "the lists must be equally long")
+    _check_v2(call, x, [member for other in others for member in other], scalar, _scalars_for_half(call))
     if not x:
         return None
     stored_apart = all(math.prod(member.storage_shape) >= member.size for member in out)
     call.require(stored_apart, "a member of out must have storage for each of its elements")
     _tile(call, x, out)
-    return _each(call, np.add, [x], [scalar.to(_core_dtype(call, x[0].dtype))] * len(x), out)
+    return _each(call, function, lists, [scalar.to(_core_dtype(call, x[0].dtype))] * len(x), out)
+
+
+@operator(f"aclnnForeachAddScalarV2{_ONE_SCALAR}", products=EVERY_PRODUCT, library="nn")
+def foreach_add_scalar_v2(call: Call, x: list[Tensor], scalar: Scalar, out: list[Tensor]) -> Kernel:
+    call.require(len(out) == len(x), "x and out must be equally long", NULL_ARGUMENT)
+    return _by_scalar(call, np.add, [x], scalar, out)
+
+
+@operator(f"aclnnForeachMulScalarV2{_ONE_SCALAR}", products=EVERY_PRODUCT, library="nn")
+def foreach_mul_scalar_v2(call: Call, x: list[Tensor], scalar: Scalar, out: list[Tensor]) -> Kernel:
+    return _by_scalar(call, np.multiply, [x], scalar, out)
+
+
+@operator(
+    "aclnnForeachAddcmulScalarV2(const aclTensorList* x1, const aclTensorList* x2, const aclTensorList* x3,"
+    " const aclScalar* scalar, aclTensorList* out)",
+    products=EVERY_PRODUCT,
+    library="nn",
+)
+def foreach_addcmul_scalar_v2(
+    call: Call, x1: list[Tensor], x2: list[Tensor], x3: list[Tensor], scalar: Scalar, out: list[Tensor]
+) -> Kernel:
+    return _by_scalar(call, lambda base, one, other, factor: base + one * other * factor, [x1, x2, x3], scalar, out)
 
 
 @operator(
