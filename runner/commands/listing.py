@@ -3,6 +3,8 @@
 import argparse
 import json
 import sys
+import textwrap
+from collections import defaultdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,8 +12,10 @@ from ...cases.selection import TIERS
 from ...common.errors import UsageError
 from ...common.names import operator_key
 from ...common.text import encodable, plural
+from ...reports.families import family_of
 from ...reports.text_table import text_table
-from ..node.declared import selection_for
+from ..device.protocol import NodeError
+from ..node.declared import InstalledHeaders, Uncovered, selection_for
 from ..options import Settings, add_options, find_root
 
 if TYPE_CHECKING:
@@ -26,6 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("paths", nargs="*", metavar="PATH", help="the suite to describe; by default the shipped one")
     add_options(parser.add_argument, ("--op", "--plugin"))
     parser.add_argument("--tier", choices=TIERS, default="smoke", help="count this tier; smoke by default")
+    parser.add_argument("--no-contract", action="store_true", help="only the install's operators that have no contract")
     parser.add_argument("--json", action="store_true", help="print an array with one object for each operator")
 
 
@@ -36,6 +41,8 @@ def main(args: argparse.Namespace) -> int:
     paths = [Path(path) for path in args.paths]
     settings = Settings.from_options(args, find_root(paths))
     load_project(settings)
+    if args.no_contract:
+        return _list_uncovered(settings, args.json)
     suite = Suite(paths, selection_for(settings))
     rows = _rows(suite, settings, is_shipped=not paths)
     notes = [*suite.other_files.notes(), *_files_left_out(suite, rows, settings)]
@@ -45,11 +52,47 @@ def main(args: argparse.Namespace) -> int:
         print(json.dumps(rows, indent=1))
     elif rows:
         print(encodable(_text(rows, args.tier, is_shipped=not paths, detailed=bool(settings.op))))
+    if not (args.json or paths or settings.op):
+        print(encodable(f"\n{_note_on_install(settings)}"))
     for note in notes:
         print(note, file=sys.stderr)
     if suite.errors:
         raise UsageError("\n".join(suite.errors))
     return 0
+
+
+def _list_uncovered(settings: Settings, as_json: bool) -> int:
+    if settings.op:
+        raise UsageError("--no-contract speaks of the whole install, and does not go with --op.")
+    uncovered = InstalledHeaders(settings).without_contract()
+    if as_json:
+        print(json.dumps([{"op": name, "family": family_of(name)} for name in uncovered.names], indent=1))
+    else:
+        print(encodable(_uncovered_text(uncovered)))
+    return 0
+
+
+def _note_on_install(settings: Settings) -> str:
+    """The shipped suite can be listed on a node whose CANN is broken."""
+    try:
+        return _uncovered_text(InstalledHeaders(settings).without_contract())
+    except NodeError as error:
+        return f"The install's operators could not be listed: {error}"
+
+
+def _uncovered_text(uncovered: Uncovered) -> str:
+    if not uncovered.declared:
+        return f"No header of {uncovered.where} declares an operator, so those with no contract cannot be named."
+    declared = f"{plural(uncovered.declared, 'operator')} that the headers of {uncovered.where} declare"
+    if not uncovered.names:
+        return f"There is a contract for each of the {declared}."
+    families = defaultdict(list)
+    for name in uncovered.names:
+        families[family_of(name)].append(name)
+    lines = [f"There is no contract for {len(uncovered.names):,} of the {declared}:"]
+    for family, names in sorted(families.items()):
+        lines += textwrap.wrap(f"{family}: {' '.join(names)}", 120, initial_indent="  ", subsequent_indent="    ")
+    return "\n".join([*lines, "`opconform new NAME` starts one. Calls that `opconform record` has seen run without."])
 
 
 def _rows(suite: "Suite", settings: Settings, is_shipped: bool) -> list[Row]:

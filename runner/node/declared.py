@@ -23,6 +23,13 @@ def selection_for(settings: Settings) -> Selection:
 
 
 @dataclass(frozen=True)
+class Uncovered:
+    where: str
+    declared: int  # how many operators the headers there declare
+    names: list[str]  # those that have no contract
+
+
+@dataclass(frozen=True)
 class InstalledHeaders:
     settings: Settings
 
@@ -48,12 +55,24 @@ class InstalledHeaders:
         alike = [name for name in installed_declarations(install) if operator_key(name) == operator_key(op)]
         return installed_prototype(install, alike[0]) if alike else None
 
+    def without_contract(self) -> "Uncovered":
+        """Raises NodeError."""
+        from ...executors.contract.registry import entries
+        from .headers import installed_declarations
+
+        assert self._node.install is not None
+        declared = installed_declarations(self._node.install)
+        return Uncovered(self._where(self._node.install), len(declared), sorted(declared.keys() - entries().keys()))
+
+    def _where(self, install: Install) -> str:
+        return "the simulator" if self._node.simulated else f"{install.root} or its custom packages"
+
     def lacks(self, op: str) -> str:
         from ...executors.contract.registry import entries
         from .headers import installed_declarations
 
         install = self._install(op)
-        where = "the simulator" if self._node.simulated else f"{install.root} or its custom packages"
+        where = self._where(install)
         hint = suggest(f"aclnn{operator_key(op)}", [*entries(), *installed_declarations(install)])
         advice = hint or f" ASCEND_CUSTOM_OPP_PATH names custom packages. {_OWN_PROTOTYPE}"
         return f'unknown operator "{op}": it has no contract, and no header of {where} declares it.{advice}'

@@ -77,3 +77,28 @@ def test_a_broken_file_does_not_hide_the_others(suite, capsys):
 def test_a_folder_with_no_suite_says_so(tmp_path):
     with pytest.raises(UsageError, match="there is no case file"):
         listed(tmp_path)
+
+
+@pytest.fixture
+def custom_package(tmp_path, monkeypatch):
+    (tmp_path / "op_api/include").mkdir(parents=True)
+    declarations = [f"{PROTOTYPE.format(name)};\n" for name in ("Exp", "MyTanh", "Odd")]
+    (tmp_path / "op_api/include/aclnn_mine.h").write_text("".join(declarations))
+    monkeypatch.setenv("ASCEND_CUSTOM_OPP_PATH", str(tmp_path))
+
+
+def test_the_installs_operators_with_no_contract_are_named(custom_package, capsys):
+    assert listed("--no-contract", "--json") == 0
+    families = {row["op"]: row["family"] for row in json.loads(capsys.readouterr().out)}
+    assert (families["aclnnMyTanh"], families["aclnnOdd"], "aclnnExp" in families) == ("unary", "unclassified", False)
+    assert listed("--no-contract") == 0
+    out = capsys.readouterr().out
+    assert f"no contract for {len(families)} of the" in out and "  unclassified: aclnnOdd" in out
+
+
+def test_the_shipped_suite_is_listed_though_cann_is_broken(tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("ASCEND_HOME_PATH", str(tmp_path))
+    monkeypatch.setattr("opconform.cases.suite.Suite.cases", lambda self: [])  # deriving them all takes seconds
+    assert listed() == 0
+    out = capsys.readouterr().out
+    assert "aclnnExp" in out and "could not be listed" in out and str(tmp_path) in out
