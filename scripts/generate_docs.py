@@ -1,4 +1,4 @@
-"""Rewrites what is generated from the code: the docs' tables, between their markers, and the JSON Schema.
+"""Rewrites what is generated from the code: the docs' marked tables, docs/operators/, and the JSON Schema.
 
 With --check it writes nothing, and exits 1 if anything is out of date.
 """
@@ -20,6 +20,7 @@ from opconform.golden.dtypes import CASE_DTYPES, DTYPES
 from opconform.golden.standards.cann import STANDARDS, DoubleBenchmark, MereMare, MixedTolerance, SingleBenchmark
 from opconform.golden.targets import PRODUCTS, RELEASES, Scope, release_text
 from opconform.golden.tolerance import RTOL, TIGHT_FLOAT32_RTOL
+from opconform.reports.families import family_of
 from opconform.runner.cli import COMMANDS, command_parser
 from opconform.runner.options import OPTIONS
 
@@ -126,17 +127,58 @@ def dtype_rows(op: Operator) -> list[list[str]]:
     return [[", ".join(names), cells] for cells, names in products.items()]
 
 
-def operator_list() -> str:
-    sections = []
-    for op in operators().values():
-        compared = "Exact" if all(map(op.is_exact, op.all_dtypes)) else "Floats are toleranced"
-        varies = "" if op.deterministic else " It may vary between launches."
-        rules = ", ".join(rule_text(rule) for rule in rules_of(op) if rule.name not in COMMON_RULES)
-        sections.append(
-            f"### {op.name}\n\n`{op.prototype}`\n\n{compared}.{varies} Ranks {op.ranks[0]} to {op.ranks[1]}. "
-            f"Rules: {rules}.\n\n{table(['Products', 'Dtypes of the first tensor'], dtype_rows(op))}"
-        )
-    return "\n\n".join(sections)
+def page_name(family: str) -> str:
+    return f"operators/{family.replace(' ', '-')}.md"
+
+
+def twins_by_family() -> dict[str, list[list[Operator]]]:
+    """The families are those of the reports. An operator is followed by its in-place twin."""
+    twins = defaultdict(list)
+    for name in sorted(operators(), key=lambda name: (name.replace("Inplace", "").lower(), "Inplace" in name)):
+        twins[name.replace("Inplace", "")].append(operators()[name])
+    families = defaultdict(list)
+    for name, ops in twins.items():
+        families[family_of(name)].append(ops)
+    return dict(sorted(families.items()))
+
+
+def operator_index() -> str:
+    def links(page: str, first: Operator, *twins: Operator) -> str:
+        own = f"[{first.name.removeprefix('aclnn')}]({page}#{first.name.lower()})"
+        return " ".join([own, *(f"([in place]({page}#{twin.name.lower()}))" for twin in twins)])
+
+    rows = [
+        [f"[{sentence(family)}]({page_name(family)})", ", ".join(links(page_name(family), *ops) for ops in members)]
+        for family, members in twins_by_family().items()
+    ]
+    return table(["Family", f"The {len(operators())} operators, without `aclnn`"], rows)
+
+
+def operator_section(op: Operator, original: Operator | None = None) -> str:
+    """A twin's dtypes are not repeated where they are its `original`'s."""
+    compared = "Exact" if all(map(op.is_exact, op.all_dtypes)) else "Floats are toleranced"
+    if op.properties:
+        compared += ", and [several results may be right](../several-right-results.md)"
+    varies = "" if op.deterministic else " It may vary between launches."
+    rules = ", ".join(rule_text(rule) for rule in rules_of(op) if rule.name not in COMMON_RULES)
+    dtypes = table(["Products", "Dtypes of the first tensor"], dtype_rows(op))
+    if original and dtype_rows(original) == dtype_rows(op):
+        dtypes = f"The dtypes are those of {original.name}."
+    return (
+        f"{'###' if original else '##'} {op.name}\n\n`{op.prototype}`\n\n"
+        f"{compared}.{varies} Ranks {op.ranks[0]} to {op.ranks[1]}. Rules: {rules}.\n\n{dtypes}\n"
+    )
+
+
+def family_page(family: str, members: list[list[Operator]]) -> str:
+    sections = [
+        "<!-- Written by scripts/generate_docs.py, from the contracts. -->",
+        f"# Operators: {family}\n",
+        "[Operators](../operators.md) explains the products and the rules, and lists the other families.\n",
+    ]
+    for first, *twins in members:
+        sections += [operator_section(first), *(operator_section(twin, first) for twin in twins)]
+    return "\n".join(sections)
 
 
 COMMON_RULES = ("null", "dtype", "overlapping output", "racing output")
@@ -149,7 +191,7 @@ GENERATORS: dict[str, Callable[[], str]] = {
     "dtypes": dtypes,
     "tolerances": tolerances,
     "standards": standards,
-    "operators": operator_list,
+    "operators": operator_index,
 }
 
 
@@ -157,13 +199,19 @@ def main() -> int:
     due = {ROOT / "cases/schema/case-file.schema.json": json.dumps(keys.json_schema(), indent=1) + "\n"}
     for page in sorted((ROOT / "docs").glob("*.md")):
         due[page] = MARKED.sub(lambda found: f"{found[1]}{GENERATORS[found[2]]()}\n{found[3]}", page.read_text("utf-8"))
-    stale = [path for path, text in due.items() if path.read_text("utf-8") != text]
+    for family, members in twins_by_family().items():
+        due[ROOT / "docs" / page_name(family)] = family_page(family, members)
+    stale = [path for path, text in due.items() if not path.exists() or path.read_text("utf-8") != text]
+    left_over = [path for path in ROOT.glob("docs/operators/*.md") if path not in due]
     if "--check" in sys.argv:
-        for path in stale:
+        for path in stale + left_over:
             print(f"{path.relative_to(ROOT)} is out of date. Run `make docs`.")
-        return 1 if stale else 0
+        return 1 if stale or left_over else 0
     for path in stale:
+        path.parent.mkdir(exist_ok=True)
         path.write_text(due[path], "utf-8")
+    for path in left_over:
+        path.unlink()
     return 0
 
 

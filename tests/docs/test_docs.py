@@ -94,7 +94,7 @@ def test_every_option_that_a_page_shows_exists(page):
         assert {word.split("=")[0] for word in words if re.match(r"--?[a-z]", word)} <= known
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, *sorted(ROOT.glob("docs/operators/*.md"))], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", BLOCKS.sub("", page.read_text("utf-8"))):
         file = page.parent / target if target else page

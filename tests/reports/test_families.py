@@ -2,6 +2,7 @@ import csv
 
 import pytest
 
+from opconform.cases.discovery import SHIPPED
 from opconform.reports.families import UNCLASSIFIED, family_of
 
 
@@ -22,6 +23,12 @@ from opconform.reports.families import UNCLASSIFIED, family_of
 )
 def test_whole_words_of_the_name_tell_the_family(family, names):
     assert {family_of(name) for name in names.split()} == {family}
+
+
+def test_each_shipped_operator_has_a_family_and_shares_it_with_its_twin():
+    names = [file.stem for file in SHIPPED.glob("aclnn*.json")]
+    assert [name for name in names if family_of(name) == UNCLASSIFIED] == []
+    assert [name for name in names if family_of(name) != family_of(name.replace("Inplace", ""))] == []
 
 
 def test_the_operators_that_models_call_all_have_a_family_of_readable_size(outside_files):
