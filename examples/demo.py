@@ -2,7 +2,7 @@
 
     python examples/demo.py [--out DIR] [--tier TIER] [--screenshots DIR]
 
-The model's upgrade gets one element of aclnnSilu wrong, an operator for which opconform has no golden.
+The model's upgrade gets one element of aclnnMinimum wrong, an operator for which opconform has no golden.
 
 In the week, on Tuesday a dtype stops working, and the team lists that as a known failure. Then an operator's rounding
 drifts. Sunday's upgrade to CANN 9.1 brings the dtype back, makes the rounding worse, and leaves part of an output
@@ -62,7 +62,7 @@ def model_to_record(folder: Path) -> list[str] | None:
 
 
 def check_upgrade(folder: Path, model: list[str]) -> None:
-    old, new = ["--simulate", "--sim-cann=9.0"], ["--simulate", "--sim-cann=9.1", "--sim-fault=silu-one-element"]
+    old, new = ["--simulate", "--sim-cann=9.0"], ["--simulate", "--sim-cann=9.1", "--sim-fault=minimum-one-element"]
     steps = [
         (["record", *old, "--out", "my-model", "--", *model], 0),
         (["run", "my-model", "--out=before", *old], 0),

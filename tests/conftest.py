@@ -2,6 +2,7 @@
 
 import json
 import os
+import runpy
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -100,6 +101,18 @@ def own_registry(monkeypatch):
     from opconform.executors.contract import registry
 
     monkeypatch.setattr(registry, "_entries", registry.entries())
+
+
+@pytest.fixture(scope="module")
+def without_contracts():
+    """Forgets some contracts in this process. Gives the option that does the same for a command."""
+    from opconform.executors.contract import registry
+
+    plugin = Path(__file__).with_name("support") / "forget_contracts.py"
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(registry, "_entries", registry.entries())
+        runpy.run_path(str(plugin))
+        yield f"--plugin={plugin}"
 
 
 @pytest.fixture(scope="session")

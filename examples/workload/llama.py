@@ -14,7 +14,7 @@ from torch.nn import functional
 
 VOCABULARY, WIDTH, MLP_WIDTH, LAYERS = 1000, 128, 704, 2
 HEADS, KV_HEADS, HEAD_WIDTH = 4, 2, 32
-BATCH, PROMPT_LENGTH = 2, 48
+BATCH, PROMPT_LENGTH, PADDING = 2, 48, 0
 
 
 @dataclass
@@ -105,9 +105,12 @@ def generate(device: str, dtype: torch.dtype, steps: int) -> tuple[Tensor, Tenso
     torch.manual_seed(0)
     model = Llama(capacity=PROMPT_LENGTH + steps).to(dtype).to(device)
     tokens, start = torch.randint(VOCABULARY, (BATCH, PROMPT_LENGTH)).to(device), 0
+    ceilings = torch.full((VOCABULARY,), 1e4, dtype=dtype)
+    ceilings[PADDING] = -1e4  # so that it is never chosen
+    ceilings = ceilings.to(device)
     chosen, logits = [], []
     for _ in range(1 + steps):
-        logits.append(model(tokens, start))
+        logits.append(torch.minimum(model(tokens, start), ceilings))
         start += tokens.shape[1]
         tokens = logits[-1].argmax(-1, keepdim=True)
         chosen.append(tokens)

@@ -1,4 +1,4 @@
-"""Faults and quirks of operators that have no contract. Only `diff` can tell them, on a recorded workload."""
+"""Faults and quirks that show on a recorded workload, where `diff` must tell them apart even with no contract."""
 
 from __future__ import annotations
 
@@ -54,6 +54,9 @@ FAULTS = [
           "From 32,768 elements, the first one of the last core's share is too large by 0.25.",
           lambda f: f.out.size >= 1 << 15,
           m.wrong_where(_starts_last_share, lambda values: values + 0.25), "other"),
+    Fault("minimum-one-element", "F09", ("aclnnMinimum",),
+          "The first element of the last core's share is too large by 0.25.",
+          lambda f: f.out.size, m.wrong_where(_starts_last_share, lambda values: values + 0.25), "other"),
     Fault("silu-small-element", "F09", SILU,
           "The first result of the first tile that lies between 2^-9 and 2^-7 is too large by an eighth.",
           lambda f: f.out.size, m.wrong_where(_is_first_small_one, lambda values: values * 1.125), "other"),

@@ -279,6 +279,12 @@ def _add_quotient(
     return dtype, bound(lambda x, y, z, by: x + _quotient(y * by, z), held_in, self, tensor1, tensor2, value)
 
 
+def _minimum(call: Call, self: Tensor, other: Tensor, out: Tensor) -> tuple[DType, Formula]:
+    dtype = common(call, BASE | {BOOL}, self, other)
+    require_cast(call, dtype, out)
+    return dtype, np.minimum
+
+
 def _bitwise(formula: Formula, supported: Collection[DType], public_only: bool = False) -> Route:
     def route(call: Call, self: Tensor, other: Operand, out: Tensor) -> tuple[DType, Formula]:
         if isinstance(other, Tensor):
@@ -312,6 +318,7 @@ binary("Div", TENSORS, _divide, in_place=_REF, products=WITH_310B)
 binary("Divs", SCALAR, _divide_by_scalar, "aclnn_div.h", in_place=_REF, products=PRODUCTS)
 binary("FloorDivides", SCALAR, _floor_divide, "aclnn_floor_divide.h")
 binary("Addcdiv", _QUOTIENT, _add_quotient, in_place=_CONST_REF, out="const aclTensor* out")
+binary("Minimum", TENSORS, _minimum)
 binary("BitwiseAndTensor", TENSORS, _AND)
 binary("BitwiseOrTensor", TENSORS, _OR)
 

@@ -18,7 +18,7 @@ OPERATORS = {
     "aclnnBytes": ([(IN, "x"), (OUT, "out"), ("int64_t", "n")], "memcpy(out->data, x->data, n);"),
     "aclnnAllConst": ([(IN, "x"), (IN, "y"), (IN, "scale")], "EACH(y) F(y, i) = F(x, i); F(scale, 0) = 2;"),
     "aclnnSpare": ([(IN, "x"), (IN, "yOut"), (IN, "unusedOut")], "EACH(yOut) F(yOut, i) = F(x, i);"),
-    "aclnnGather": ([(IN, "x"), (IN, "slots"), (OUT, "out")], "if (*(int *)at(slots, 0) >= 0) F(out, 0) = F(x, 0);"),
+    "aclnnPick": ([(IN, "x"), (IN, "slots"), (OUT, "out")], "if (*(int *)at(slots, 0) >= 0) F(out, 0) = F(x, 0);"),
     "aclnnEveryType": (
         [
             *((c_type, f"value{number}") for number, c_type in enumerate(BY_VALUE)),

@@ -23,13 +23,13 @@ OTHER_ROUNDING = ["mm-from-the-end", "silu-rounds-twice", "matmul-any-order", "s
 class Workload:
     """A program, what it prints, its recording, and the run of that on the old install."""
 
-    def __init__(self, folder, program):
-        self.folder = folder
+    def __init__(self, folder, program, *options):
+        self.folder, self.run = folder, ["run", "my-model", "--no-cache", *options]
         plain = self.command(*program, OPCONFORM_SIM_STATS="stats.json")
         self.stats = json.loads((folder / "stats.json").read_text())
         self.printed = plain.stdout
         self.recorded = self.command(*OPCONFORM, "record", "--out", "my-model", "--", *program)
-        self.command(*OPCONFORM, "run", "my-model", "--out=before", "--no-cache")
+        self.command(*OPCONFORM, *self.run, "--out=before")
         self.results = [json.loads(line) for line in (folder / "before/results.jsonl").read_text().splitlines()]
 
     def command(self, *words, **options):
@@ -38,8 +38,7 @@ class Workload:
     def upgrade(self, faults, *, run_exits=0, diff_exits):
         """The cases of diff.json, after an upgrade that brings these faults or quirks."""
         after = "-".join(["after", *faults])
-        run = ["run", "my-model", f"--out={after}", "--no-cache"]
-        self.command(*OPCONFORM, *run, cann=NEW, faults=faults, exits=run_exits)
+        self.command(*OPCONFORM, *self.run, f"--out={after}", cann=NEW, faults=faults, exits=run_exits)
         self.command(*OPCONFORM, "diff", "before", after, f"--out={after}/diff", exits=diff_exits)
         return json.loads((self.folder / after / "diff/diff.json").read_text())["cases"]
 
@@ -60,12 +59,12 @@ def llama(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def decoder(tmp_path_factory):
+def decoder(tmp_path_factory, without_contracts):
     if not shutil.which("c++"):
         pytest.skip("there is no C++ compiler")
     folder = tmp_path_factory.mktemp("decoder")
     on_simulator(folder, "sh", EXAMPLES / "build.sh", "decoder")
-    return Workload(folder, ["./decoder"])
+    return Workload(folder, ["./decoder"], without_contracts)
 
 
 @pytest.fixture(params=["llama", "decoder"])
@@ -121,8 +120,8 @@ def test_another_order_of_rounding_is_approved(name, op, request):
     ("name", "fault", "run_exits", "op", "found"),
     [
         ("llama", "matmul-sum-in-float16", 1, "aclnnMatmul", "newly_failing"),
-        ("llama", "rsqrt-unrefined", 0, "aclnnRsqrt", "diverged"),
-        ("llama", "silu-one-element", 0, "aclnnSilu", "diverged"),
+        ("llama", "silu-one-element", 1, "aclnnSilu", "newly_failing"),
+        ("llama", "minimum-one-element", 0, "aclnnMinimum", "diverged"),
         ("decoder", "rms-norm-epsilon-outside", 1, "aclnnRmsNorm", "newly_failing"),
         ("decoder", "silu-one-element", 0, "aclnnSilu", "diverged"),
         ("decoder", "index-copy-dense-only", 1, "aclnnInplaceIndexCopy", "newly_failing"),

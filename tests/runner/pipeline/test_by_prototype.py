@@ -79,7 +79,7 @@ def test_an_operator_of_the_headers_gets_every_check_that_needs_no_golden(run, o
     [
         ("aclnnAllConst", {"x": floats(4), "y": floats(4), "scale": floats(1)}),
         ("aclnnSpare", {"x": floats(4), "yOut": floats(4), "unusedOut": floats(4)}),
-        ("aclnnGather", {"x": floats(4), "slots": {"dtype": "int32", "values": [-1]}, "out": floats(4)}),
+        ("aclnnPick", {"x": floats(4), "slots": {"dtype": "int32", "values": [-1]}, "out": floats(4)}),
         ("aclnnLazy", {"x": floats(0), "out": floats(0)}),
     ],
 )
@@ -232,7 +232,7 @@ def test_an_operator_that_the_install_lacks_is_named(load, node):
     with pytest.raises(CaseFileError, match=r'no header of .*cann.* declares it\. Did you mean "aclnnNegate"'):
         load("aclnnNegaet", PLAIN)
     with pytest.raises(CaseFileError, match='give the file a "prototype"'):
-        load("aclnnNorm", PLAIN)
+        load("aclnnUnheardOf", PLAIN)
 
 
 def test_a_custom_package_declares_operators_too(load, tmp_path, monkeypatch):

@@ -30,7 +30,7 @@ def arguments(op, dtype):
 
 
 @pytest.fixture
-def recording(case_file):
+def recording(case_file, without_contracts):
     def write(op):
         cases = [{"id": dtype, "writes": ["out"], "args": arguments(op, dtype)} for dtype in ("float16", "float32")]
         prototype = f"aclnnStatus {op}GetWorkspaceSize({PROTOTYPES[op]}, {TAIL})"
@@ -63,10 +63,10 @@ def test_the_simulators_faults_diverge_and_its_quirks_do_not(recording, tmp_path
     assert symptoms(healthy, run("silu-tail-unwritten", "mm-one-nan")) == ["never_written"] * 2 + ["nonfinite"] * 2
 
 
-def test_values_outlast_workers_shards_a_resume_and_a_move(recording, jobs, capsys):
+def test_values_outlast_workers_shards_a_resume_and_a_move(recording, jobs, capsys, without_contracts):
     folder = jobs.folder
-    assert jobs.call("model", "--out=old", "-n1")[0] == 0
-    fault = ("model", "--sim-fault=silu-one-element", "--sim-fault=mm-from-the-end")
+    assert jobs.call("model", without_contracts, "--out=old", "-n1")[0] == 0
+    fault = ("model", without_contracts, "--sim-fault=silu-one-element", "--sim-fault=mm-from-the-end")
     assert jobs.call(*fault, "--shard=2/2", "--out=one")[0] == 0
     assert jobs.call(*fault, "--shard=1/2", "--out=two", "--max-duration=0.001")[0] == 2
     assert jobs.call(*fault, "--shard=1/2", "--out=two", "--resume")[0] == 0
@@ -80,8 +80,8 @@ def test_values_outlast_workers_shards_a_resume_and_a_move(recording, jobs, caps
     assert all(case["values_compared"] for case in cases)
 
 
-def test_a_run_stays_within_its_budget_and_says_so(recording, jobs):
-    code, output = jobs.call("model", "--max-kept-bytes=100K")
+def test_a_run_stays_within_its_budget_and_says_so(recording, jobs, without_contracts):
+    code, output = jobs.call("model", without_contracts, "--max-kept-bytes=100K")
     assert code == 0 and "over --max-kept-bytes" in output
     assert sum(file.stat().st_size for file in (jobs.folder / "night/values").iterdir()) == (1 + 2 + 64) << 10
     dropped = [case for case, result in jobs.results().items() if result["kept"][0].get("dropped")]

@@ -110,9 +110,9 @@ def test_what_cannot_be_done_is_said(triage, upgrade):
 @pytest.mark.skipif(not shutil.which("g++"), reason="there is no C++ compiler")
 def test_the_program_of_a_case_that_diverged_tells_the_installs_apart(tmp_path, monkeypatch, opconform, case_file):
     view = floats(64, 512, **inside("m", 0, [1024, 1]))
-    path = case_file("aclnnSilu", [{"id": "call", "args": {"self": view, "out": view}}])
+    path = case_file("aclnnMinimum", [{"id": "call", "args": {"self": view, "other": floats(512), "out": view}}])
     monkeypatch.delenv("ASCEND_HOME_PATH", raising=False)
-    before, after = opconform("run", path), opconform("run", path, "--sim-fault=silu-one-element")
+    before, after = opconform("run", path), opconform("run", path, "--sim-fault=minimum-one-element")
     words = [str(after.folder), "call", "--against", str(before.folder), "--no-check", "--out", str(tmp_path / "bug")]
     assert cli.main(["repro", *words]) == 0
 
@@ -121,5 +121,5 @@ def test_the_program_of_a_case_that_diverged_tells_the_installs_apart(tmp_path, 
         return subprocess.run(command, cwd=tmp_path / "bug", env=environment, capture_output=True, text=True)
 
     assert on_simulator("sh", "build.sh").returncode == 0
-    assert "1 elements of out are wrong" in on_simulator("./repro", faults=["silu-one-element"]).stdout
+    assert "1 elements of out are wrong" in on_simulator("./repro", faults=["minimum-one-element"]).stdout
     assert on_simulator("./repro").returncode == 0

@@ -1,4 +1,4 @@
-"""TTK suites on the simulator. aclnnMul has a contract, and aclnnSilu, aclnnRsqrt and aclnnMm have none."""
+"""TTK suites on the simulator. aclnnMul has a contract, and those of aclnnSilu, aclnnMm and others are forgotten."""
 
 import csv
 
@@ -182,7 +182,7 @@ def run(path, names=None, **options):
 
 
 @pytest.fixture(scope="module")
-def suite(tmp_path_factory):
+def suite(tmp_path_factory, without_contracts):
     return write_suite(tmp_path_factory.mktemp("suite"))
 
 
