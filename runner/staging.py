@@ -1,5 +1,6 @@
 """Lays a call's tensors out in the arena, generates its inputs there, and words the request for the device."""
 
+import math
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal
 
@@ -84,6 +85,8 @@ class Staged:
         self.op, self.call, self._arena, self._key, self._launched = op, call, arena, key, launched
         self._passed: dict[Slot, Tensor] = dict(call.slots(op.tensors))
         self.tensors = {slot: _as_judged(op, slot[0], tensor) for slot, tensor in self._passed.items()}
+        if op.reformats and launched:
+            self._make_room_to_reformat()
         self.positions = {slot: position for position, slot in enumerate(self.tensors)}
         self.allocations = allocations(self.tensors)  # the members of each of `shared`
         self.buffers, self.shared = self._lay_out()
@@ -98,6 +101,14 @@ class Staged:
                 self.inputs[slot] = self._elements(slot)
                 digest.update(self._source(slot).data)
         self.digest = digest.hexdigest()
+
+    def _make_room_to_reformat(self) -> None:
+        """CANN is told of the tensor as it is, and its caller allocates for the result. All of that is judged."""
+        for name, shape in self.op.output_shapes(self.call).items():
+            tensor = self._passed[name, None]
+            layout = structs.replace(tensor.placement, beyond=math.prod(shape) - math.prod(tensor.placement.storage))
+            self._passed[name, None] = structs.replace(tensor, layout=layout)
+            self.tensors[name, None] = Tensor(tensor.dtype, shape)
 
     def _lay_out(self) -> tuple[list[Buffer], list[Shared]]:
         """The places for the second launch's outputs come last, since they are seldom touched."""

@@ -19,7 +19,7 @@ _FIELDS = [field.name for field in dataclasses.fields(Operator)]
 _REQUIRED = ("golden", "dtypes")
 FUNCTIONS_OF_THE_CALL = ("shape", "dtype", "compute", "lenient", "unused", "through", "independent")
 _OTHER_FUNCTIONS = ("torch_call", "scale")
-_FLAGS = ("overwrites", "roomy", "reshapes", "may_saturate", "deterministic", "tagged")
+_FLAGS = ("overwrites", "roomy", "reshapes", "reformats", "may_saturate", "deterministic", "tagged")
 _TENSORS, _SCALARS = ("tensor", "tensors"), ("scalar", "scalars")
 _ARRAYS = ("ints", "floats", "bools", "tensors", "scalars", "text")
 
@@ -172,6 +172,8 @@ def _check_arguments(op: Operator) -> None:
             for name in _mapping(getattr(op, field)):
                 choose(what, name, choices)
     _check_converts(op, op.converts)
+    if op.reformats and (op.shape is None or op.written != op.in_place or op.per_member):
+        raise ContractError("reformats: it needs `shape`, and each output must be one tensor that is written in place.")
     with inside("lengths"):
         for length in op.lengths.values():
             require(isinstance(length, int), length, "a length")

@@ -80,7 +80,7 @@ class Operands:
         return self._scalar(slot[0], stated, variant)
 
     def _tensor(self, slot: Slot, dtype: DType, variant: Variant) -> torch.Tensor:
-        op, bits = self._op, self._in_slab(self._inputs[slot])
+        op, bits = self._op, self._in_slab(self._elements(slot))
         if not is_shipped(op):
             bits = bits.copy()  # a user's golden may work in place, and the device is reading these very bytes
         is_promoted = slot[0] not in op.fixed
@@ -109,6 +109,14 @@ class Operands:
         if is_moved and isinstance(result, torch.Tensor) and result.dim() == stated.rank:
             return result.movedim(1, -1)
         return result
+
+    def _elements(self, slot: Slot) -> Array:
+        """A tensor that is to be reformatted comes as its whole storage."""
+        bits = self._inputs[slot]
+        if not self._op.reformats or slot[0] not in self._op.written:
+            return bits
+        tensor = self._call.args[slot[0]]
+        return tensor.placement.view(bits.reshape(-1), tensor.shape)
 
     def output(self, name: str, bits: Array, dtype: DType) -> torch.Tensor:
         """A copy of what the device gave, held as an input of that dtype would be."""

@@ -154,6 +154,7 @@ class Operator:
     dtype: Callable[[Call], Any] | None = None
     roomy: bool = False
     reshapes: bool = False
+    reformats: bool = False  # an in-place tensor is rewritten in a private format, whose storage has this `shape`
     may_alias: Mapping[str, str] = field(default_factory=dict)
     aliases: Mapping[str, str] = field(default_factory=dict)  # set only by `aliased`
 

@@ -42,7 +42,9 @@ def _standard_rules(op: Operator) -> list[Rule]:
         Rule("overlapping output", partial(_overlap, op, True), "disputed"),
         Rule("racing output", partial(_overlap, op, False), "outside"),
     ]
-    if op.pure_outputs or len(op.input_tensors) > 1:
+    if op.reformats:
+        standard.append(Rule("result fills the storage", partial(_spare_storage, op), "unsettled"))
+    elif op.pure_outputs or len(op.input_tensors) > 1:
         standard.append(Rule("output shape", partial(_output_shape, op)))
     if _same_dtype_names(op):
         standard.append(Rule("same dtype", partial(_differing_dtypes, op)))
@@ -152,6 +154,12 @@ def _output_shape(op: Operator, call: Call) -> bool:
         if not suits:
             return True
     return False
+
+
+def _spare_storage(op: Operator, call: Call) -> bool:
+    """A private format has no strides, so nothing says where else in a storage it would lie."""
+    tensors = ((call.args[name], shape) for name, shape in op.output_shapes(call).items())
+    return any(t.memory or t.placement.offset or t.placement.size > math.prod(shape) for t, shape in tensors)
 
 
 def _promotion(op: Operator, call: Call) -> bool:

@@ -32,6 +32,7 @@ class Contract(TypedDict, total=False):
     dtype: Callable[[Call], Any] | None
     roomy: bool
     reshapes: bool
+    reformats: bool
     may_alias: Mapping[str, str]
 
     mixes: Mapping[str, Sequence[DType]]

@@ -155,7 +155,9 @@ class _Bias:
             "unspecified": [Unspecified(self._overflows)],
             "alternatives": [Alternative(_without_tiny_terms), *self.factors.in_halves()],
             "rules": [
-                Rule("bias broadcasts", self._bias_misfits, "unsettled"),
+                Rule("bias broadcasts", lambda c: any(due != 1 for due in self._misfits(c)), status=None),
+                # The source lets the product broadcast too, and fails later.
+                Rule("bias within the product", self._misfits, "unsettled"),
                 Rule("bias as the factors", lambda c: c.self.dtype is not self.factors.common(c), "disputed"),
                 Rule("bias has a dimension", lambda c: c.self.rank == 0, "disputed"),
                 Rule("coefficient dtype", lambda c: {BOOL, BFLOAT16} & set(c.dtypes("beta", "alpha")), "disputed"),
@@ -185,9 +187,10 @@ class _Bias:
                 mask = mask | ~term.isfinite()
         return mask
 
-    def _bias_misfits(self, c: Call) -> bool:
+    def _misfits(self, c: Call) -> list[int]:
+        """The product's extents to which the bias does not broadcast."""
         pairs = zip(c.self.shape[::-1], self.factors.product_shape(c)[::-1], strict=False)
-        return any(own not in (1, due) for own, due in pairs)
+        return [due for own, due in pairs if own not in (1, due)]
 
     def _coefficient_overflows(self, c: Call) -> bool:
         narrowest = FLOAT16 if self._may_store_halves(c) else BFLOAT16
