@@ -25,6 +25,6 @@ FAULTS = [
           lambda f: f.x.shape[2] == 0, m.nothing_written(), "never_written"),
     Fault("addmm-bias-as-row", "F26", ADDMM,
           "A bias of several rows takes the route for one row, which adds its first to all.",
-          lambda f: f.x.rank == 2 and f.x.shape[0] > 1, m.loaded("self", _first_row_only), "other"),
+          lambda f: f.x.rank == 2 and f.x.shape[0] > 1, m.loaded("self", _first_row_only), "from_row"),
 ]
 # fmt: on
