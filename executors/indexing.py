@@ -142,9 +142,22 @@ define(
 )
 
 
-# A list of indices has one for each leading dimension, as in x[i, j]. An empty member stands for a colon.
+def _indexed_dims(counts: list[int], are_integers: list[bool]) -> list[int]:
+    """A list has a member for each leading dimension, as in x[i, :, j], and an empty one stands for a colon.
+
+    Where all are empty, nothing is selected. The colons are then told by their dtype, which is the indexed tensor's.
+    """
+    return [dim for dim, is_index in enumerate(counts if any(counts) else are_integers) if is_index]
+
+
 def where_of(indices: list[torch.Tensor]) -> list[torch.Tensor | None]:
-    return [index if index.numel() else None for index in indices]
+    are_integers = [index.dtype in (torch.int64, torch.int32) for index in indices]
+    indexed = _indexed_dims([index.numel() for index in indices], are_integers)
+    return [index if dim in indexed else None for dim, index in enumerate(indices)]
+
+
+def _dims_indexed_in(c: Call) -> list[int]:
+    return _indexed_dims([index.size for index in c.indices], [index.dtype in (INT64, INT32) for index in c.indices])
 
 
 def has_mask(c: Call) -> bool:
@@ -154,7 +167,7 @@ def has_mask(c: Call) -> bool:
 def selected_shape(c: Call) -> Shape:
     """Of `lead[indices]`. The indices' own dimensions come first, unless the indexed ones are neighbours."""
     shape = c.lead.shape
-    indexed = [dim for dim, index in enumerate(c.indices) if index.size]
+    indexed = _dims_indexed_in(c)
     common = np.broadcast_shapes(*(c.indices[dim].shape for dim in indexed))
     if indexed[-1] - indexed[0] < len(indexed):
         return (*shape[: indexed[0]], *common, *shape[indexed[-1] + 1 :])
@@ -177,6 +190,7 @@ _LISTS = {
     "one-row": lambda shape: [()],
     "columns": lambda shape: [*[_COLON] * (len(shape) - 1), shape[-1:]],
     "middle": lambda shape: [_COLON, (2, 2)],
+    "no-rows": lambda shape: [(0,)],
     "pairs": lambda shape: [(shape[0] + 4,)] * 2,
     "outer": lambda shape: [(shape[0], 1), (shape[1],)],
     "apart": lambda shape: [(5,), _COLON, (5,)],
@@ -193,7 +207,7 @@ def indexed_by_list(name: str) -> Contract:
         "forms": {label: partial(_listed_indices, label) for label in _LISTS},
         "rules": [
             Rule("dtype", lambda c: c.lead.dtype not in listed),
-            Rule("some index", lambda c: not any(index.size for index in c.indices), "unsettled"),
+            Rule("some index", lambda c: not _dims_indexed_in(c), "unsettled"),
             Rule("one index dtype", lambda c: len({one.dtype for one in c.indices if one.size}) > 1, "unsettled"),
         ],
     }

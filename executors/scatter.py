@@ -155,8 +155,9 @@ define(
     indexed_along(**_ADDITIONS, scaled=partial(_with_source, "as-many", {})),
     scattering("out", _slices_written),
     _SLICEWISE,
-    aten="index_add",
     golden=lambda self, dim, index, source, alpha: self.index_add(dim, index, source * alpha),
+    # The form with out= copies self there first, even for a call that CANN then refuses.
+    torch_call=lambda self, dim, index, source, alpha, out: self.index_add(dim, index, source, alpha=alpha),
     may_alias={"out": "self"},
     converts={"alpha": lead_dtype},
     # For 16-bit floats, some paths keep alpha in float32.
