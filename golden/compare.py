@@ -124,21 +124,26 @@ class Comparison:
         verdicts = self._judge(bits, expected, scale, tolerance)
         if verdicts.bad is None:
             return expected, verdicts
-        bad_at_first = verdicts.bad
-        for other in others():
-            if verdicts.bad is None:
-                break
-            also_bad = self._judge(bits, other[block], scale, tolerance).bad
-            suited = verdicts.bad if also_bad is None else verdicts.bad & ~also_bad
-            if suited.any():
-                expected = np.where(suited, other[block], expected)
-                verdicts = self._judge(bits, expected, scale, tolerance)
-        if verdicts.bad is not None and (unspecified := piece.unspecified()) is not None:
-            free = verdicts.bad & _for_each_part(unspecified, self.dtype)[block]
-            self.unjudged += int(np.count_nonzero(self._by_element(free)))
-            expected = np.where(free, bits if tolerance is None else self._values(bits), expected)
-            verdicts = self._judge(bits, expected, scale, tolerance)
-        excused = bad_at_first if verdicts.bad is None else bad_at_first & ~verdicts.bad
+        # An element that takes another golden may lower the block's scale, so that further ones need their leeway.
+        rounds: list[Array] = []
+        while verdicts.bad is not None and not any(np.array_equal(verdicts.bad, earlier) for earlier in rounds):
+            rounds.append(verdicts.bad)
+            for other in others():
+                if verdicts.bad is None:
+                    break
+                also_bad = self._judge(bits, other[block], scale, tolerance).bad
+                suited = verdicts.bad if also_bad is None else verdicts.bad & ~also_bad
+                if suited.any():
+                    expected = np.where(suited, other[block], expected)
+                    verdicts = self._judge(bits, expected, scale, tolerance)
+            if verdicts.bad is not None and (unspecified := piece.unspecified()) is not None:
+                free = verdicts.bad & _for_each_part(unspecified, self.dtype)[block]
+                if free.any():
+                    self.unjudged += int(np.count_nonzero(self._by_element(free)))
+                    expected = np.where(free, bits if tolerance is None else self._values(bits), expected)
+                    verdicts = self._judge(bits, expected, scale, tolerance)
+        ever_bad = np.any(rounds, axis=0)
+        excused = ever_bad if verdicts.bad is None else ever_bad & ~verdicts.bad
         if excused.any():
             self.excused = self._marked(self.excused, piece.start + block.start // self._parts, excused)
         return expected, verdicts

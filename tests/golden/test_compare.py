@@ -66,6 +66,15 @@ def test_unspecified_elements_are_counted_and_the_rest_judged():
     assert (comparison.bad.tolist(), comparison.unjudged) == ([False, True], 1)
 
 
+@pytest.mark.parametrize(
+    "leeway", [{"unspecified": lambda: np.array([True, True, True, False])}, {"alternatives": lambda: [np.zeros(4)]}]
+)
+def test_leeway_holds_for_elements_that_a_lowered_scale_exposes(leeway):
+    golden = [1, 1e-6, 1e-12, 1e-18]
+    assert wrong(FLOAT32, [0, 0, 0, 1e-18], golden, **leeway) == []
+    assert wrong(FLOAT32, [0, 0, 0, 3e-18], golden, **leeway) == [3]
+
+
 @given(
     st.sampled_from([FLOAT16, BFLOAT16, FLOAT32, FLOAT64]),
     st.integers(0, 2**32),
