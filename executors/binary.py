@@ -1,5 +1,6 @@
 """Sums, differences, products, quotients and bitwise operators, with their scalar and in-place twins."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -52,12 +53,6 @@ def _common(c: Call) -> Any:
 
 def _with_scalar(c: Call) -> Any:
     return promoted_with_scalar(c, "other")
-
-
-def _beyond_normal(values: torch.Tensor, dtype: DType) -> torch.Tensor:
-    """Finite values that overflow or underflow in `dtype`."""
-    size = sizes(values)
-    return (size > dtype.limits[1]) | ((size > 0) & (size < dtype.smallest_normal))
 
 
 # Sums and differences
@@ -220,9 +215,8 @@ def _complex_by_zero(c: Call, self: torch.Tensor, other: Any) -> Any:
 
 
 def _lost_reciprocal(c: Call, self: torch.Tensor, other: Number) -> Any:
-    """The 950 multiplies by the reciprocal, which it holds in float32."""
-    reciprocal = 1 / torch.tensor(abs(c.other.value), dtype=torch.float64)
-    return c.self.dtype in FLOATS and _beyond_normal(reciprocal, FLOAT32)
+    """The 950 multiplies by the reciprocal, which may be subnormal in float32."""
+    return c.self.dtype in FLOATS and 1 / FLOAT32.smallest_normal < abs(c.other.value) < math.inf
 
 
 # The pages deny integers to the in-place twins, and the sources take them before the 950.
@@ -290,8 +284,9 @@ def _lost_floor(c: Call, self: torch.Tensor, other: Number) -> Any:
 
 
 def _divides_integers_by_zero(c: Call) -> bool:
-    """The scalar may be cut to the tensor's width."""
-    return _floored(c).kind == "int" and c.other.value % 2 ** _floored(c).bits == 0
+    """A scalar that does not fit may wrap, or stop at the limit."""
+    dtype, value = _floored(c), c.other.value
+    return dtype.kind == "int" and 0 in (value % 2**dtype.bits, max(value, dtype.limits[0]))
 
 
 define_binary(
@@ -315,9 +310,11 @@ def _of_three(c: Call) -> Any:
 
 def _lost_term(c: Call, self: torch.Tensor, tensor1: torch.Tensor, tensor2: torch.Tensor, value: Number) -> Any:
     """The page leaves open whether the product or the quotient comes first. Either may leave the dtype's range."""
-    product, quotient = tensor1.double() * value, tensor1.double() / tensor2
-    on_the_way = torch.broadcast_tensors(product, quotient, quotient * value, torch.tensor(value, dtype=torch.float64))
-    return _beyond_normal(torch.stack(on_the_way), _of_three(c)).any(0)
+    # In logarithms, since a step may leave float64's range too.
+    above, below, factor = (torch.as_tensor(x, dtype=torch.float64).abs().log2() for x in (tensor1, tensor2, value))
+    steps = torch.stack(torch.broadcast_tensors(above + factor, above - below, above - below + factor, factor))
+    lowest, highest = math.log2(_of_three(c).smallest_normal), math.log2(_of_three(c).limits[1])
+    return (steps.isfinite() & ((steps < lowest) | (steps >= highest))).any(0)
 
 
 addcdiv = define_binary(

@@ -60,7 +60,9 @@ def _in_doubt(dtype: DType, *operands: Any) -> torch.Tensor:
     hides_nan = ((base == 1) & exponent.isnan()) | (base.isnan() & (exponent == 0))
     has_no_parity = (base < 0) & (exponent.abs() > 2**24)
     is_root_of_minus_zero = (base == 0) & base.signbit() & (exponent.abs() == 0.5)
-    return is_infinite | hides_nan | has_no_parity | is_root_of_minus_zero
+    # A kernel may take one subnormal operand for zero, and not the other.
+    small_base, small_exponent = ((x != 0) & (x.abs() < dtype.smallest_normal) for x in (base, exponent))
+    return is_infinite | hides_nan | has_no_parity | is_root_of_minus_zero | small_base | small_exponent
 
 
 def _largest(exponent: Any) -> float:
