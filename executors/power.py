@@ -66,7 +66,7 @@ def _in_doubt(dtype: DType, *operands: Any) -> torch.Tensor:
 
 
 def _largest(exponent: Any) -> float:
-    """The size of a scalar, or the largest that the stated data of an int32 tensor may have."""
+    """The size of a scalar, or the largest that a tensor may draw. Values that a case spells out are its own affair."""
     if not isinstance(exponent, Tensor):
         return abs(exponent.value)
     if exponent.dtype is INT32 and exponent.data in (Named("full"), Named("extremes"), Named("nonfinite")):

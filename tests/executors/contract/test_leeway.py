@@ -3,34 +3,9 @@
 import math
 
 import pytest
-from judging import judgement_of
-
-from opconform.cases.native.arguments import read_call
-from opconform.cases.native.tensor_data import literal
-from opconform.executors.contract.registry import find_operator
-from opconform.golden.targets import Target
-from opconform.runner.device.arena import Arena
-from opconform.runner.staging import Staged
+from judging import of, verdict
 
 INF, NAN = math.inf, math.nan
-
-
-def verdict(name, args, results, product="A2"):
-    """ "wrong", "right", or the warnings with which the results pass."""
-    op, arena = find_operator(name), Arena()
-    try:
-        staged = Staged(arena, op, read_call(op, args, ""), "")
-        for (slot, tensor), values in zip(staged.outputs(), results, strict=True):
-            staged.storage(slot, "first")[:] = literal(values, tensor.dtype).reshape(-1)
-        found = judgement_of(staged, Target(product, saturates=product == "910"))
-    finally:
-        arena.close()
-    warnings = " ".join(warning.kind for warning in found.warnings if warning.kind != "vacuous")
-    return "wrong" if found.metrics.mismatches else warnings or "right"
-
-
-def of(values, dtype="float32"):
-    return {"dtype": dtype, "values": values}
 
 
 @pytest.mark.parametrize(
