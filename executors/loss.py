@@ -236,7 +236,7 @@ define(
     scale=_cross_entropy_scales,
     unspecified=[Unspecified(_cross_entropy_lost)],
     flushes=PRODUCTS,
-    usual_data={"labels": lambda c: Computed(lambda x: x.softmax(-1), Tensor(c.labels.dtype, c.labels.shape))},
+    usual_data={"labels": lambda c: Computed(lambda x: x.softmax(-1), Tensor(FLOAT32, c.labels.shape))},
     # The source leaves shapes and the labels' dtype to tiling, and writes nothing for an empty input.
     rules=[
         *any_status("rank", "same dtype"),

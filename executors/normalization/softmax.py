@@ -81,7 +81,7 @@ def _backward(forward: Callable[..., torch.Tensor]) -> Contract:
         "mixes": {"out": FLOATS},
         "compute": lead_dtype,
         "flushes": PRODUCTS,
-        "data": {"output": lambda c: Computed(lambda x: forward(x, c.dim), Tensor(c.output.dtype, c.output.shape))},
+        "data": {"output": lambda c: Computed(lambda x: forward(x, c.dim), Tensor(FLOAT32, c.output.shape))},
         "lenient": lambda c: c.gradOutput.size == 0 or c.output.size == 0 or unchecked_output(c, FLOATS),
         "rules": any_status("same dtype"),
     }
