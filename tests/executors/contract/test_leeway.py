@@ -139,3 +139,31 @@ AROUND_100, AROUND_THE_NEXT_STEP = [0, 0, 0, 2], [-1.1547, -1.1547, -1.1547, 0]
 )
 def test_a_layer_norm_may_round_its_mean_to_nearest_and_no_more(product, more, result, expected):
     assert verdict("LayerNorm", ROW | more, [result], product) == expected
+
+
+@pytest.mark.parametrize(
+    ("value", "counts", "expected"),
+    [
+        (1.0, [0, 1, 0], "right"),
+        (1.0, [1, 0, 0], "wrong"),
+        (0.99999994, [1, 0, 0], "right"),
+        (0.99999994, [0, 1, 0], "right"),
+        (0.99999994, [1, 1, 0], "wrong"),
+        (0.99999994, [0, 0, 0], "wrong"),
+        (0.99999994, [0.5, 0.5, 0], "wrong"),
+        (0.999, [0, 1, 0], "wrong"),
+    ],
+)
+def test_only_an_element_within_rounding_of_an_edge_may_be_in_either_bin(value, counts, expected):
+    assert verdict("Histc", {"self": of([value]), "bins": 3, "min": 0, "max": 3}, [counts]) == expected
+
+
+def test_a_norm_whose_squares_overflow_does_not_excuse_its_neighbour():
+    args = {"self": of([[3e30, 4e30], [3, 4]]), "pScalar": 2.0, "dim": [1], "keepdim": False}
+    assert verdict("Norm", args, [[INF, 5]]) == "unspecified"
+    assert verdict("Norm", args, [[INF, 5.01]]) == "wrong"
+
+
+def test_a_maximum_may_be_either_zero_only_where_both_occur():
+    assert [verdict("Max", {"self": of([0.0, -0.0])}, [[zero]]) for zero in (0.0, -0.0)] == ["right", "right"]
+    assert verdict("Max", {"self": of([-1.0, -0.0])}, [[0.0]]) == "wrong"
