@@ -19,7 +19,7 @@ from .. import (
     define,
     root_mean_square,
 )
-from .rows import normalized, overflows
+from .rows import dense_off_npu, normalized, overflows
 
 _ROW = [-2, -1]
 # The kernel takes the variance as the mean square less the squared mean. Beyond this ratio it may come out negative.
@@ -82,7 +82,7 @@ define(
     "aclnnGroupNorm(const aclTensor* self, const aclTensor* gamma, const aclTensor* beta, int64_t N, int64_t C,"
     " int64_t HxW, int64_t group, double eps, aclTensor* out, aclTensor* meanOut, aclTensor* rstdOut)",
     golden=partial(_on_groups, _group_norm),
-    torch_call=lambda x, *rest: torch.native_group_norm(x if x.device.type == "npu" else x.contiguous(), *rest[:7]),
+    torch_call=lambda x, gamma, beta, *rest: torch.native_group_norm(*dense_off_npu(x, gamma, beta), *rest[:5]),
     precision="accumulates",
     ranks=(2, 8),
     outputs=("out", "meanOut", "rstdOut"),

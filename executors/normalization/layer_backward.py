@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
 from .. import (
+    CANCELLATION,
     FLOAT32,
     FLOATS,
     NULL_POINTER,
@@ -24,43 +25,58 @@ from .. import (
     sum_overflows,
     sum_size,
 )
-from .rows import last_dims, per_row, row_form
+from .rows import dense_off_npu, last_dims, per_row, row_form
 
 _AFFINE = ("weightOptional", "biasOptional")
 _GRADIENTS = ("gradInputOut", "gradWeightOut", "gradBiasOut")
 _EPS = 1e-5
 
 
-def _terms(grad: Any, x: Any, shape: list[int], mean: Any, rstd: Any, weight: Any, *unread: Any) -> tuple[Any, ...]:
-    """As matrices of rows, in float64: the gradient, it times the weight, the normalised input, and rstd."""
-    rows, width = mean.numel(), math.prod(shape)
-    grad, rstd = grad.double().reshape(rows, width), rstd.double().reshape(rows, 1)
-    plain = (x.double().reshape(rows, width) - mean.reshape(rows, 1)) * rstd
-    return grad, grad if weight is None else grad * weight.reshape(width), plain, rstd
+class _Rows(NamedTuple):
+    """Matrices in float64, with a row for each statistic."""
+
+    grad: torch.Tensor
+    weighted: torch.Tensor  # the gradient times the weight
+    plain: torch.Tensor  # the normalised input
+    rstd: torch.Tensor
+    offset: torch.Tensor  # the size of mean times rstd, which cancels where a kernel multiplies before it subtracts
 
 
-def _on_rows(function: Callable[..., Any], *inputs: Any) -> tuple[torch.Tensor, ...]:
+def _as_rows(grad: Any, x: Any, shape: list[int], mean: Any, rstd: Any, weight: Any, *unread: Any) -> _Rows:
+    count, width = mean.numel(), math.prod(shape)
+    grad, x = (tensor.double().reshape(count, width) for tensor in (grad, x))
+    mean, rstd = (tensor.double().reshape(count, 1) for tensor in (mean, rstd))
+    weighted = grad if weight is None else grad * weight.reshape(width)
+    return _Rows(grad, weighted, (x - mean) * rstd, rstd, sizes(mean * rstd))
+
+
+def _on_rows(function: Callable[[_Rows], Any], *inputs: Any) -> tuple[torch.Tensor, ...]:
     x, shape = inputs[1:3]
-    of_input, of_weight, of_bias = function(*_terms(*inputs))
+    of_input, of_weight, of_bias = function(_as_rows(*inputs))
     return of_input.reshape(x.shape), of_weight.reshape(shape), of_bias.reshape(shape)
 
 
-def _gradients(grad: Any, weighted: Any, plain: Any, rstd: Any) -> tuple[torch.Tensor, ...]:
+def _gradients(rows: _Rows) -> tuple[torch.Tensor, ...]:
+    grad, weighted, plain, rstd, _ = rows
     of_input = (weighted - weighted.mean(1, True) - plain * (weighted * plain).mean(1, True)) * rstd
     return of_input, (grad * plain).sum(0), grad.sum(0)
 
 
-def _scales(grad: Any, weighted: Any, plain: Any, rstd: Any) -> tuple[torch.Tensor, ...]:
+def _scales(rows: _Rows) -> tuple[torch.Tensor, ...]:
     """A product that underflows loses up to the smallest normal number, which rstd then magnifies."""
-    sums = sum_size(weighted, [1]) + sizes(plain) * sum_size(weighted * plain, [1])
-    lost = FLOAT32.smallest_normal * 2**24
+    grad, weighted, plain, rstd, offset = rows
+    lost, cancelled = FLOAT32.smallest_normal * 2**24, 2 * CANCELLATION * offset
+    sums = sum_size(weighted, [1]) * (1 + cancelled * (offset + sizes(plain)))
+    sums += (sizes(plain) + cancelled) * sum_size(weighted * plain, [1])
     of_input = (sizes(weighted) + sums / max(grad.shape[1], 1) + lost) * sizes(rstd)
-    return of_input, sum_size(grad * plain, [0]) + lost * sizes(grad * rstd).sum(0), sum_size(grad, [0])
+    of_weight = sum_size(grad * plain, [0]) + sum_size(grad * cancelled, [0]) + lost * sizes(grad * rstd).sum(0)
+    return of_input, of_weight, sum_size(grad, [0])
 
 
-def _overflows(grad: Any, weighted: Any, plain: Any, rstd: Any) -> tuple[torch.Tensor, ...]:
+def _overflows(rows: _Rows) -> tuple[torch.Tensor, ...]:
     """Kernels multiply in different orders, some by rstd cubed. That decides what overflows or meets infinity."""
-    reach = torch.maximum(plain.abs(), (plain / rstd).abs()).clamp(min=1)
+    grad, weighted, plain, rstd, offset = rows
+    reach = (plain.abs() + offset) / rstd.abs().clamp(max=1) + 1
     terms = weighted.abs() * reach.square() * rstd.abs().clamp(min=1) ** 3
     is_lost = ~terms.isfinite().all(1, True) | sum_overflows(terms, [1]) | (rstd.abs() ** 3 < FLOAT32.smallest_normal)
     of_weight = ~(reach < FLOAT32.limits[1]).all(0) | sum_overflows(grad * reach * rstd.abs().clamp(min=1), [0], False)
@@ -69,7 +85,7 @@ def _overflows(grad: Any, weighted: Any, plain: Any, rstd: Any) -> tuple[torch.T
 
 def _torch_call(grad: Any, x: Any, shape: list[int], mean: Any, rstd: Any, *rest: Any) -> Any:
     weight, bias, mask = rest[:3]
-    return torch.ops.aten.native_layer_norm_backward(grad, x, shape, mean, rstd, weight, bias, mask)
+    return torch.ops.aten.native_layer_norm_backward(grad, x, shape, *dense_off_npu(mean, rstd), weight, bias, mask)
 
 
 def _statistic(of_rows: Callable[[torch.Tensor, list[int]], torch.Tensor]) -> Callable[[Call], Computed]:

@@ -11,6 +11,11 @@ from .. import (
 )
 
 
+def dense_off_npu(*tensors: Any) -> list[Any]:
+    """torch's own kernels ignore the strides of these operands."""
+    return [tensor if tensor is None or tensor.device.type == "npu" else tensor.contiguous() for tensor in tensors]
+
+
 def last_dims(count: int) -> list[int]:
     return list(range(-count, 0))
 

@@ -49,6 +49,7 @@ def _narrows(c: Call) -> bool:
 
 
 def _vector_norm(order: str, dims: str, keep: str) -> Contract:
+    settings: dict[str, list[Any]] = {order: _ORDERS, keep: [False, True]}
     return {
         "golden": _norm,
         "scale": lambda *inputs: 0.0,  # no term cancels another
@@ -64,7 +65,7 @@ def _vector_norm(order: str, dims: str, keep: str) -> Contract:
             ),
             Rule("output as wide", _narrows, "disputed"),
         ],
-        "forms": crossed_forms(dims_forms(dims), **{order: _ORDERS, keep: [False, True]}),
+        "forms": crossed_forms(dims_forms(dims), **settings),
     }
 
 
