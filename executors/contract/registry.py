@@ -44,12 +44,13 @@ def define(declaration: str, *shared: Contract, **own: Unpack[Contract]) -> Oper
     A user's statement replaces an earlier one of the same name. A mistake raises a ValueError that names the field.
     """
     name = parse_prototype(declaration).name
+    source = _module_being_loaded()
+    shipped = _SHIPPED in source.parents
     with mistakes.inside(name):
         op = _stated(name, declaration, joined(*shared, own))
         mistakes.check(op)
-        try_out(op)
-    source = _module_being_loaded()
-    shipped = _SHIPPED in source.parents
+        if not shipped:  # the tests try those out, so that no command has to as it starts
+            try_out(op)
     if shipped:
         _refuse_second_statement(op)
     else:

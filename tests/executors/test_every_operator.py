@@ -6,8 +6,10 @@ import pytest
 
 from opconform import simulator
 from opconform.executors.contract.expectation import expect
+from opconform.executors.contract.mistakes import inside
 from opconform.executors.contract.reference import Reference
 from opconform.executors.contract.registry import entries
+from opconform.executors.contract.trials import try_out
 from opconform.golden.targets import Target
 from opconform.reports.counts import basis_of
 from opconform.runner.device.arena import Arena
@@ -37,6 +39,12 @@ def is_due_values(case):
 
 def one_of_each_dtype(cases):
     return {case_id: case for case_id, case in cases.items() if "/derived/dtype/" in case_id and is_due_values(case)}
+
+
+def test_the_forms_and_functions_of_each_statement_are_sound():
+    for name, op in OPERATORS.items():
+        with inside(name):
+            try_out(op)
 
 
 @pytest.fixture(scope="module", params=["aclnn", "torch", "torch_npu"])
