@@ -128,8 +128,12 @@ define(
     shape=lambda c: (c.input.shape, *[(channels_of(c),)] * 2),
     dtype=lambda c: (c.gradOut.dtype, *c.dtypes("weight", "gradOut")[:1] * 2),
     # The variance of these is near its inverse root, and so makes sense under either meaning of saveInvstd.
-    data={"input": Uniform(-1.5, 3), "runningMean": Named("ordinary"), "runningVar": Uniform(0.1, 4)}
-    | {name: partial(_statistic, name) for name in SAVED},
+    data={
+        "input": Uniform(-1.5, 3),
+        "runningMean": Named("ordinary"),
+        "runningVar": Uniform(0.1, 4),
+        **{name: partial(_statistic, name) for name in SAVED},
+    },
     lenient=lambda c: is_lenient(c) or (c.input.rank > 1 and misfit(*_GRADIENTS[1:])(c)),
     rules=[
         Rule("format", has_odd_format, "disputed"),

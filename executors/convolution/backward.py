@@ -59,7 +59,7 @@ def _gradients(
 
 
 def _terms(grad: torch.Tensor, x: torch.Tensor, weight: torch.Tensor, *settings: Any) -> list[torch.Tensor]:
-    squares = _gradients(*(sizes(operand).square_() for operand in (grad, x, weight)), *settings)
+    squares = _gradients(sizes(grad).square_(), sizes(x).square_(), sizes(weight).square_(), *settings)
     return [error_size(own, grad, settings[-1]) for own in squares]
 
 

@@ -46,8 +46,9 @@ def _convolution(
 
 
 def _terms(x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None, *settings: Any) -> torch.Tensor:
-    squares = [None if operand is None else sizes(operand).square_() for operand in (x, weight, bias)]
-    return error_size(_convolution(*squares, *settings), x, settings[-1])
+    bias_squares = None if bias is None else sizes(bias).square_()
+    squares = _convolution(sizes(x).square_(), sizes(weight).square_(), bias_squares, *settings)
+    return error_size(squares, x, settings[-1])
 
 
 def _spoilt(c: Call, x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None, *settings: Any) -> Any:
@@ -56,7 +57,8 @@ def _spoilt(c: Call, x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor |
     if wild(weight, limit).any() or (bias is not None and wild(bias, limit).any()):
         return True
     places = wild(x, limit).any(1, True).double()
-    reached = _convolution(places, places.new_ones(1, 1, *weight.shape[2:]), None, *settings[:-2], 1, KEEP_DTYPE) > 0
+    in_one_group = [*settings[:-2], 1, KEEP_DTYPE]
+    reached = _convolution(places, places.new_ones(1, 1, *weight.shape[2:]), None, *in_one_group) > 0
     sums = _convolution(sizes(x), sizes(weight), None if bias is None else sizes(bias), *settings)
     # Some kernels round the sum before they add the bias.
     may_overflow = sums > min(limit.limits[1], c.input.dtype.limits[1]) * 0.99

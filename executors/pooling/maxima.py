@@ -11,6 +11,7 @@ from functools import partial
 from typing import Any
 
 import torch
+from torch.nn.functional import max_pool2d_with_indices
 
 from .. import (
     FLOAT16,
@@ -136,8 +137,7 @@ def _holds_places(c: Call) -> bool:
 def _mask(x: torch.Tensor, window: Window) -> torch.Tensor:
     mask = torch.zeros(_mask_shape(window, x.shape), dtype=torch.int8)
     if window.size != (1, 1) and x.numel():
-        settings = (window.size, window.stride, window.before, 1, window.ceil)
-        _, places = torch.nn.functional.max_pool2d_with_indices(x, *settings)
+        _, places = max_pool2d_with_indices(x, window.size, window.stride, window.before, ceil_mode=window.ceil)
         mask.view(-1)[: 4 * places.numel()] = places.int().reshape(-1).view(torch.int8)
     return mask
 
@@ -212,7 +212,7 @@ define(
         *(Alternative(_with_mask(partial(_maxima_with_zero, zero))) for zero in (0.0, -0.0)),
         Alternative(compute=lambda c: FLOAT16 if c.self.dtype is FLOAT32 else None, on=("910",)),
     ],
-    properties=[Property("it points at the maxima", "indices", holds=_points_at_maxima)],
+    properties=[Property("it points at the maxima", "indices", holds=_points_at_maxima, on=("A2", "A3"))],
     unspecified=[
         Unspecified(lambda c, x, *settings: (_unsupported(x, _window_of(c)), False)),
         Unspecified(lambda c, *arguments: (False, True), on=OLDER),

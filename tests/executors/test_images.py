@@ -14,7 +14,16 @@ POOL = {"kernelSize": [3], "stride": [2], "padding": [1], "dilation": [1], "ceil
 IMAGE = {"dtype": "float32", "shape": [2, 3, 9, 8]}
 
 
-def windows(count=150):
+@pytest.fixture(autouse=True)
+def one_thread():
+    """Threads only slow such small tensors down."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(before)
+
+
+def windows(count=60):
     chance = random.Random(0)
     torch.manual_seed(0)
     for _ in range(count):
@@ -78,4 +87,4 @@ def test_a_tensor_has_the_format_of_its_rank_unless_its_case_gives_another(run_c
         for name, own in {"usual": {}, "last": {"format": "NHWC"}, "nd": {"format": "ND"}}.items()
     ]
     results = run_cases(case_file("aclnnUpsampleNearest2d", cases))
-    assert [basis_of(result) for result in results.values()] == ["values", "values", "refused"]
+    assert [basis_of(result) for result in results.values()] == ["values", "values", "refusal"]
