@@ -45,7 +45,9 @@ _VECTORS = {label: partial(_vector, label) for label in COUNTS}
 
 define(
     "aclnnIndexSelect(const aclTensor* self, int64_t dim, const aclTensor* index, aclTensor* out)",
-    indexed_along(**_VECTORS, scalar=lambda shape, axis: {"index": ()}, none=lambda shape, axis: {"index": (0,)}),
+    indexed_along(
+        {**_VECTORS, "scalar": lambda shape, axis: {"index": ()}, "none": lambda shape, axis: {"index": (0,)}}
+    ),
     aten="index_select",
     precision="moves",
     shape=lambda c: replaced(c.self.shape, c.dim, c.index.size),
@@ -63,7 +65,7 @@ def _gathered(self: torch.Tensor, dim: int, index: torch.Tensor) -> torch.Tensor
 
 define(
     "aclnnGatherV2(const aclTensor* self, int64_t dim, const aclTensor* index, aclTensor* out)",
-    indexed_along(**_VECTORS, matrix=lambda shape, axis: {"index": (2, (shape[axis] + 1) // 2)}),
+    indexed_along({**_VECTORS, "matrix": lambda shape, axis: {"index": (2, (shape[axis] + 1) // 2)}}),
     golden=_gathered,
     precision="moves",
     shape=lambda c: replaced(c.self.shape, c.dim, *(c.index.shape or (1,))),
@@ -119,8 +121,10 @@ def _gathered_elements(self: torch.Tensor, dim: int, index: torch.Tensor) -> tor
 
 
 _ELEMENTS = indexed_along(
-    **{label: partial(elementwise_index, label) for label in COUNTS},
-    corner=lambda shape, axis: {"index": halved(shape)},
+    {
+        **{label: partial(elementwise_index, label) for label in COUNTS},
+        "corner": lambda shape, axis: {"index": halved(shape)},
+    }
 )
 define(
     "aclnnGather(const aclTensor* self, const int64_t dim, const aclTensor* index, aclTensor* out)",
@@ -272,7 +276,7 @@ define(
     "aclnnRepeatInterleaveIntWithDim(const aclTensor* self, int64_t repeats, int64_t dim, int64_t outputSize, "
     "aclTensor* out)",
     _REPEATING,
-    indexed_along(None, **{label: partial(_repeated_along, repeats) for label, repeats in _REPEATS.items()}),
+    indexed_along({label: partial(_repeated_along, repeats) for label, repeats in _REPEATS.items()}, index=None),
     golden=lambda self, repeats, dim, size: self.repeat_interleave(repeats, dim),
     torch_call=lambda self, repeats, dim, size, out: self.repeat_interleave(repeats, dim, output_size=size),
     ranks=(1, 8),

@@ -98,7 +98,7 @@ _SCATTERS["multiply"] = partial(_with_src, "as-many", {"reduce": _MULTIPLY})
 define(
     "aclnnScatter(const aclTensor* self, int64_t dim, const aclTensor* index, const aclTensor* src, int64_t reduce, "
     "aclTensor* out)",
-    indexed_along(**_SCATTERS),
+    indexed_along(_SCATTERS),
     scattering("out", _elements_written, replaces=lambda c: c.reduce == _REPLACE),
     _ELEMENTWISE,
     golden=_scattered,
@@ -107,7 +107,7 @@ define(
 )
 define(
     "aclnnScatterAdd(const aclTensor* self, int64_t dim, const aclTensor* index, const aclTensor* src, aclTensor* out)",
-    indexed_along(**{label: partial(_with_src, label, {}) for label in (*COUNTS, "corner")}),
+    indexed_along({label: partial(_with_src, label, {}) for label in (*COUNTS, "corner")}),
     scattering("out", _elements_written),
     _ELEMENTWISE,
     golden=_scattered,
@@ -141,7 +141,7 @@ _SLICEWISE: Contract = {
 
 define(
     "aclnnInplaceIndexCopy(aclTensor* selfRef, int64_t dim, const aclTensor* index, const aclTensor* source)",
-    indexed_along(**{label: partial(_with_source, label, {}) for label in COUNTS}),
+    indexed_along({label: partial(_with_source, label, {}) for label in COUNTS}),
     scattering("selfRef", _slices_written, replaces=lambda c: True, adds=False),
     _SLICEWISE,
     aten="index_copy",
@@ -152,7 +152,7 @@ _ADDITIONS = {label: partial(_with_source, label, {"alpha": 1}) for label in COU
 define(
     "aclnnIndexAdd(const aclTensor* self, const int64_t dim, const aclTensor* index, const aclTensor* source, "
     "const aclScalar* alpha, aclTensor* out)",
-    indexed_along(**_ADDITIONS, scaled=partial(_with_source, "as-many", {})),
+    indexed_along({**_ADDITIONS, "scaled": partial(_with_source, "as-many", {})}),
     scattering("out", _slices_written),
     _SLICEWISE,
     golden=lambda self, dim, index, source, alpha: self.index_add(dim, index, source * alpha),
@@ -259,10 +259,12 @@ _BLENDING: list[dict[str, Any]] = [{"on": BEFORE_THE_950}, {"until": (9, 0)}]
 define(
     "aclnnInplaceIndexFillTensor(aclTensor* selfRef, int64_t dim, const aclIntArray* index, const aclScalar* value)",
     indexed_along(
-        None,
-        ends=lambda shape, axis: {"index": [shape[axis] - 1, 0]},
-        negative=lambda shape, axis: {"index": [-1, -shape[axis], shape[axis] // 2, -1]},
-        spread=lambda shape, axis: {"index": list(range(0, shape[axis], shape[axis] // 100 + 2))},
+        {
+            "ends": lambda shape, axis: {"index": [shape[axis] - 1, 0]},
+            "negative": lambda shape, axis: {"index": [-1, -shape[axis], shape[axis] // 2, -1]},
+            "spread": lambda shape, axis: {"index": list(range(0, shape[axis], shape[axis] // 100 + 2))},
+        },
+        index=None,
     ),
     golden=_filled,
     torch_call=lambda self, dim, index, value: self.index_fill_(

@@ -1,6 +1,6 @@
 """Operators that read or write where indices say."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -22,7 +22,7 @@ AxisForm = Callable[[Shape, int], dict[str, Any] | None]
 _ROUNDINGS_ALLOWED = 4
 
 
-def indexed_along(index: str | None = "index", **forms: AxisForm) -> Contract:
+def indexed_along(forms: Mapping[str, AxisForm], index: str | None = "index") -> Contract:
     """For an operator whose `index` names places along the dimension `dim` of its lead.
 
     Each of `forms` gets the shape under test and an axis, and is tried on several. A scalar has the shape (1,) there.

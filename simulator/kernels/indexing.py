@@ -58,7 +58,7 @@ def _wrapped(values: Array, length: int) -> Array:
 
 def element_places(chosen: Array, axis: int) -> tuple[Array, ...]:
     """Each index stands for its own position, but along the axis."""
-    places = list(np.indices(chosen.shape, sparse=True))
+    places: list[Array] = list(np.indices(chosen.shape, sparse=True))
     places[axis] = chosen
     return tuple(places)
 
