@@ -222,6 +222,10 @@ def _softplus(x: Array, beta: Array, threshold: Array) -> Array:
     return np.where(scaled > threshold, x, _log(numerics.exp(scaled) + 1) * (1 / beta))
 
 
+def _threshold(x: Array, threshold: Array, value: Array) -> Array:
+    return np.where(x > threshold, x, value)
+
+
 def _scalars(*names: str) -> str:
     return f"(const aclTensor* self, {''.join(f'const aclScalar* {name}, ' for name in names)}aclTensor* out)"
 
@@ -265,7 +269,7 @@ _declare("aclnnElu" + _scalars("alpha", "scale", "inputScale"), _elu, _takes_any
          library="nn")
 _declare("aclnnSoftplus" + _scalars("beta", "threshold"), _softplus, _takes(SINGLES), _real_scalars, _casts,
          library="nn")
-_declare("aclnnThreshold" + _scalars("threshold", "value"), lambda x, limit, value: np.where(x > limit, x, value),
+_declare("aclnnThreshold" + _scalars("threshold", "value"), _threshold,
          _takes(SINGLES | INTEGERS), _casts_but_on_a_new_950,
          scalars_in=lambda self: self.dtype, in_place=True, library="nn")
 # fmt: on

@@ -58,7 +58,7 @@ def test_a_new_user_follows_the_guide(tmp_path, opconform):
     assert info["libraries"]["aclnnLeaky"].endswith("libcust_opapi.so")
 
     shell(build, CFLAGS="-DDROP_TAIL")
-    broken = opconform("run", "cases", "--tier=smoke", "-k", "known-answer or gentle", "-n", "1", env=package)
+    broken = opconform("run", "cases", "--tier=smoke", "-k", "known-answer or slope_0.1", "-n", "1", env=package)
     assert broken.results["aclnnLeaky/known-answer"]["verdict"] == "pass"
     assert {result["findings"][0]["kind"] for result in broken.results.values() if result["findings"]} == {
         "never_written"
