@@ -45,7 +45,7 @@ def _misses_the_end(c: Call) -> bool:
 def _length_depends_on_precision(c: Call) -> bool:
     """The page counts the elements in float32, and torch in float64."""
     with np.errstate(all="ignore"):
-        return c.lead.dtype.is_inexact and _length(*np.float32(_values(c))) != _length(*_values(c))
+        return c.lead.dtype.is_inexact and _length(*np.array(_values(c), np.float32)) != _length(*_values(c))
 
 
 def _from(start: float, step: float, short_by: float = 0) -> Form:
