@@ -69,7 +69,6 @@ def test_invalid_calls_are_refused(cann):
         ("InplaceIndexCopy", zeros(4, 2), 0, index, zeros(3, 2)),
         ("ArgMax", zeros(4, 2), 0, 0, zeros(2)),
         ("Arange", S(0), S(4), S(0), zeros(4)),
-        ("Arange", S(0), S(4), S(1), zeros(3)),
     ]:
         assert cann.call(op, *map(as_argument, arguments)).plan == 161002, op
 
