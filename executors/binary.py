@@ -256,7 +256,7 @@ def _floored(c: Call) -> Any:
     return FLOAT32 if _with_scalar(c) is BOOL else _with_scalar(c)
 
 
-def _floor_divide(self: torch.Tensor, other: Number) -> torch.Tensor:
+def _floor_divide(self: torch.Tensor, other: float) -> torch.Tensor:
     if self.is_floating_point():
         return torch.floor(self.double() / other)
     # The lowest integer over -1 would stop the process.

@@ -104,14 +104,14 @@ def subnormal_scalar(name: str, compute: Compute, flushes: Sequence[str]) -> Uns
     return Unspecified(is_subnormal, on=flushes)
 
 
-def define_binary(name: str, aten: str, *shared: Contract, **own: Unpack[Contract]) -> Operator:
+def define_binary(name: str, aten: str, /, *shared: Contract, **own: Unpack[Contract]) -> Operator:
     """State an elementwise operator that takes the tensors and scalars of this ATen operator, and then `out`.
 
     Further fields replace the family's, except that `rules`, `alternatives` and `unspecified` add to them.
     """
     signature, stated = Signature.of(name, aten), joined(*shared, own)
     dtypes = dtypes_of(name, stated)
-    compute = stated.get("compute") or _usual_compute(signature)
+    compute: Compute = stated.get("compute") or _usual_compute(signature)
     unspecified = [Unspecified(lambda c, *operands: awkward_complex(compute(c), *operands))]
     family: Contract = {
         "aten": aten,

@@ -28,7 +28,7 @@ _RELATIONS = ("eq", "ne", "lt", "le", "gt", "ge")
 _FEW_VALUES = Choice((0, 1, 2.7, 7, 9))
 
 
-def define_comparison(name: str, aten: str, *shared: Contract, **own: Unpack[Contract]) -> Operator:
+def define_comparison(name: str, aten: str, /, *shared: Contract, **own: Unpack[Contract]) -> Operator:
     """State an operator that compares `self` with `other`, as an ATen operator such as "lt.Scalar" does."""
     signature, stated = Signature.of(name, aten), joined(*shared, own)
     if signature.function not in _RELATIONS:

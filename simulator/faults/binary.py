@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..dtypes import COMPLEX64, FLOAT16, FLOAT32, INT32, INT64, Array
+from ..dtypes import COMPLEX64, FLOAT32, INT32, INT64, Array
 from . import mechanisms as m
 from .model import Fault, has_gaps
 
@@ -23,10 +23,10 @@ def _by_half_reciprocal(x: Array, y: Array) -> Array:
 FAULTS = [
     Fault("floor-divide-through-float", "F28", ("aclnnFloorDivides",),
           "int32 is divided in float32.",
-          lambda f: f.all_are(INT32), m.step("divide", _floored_in_float32), "other"),
+          lambda f: f.all_are(INT32), m.step("divide", _floored_in_float32), "rounded_through"),
     Fault("divs-half-reciprocal", "F32", ("aclnnDivs",),
-          "float16 is multiplied by a reciprocal that is rounded to float16, where a small one loses its digits.",
-          lambda f: f.all_are(FLOAT16), m.step("divide", _by_half_reciprocal), "other"),
+          "float32 is multiplied by a reciprocal that is rounded to float16, where a small one loses its digits.",
+          lambda f: f.all_are(FLOAT32), m.step("divide", _by_half_reciprocal), "other"),
     Fault("pow-one-by-logarithm", "F32", POW,
           "The exponent 1 goes through a logarithm, so a negative base gives NaN.",
           lambda f: f.all_are(FLOAT32) and f["exponent"].value == 1,

@@ -61,7 +61,7 @@ def test_invalid_calls_are_refused(cann):
     for op, *arguments in [
         ("Cos", zeros(2), zeros(2, dtype="int32")),
         ("Silu", zeros(2), zeros(3)),
-        ("PowTensorScalar", index, S(-1), index),
+        ("PowTensorScalar", index, S(0.5), index),
         ("Mm", zeros(1, 2, 2), zeros(2, 2), zeros(2, 2), 0),
         ("Embedding", zeros(4, 2), zeros(2), zeros(2, 2)),
         ("IndexSelect", zeros(4, 2), 2, index, zeros(2, 2)),
