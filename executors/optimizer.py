@@ -95,12 +95,15 @@ def _fused_adamw(*arguments: Any) -> None:
     largest_v = [] if a.largest_v is None else [a.largest_v]
     number = (a.step.cpu().float() + 1).to(a.step.device)
     torch._fused_adamw_(
-        *([tensor] for tensor in (a.var, a.grad, a.m, a.v)),
+        [a.var],
+        [a.grad],
+        [a.m],
+        [a.v],
         largest_v,
         [number],
         lr=a.lr,
-        beta1=FLOAT32.round(a.beta1),
-        beta2=FLOAT32.round(a.beta2),
+        beta1=_as_received(a.beta1),
+        beta2=_as_received(a.beta2),
         weight_decay=a.decay,
         eps=a.eps,
         amsgrad=a.amsgrad,

@@ -92,7 +92,7 @@ def _uncovered_text(uncovered: Uncovered) -> str:
     lines = [f"There is no contract for {len(uncovered.names):,} of the {declared}:"]
     for family, names in sorted(families.items()):
         lines += textwrap.wrap(f"{family}: {' '.join(names)}", 120, initial_indent="  ", subsequent_indent="    ")
-    return "\n".join([*lines, "`opconform new NAME` starts one. Calls that `opconform record` has seen run without."])
+    return "\n".join([*lines, "`opconform new NAME` starts a contract. Recorded calls run without one."])
 
 
 def _rows(suite: "Suite", settings: Settings, is_shipped: bool) -> list[Row]:
