@@ -39,6 +39,7 @@ from ..golden.indices import Indices
 from ..golden.layout import Shape
 from ..golden.targets import BLOCK_BYTES, Release
 from .contract.call import Call, Tensor
+from .contract.chance import Tally
 from .contract.dtype_table import dtype_table, listed_dtypes
 from .contract.following import Computed
 from .contract.forms import (
@@ -68,6 +69,7 @@ from .contract.operator import (
     Form,
     Outcome,
     Property,
+    Random,
     Rule,
     Support,
     Unspecified,
@@ -143,10 +145,12 @@ __all__ = [
     "Number",
     "Outcome",
     "Property",
+    "Random",
     "Release",
     "Rule",
     "Shape",
     "Support",
+    "Tally",
     "Tensor",
     "Uniform",
     "Unspecified",

@@ -82,7 +82,8 @@ class Comparison:
         self.bad[part] |= breaking
         self.broken.setdefault(words, np.zeros(self.size, bool))[part] = breaking
         shown = {mismatch.index: mismatch for mismatch in self.worst if mismatch.breaks}
-        first = np.flatnonzero(breaking)[:WORST_KEPT]
+        # Where all break it, as with a wrong distribution, no one element is to blame.
+        first = np.flatnonzero(breaking)[: 0 if breaking.all() and len(breaking) > WORST_KEPT else WORST_KEPT]
         for index, value in zip((start + first).tolist(), self.dtype.decode(actual[first]), strict=True):
             shown.setdefault(index, Mismatch(index, f"{value!s}", "", None, math.inf, words))
         # One golden among several right results is no help beside the property.

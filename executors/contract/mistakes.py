@@ -12,7 +12,7 @@ from ...golden.data import CLASSES, Data, Named
 from ...golden.dtypes import DType
 from ...golden.targets import Scope
 from .following import follows, misstatement
-from .operator import Alternative, Operator, Outcome, Precision, Property, Rule, Support, Unspecified
+from .operator import Alternative, Operator, Outcome, Precision, Property, Random, Rule, Support, Unspecified
 from .rules import rules_of
 
 _FIELDS = [field.name for field in dataclasses.fields(Operator)]
@@ -45,6 +45,7 @@ def check(op: Operator) -> None:
     _check_rules(op)
     _check_leeway(op)
     _check_properties(op)
+    _check_random(op)
     _check_data(op)
     _check_forms(op)
 
@@ -230,12 +231,27 @@ def _check_properties(op: Operator) -> None:
             require(isinstance(entry.name, str), entry.name, "the name of a property")
             with inside(f'"{entry.name}"'):
                 choose("output", entry.output, op.written)
-                if (entry.holds is None) == (entry.due is None):
-                    raise ContractError('give either "holds" or "due".')
-                _require_parameters(entry.holds or entry.due, ["c", *op.inputs, *op.written])
+                if len(entry.functions) != 1:
+                    raise ContractError('give one of "holds", "due" and "tally".')
+                if entry.tally is not None and op.random is None:
+                    raise ContractError('a tally needs the field "random".')
+                _require_parameters(entry.functions[0], ["c", *op.inputs, *op.written])
                 if entry.when is not None:
                     _require_function(entry.when)
                 _check_scope(entry)
+
+
+def _check_random(op: Operator) -> None:
+    if op.random is None:
+        return
+    with inside("random"):
+        require(isinstance(op.random, Random), op.random, 'a Random, such as Random(("seed",), entropy)')
+        for name in _members(op.random.seeds, '("seed",)'):
+            choose("integer parameter", name, op.names("int"))
+        with inside("entropy"):
+            _require_parameters(op.random.entropy, ["c", *op.inputs])
+        if not any(entry.tally for entry in op.properties):
+            raise ContractError("no property has a tally, so the distribution would never be judged.")
 
 
 def _require_parameters(function: Any, names: list[str]) -> None:

@@ -89,9 +89,9 @@ class Unspecified(Scope):
 class Property(Scope):
     """What makes an output right, where several results are. The output's properties then decide, and not its golden.
 
-    Give one of two functions. Each gets the call, the golden's arguments, and then every output as the device left it,
-    which may be anything. `holds` returns a mask of the elements of `output` that are right. `due` returns the values
-    that `output` must have, and they are compared as a golden's are.
+    Give one of three functions. Each gets the call, the golden's arguments, and then every output as the device left
+    it, which may be anything. `holds` returns a mask of the elements of `output` that are right. `due` returns the
+    values that `output` must have, which are compared as a golden's are. `tally` returns a `Tally` of a random output.
     """
 
     name: str
@@ -99,7 +99,24 @@ class Property(Scope):
     _: KW_ONLY
     holds: Callable[..., Any] | None = None
     due: Callable[..., Any] | None = None
+    tally: Callable[..., Any] | None = None
     when: Callable[[Call], Any] | None = None  # the calls that it speaks of, if not all
+
+    @property
+    def functions(self) -> list[Callable[..., Any]]:
+        return [function for function in (self.holds, self.due, self.tally) if function is not None]
+
+
+@dataclass(frozen=True)
+class Random:
+    """The operator draws at random, and each of the integer arguments in `seeds` decides what it draws.
+
+    `entropy` gets the call and the golden's arguments. It returns a number of bits, n, such that no result has a
+    greater chance than 2^-n.
+    """
+
+    seeds: tuple[str, ...]
+    entropy: Callable[..., Any]
 
 
 def promoted(call: Call, *names: str) -> DType | None:
@@ -170,6 +187,7 @@ class Operator:
     alternatives: Sequence[Alternative] = ()
     unspecified: Sequence[Unspecified] = ()
     properties: Sequence[Property] = ()
+    random: Random | None = None
     flushes: Sequence[str] = ()  # the products that may take subnormal operands and results for zero
     may_saturate: bool = False  # an integer result that does not fit may stop at the limit instead of wrapping
     through: Callable[[Call], DType | None] | None = None  # a coarser dtype than `compute` that sets the tolerance

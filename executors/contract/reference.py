@@ -16,6 +16,7 @@ from ...golden.targets import Scope, Target
 from ...golden.tensors import cast, to_array, to_bits, torch
 from . import leeway, returned
 from .call import Call, Slot, Tensor
+from .chance import objection_to
 from .operands import Operands, Slab, Variant, cut_shape
 from .operator import Alternative, Operator, Property
 from .registry import is_shipped
@@ -59,6 +60,14 @@ class Reference:
             if self.applies(entry) and (entry.when is None or entry.when(self.call)):
                 found.setdefault(self.op.aliases.get(entry.output, entry.output), []).append(entry)
         return found
+
+    def entropy(self) -> float:
+        """Of a random operator's result, in bits."""
+        assert self.op.random is not None
+        operands = Operands(self.op, self.call, self.inputs, None, next(iter(self.shapes.values())), ())
+        arguments = operands.arguments(Variant(self.op.golden, self.op.compute, self.op.converts))
+        found = returned.results_of("`entropy`", self.op.random.entropy, [self.call, *arguments], ["bits"])["bits"]
+        return returned.checked_number("`entropy`", found)
 
     def _slabs(self) -> Iterator[tuple["_SlabGoldens", dict[Slot, int]]]:
         """Each with the element of each output at which it starts."""
@@ -144,24 +153,35 @@ class _SlabGoldens:
 
         source = _SlabGoldens(self._reference, self._operands, self._slab, golden) if dues else self
         [(_, piece)] = source.pieces({slot: start})
-        for entry in entries:
-            if entry.holds is not None and (breaking := self._breaking(entry, slot, given, piece)).any():
-                piece.broken[f'"{entry.name}"'] = breaking
+        objections = dict(filter(None, (self._objection(entry, slot, given) for entry in entries)))
+        for words, breaking in objections.items():
+            if (unexcused := breaking & ~np.asarray(piece.unspecified(), bool)).any():
+                piece.broken[words] = unexcused
         if not dues:
             is_toleranced = slot[0] in self._reference.toleranced
             own = self._reference.output(slot).dtype.decode(bits).astype(piece.golden.dtype) if is_toleranced else bits
-            piece.golden = np.where(np.any(list(piece.broken.values()), axis=0), piece.golden, own)
+            piece.golden = np.where(np.any(list(objections.values()), axis=0), piece.golden, own)
         return piece
 
     def _asked(self, entry: Property, inputs: tuple[Any, ...], given: list[Any]) -> Any:
-        function = entry.holds or entry.due
-        assert function is not None
         if not is_shipped(self._op):
             given = [None if tensor is None else tensor.clone() for tensor in given]  # it may work in place
         role = f'the property "{entry.name}"'
-        return returned.results_of(role, function, [self._call, *inputs, *given], [entry.output])[entry.output]
+        return returned.results_of(role, entry.functions[0], [self._call, *inputs, *given], [entry.output])[
+            entry.output
+        ]
 
-    def _breaking(self, entry: Property, slot: Slot, given: list[Any], piece: Piece) -> Array:
+    def _objection(self, entry: Property, slot: Slot, given: list[Any]) -> tuple[str, Array] | None:
+        """Words for a property that is broken, and the elements that break it. For a tally, all do."""
+        if entry.holds is not None and (breaking := self._breaking(entry, slot, given)).any():
+            return f'"{entry.name}"', breaking
+        if entry.tally is not None:
+            tally = self._asked(entry, tuple(self._operands.arguments(self._primary)), given)
+            if objection := objection_to(tally, f'the property "{entry.name}"'):
+                return f'"{entry.name}": {objection}', np.ones(math.prod(self.shape(slot)), bool)
+        return None
+
+    def _breaking(self, entry: Property, slot: Slot, given: list[Any]) -> Array:
         """The elements for which it does not hold, however the operands may be read."""
         shape = self.shape(slot)
         breaking = np.ones(math.prod(shape), bool)
@@ -170,9 +190,8 @@ class _SlabGoldens:
             mask = returned.checked_mask(f'the property "{entry.name}"', slot[0], found, shape)
             breaking &= ~to_array(mask.expand(shape))
             if not breaking.any():
-                return breaking
-        unspecified = piece.unspecified()
-        return breaking if unspecified is None else breaking & ~unspecified
+                break
+        return breaking
 
     def _piece(self, slot: Slot, start: int, result: Any, own_scale: Any) -> Piece:
         if self._op.reshapes:

@@ -1,5 +1,6 @@
 """Checks what an executor's functions return. Whatever is odd is an error, and never a verdict on the device."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -94,6 +95,16 @@ def checked_mask(role: str, output: str, result: Any, shape: Shape) -> torch.Ten
     if mask.dtype is not torch.bool:
         raise GoldenError(role, f"returned {mask.dtype} for {output}, not a mask of bool")
     return mask
+
+
+def checked_number(role: str, result: Any) -> float:
+    try:
+        number = float(result)
+    except (TypeError, ValueError, RuntimeError):
+        number = math.nan
+    if math.isnan(number):
+        raise GoldenError(f"{role} returned {result!r}, not one number")
+    return number
 
 
 def checked_scale(

@@ -193,6 +193,8 @@ def _rewrites_same_values(op: Operator, call: Call, member: int | None, output: 
 
 def independent_dims(op: Operator, call: Call, output_rank: int) -> int:
     """How many leading dimensions of the output can be computed apart, each from the same part of the inputs."""
+    if op.random is not None:
+        return 0
     if op.independent is not None:
         return op.independent(call)
     return output_rank if op.shape is None and op.precision != "accumulates" else 0

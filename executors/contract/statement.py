@@ -6,7 +6,7 @@ from typing import Any, TypedDict
 from ...golden.dtypes import DType, Number
 from .call import Call
 from .following import StatedData
-from .operator import Alternative, Form, Precision, Property, Rule, Support, Unspecified
+from .operator import Alternative, Form, Precision, Property, Random, Rule, Support, Unspecified
 
 
 class Contract(TypedDict, total=False):
@@ -47,6 +47,7 @@ class Contract(TypedDict, total=False):
     alternatives: Sequence[Alternative]
     unspecified: Sequence[Unspecified]
     properties: Sequence[Property]
+    random: Random | None
     flushes: Sequence[str]
     may_saturate: bool
     through: Callable[[Call], DType | None] | None

@@ -61,6 +61,7 @@ class _Twin:
             "alternatives": [self._alternative(other) for other in op.alternatives],
             "unspecified": [replace(entry, where=self._function(entry.where)) for entry in op.unspecified],
             "properties": [self._property(entry) for entry in op.properties],
+            "random": op.random and replace(op.random, entropy=self._function(op.random.entropy)),
             "forms": {label: self._form(at_turn(form, turn)) for turn, (label, form) in enumerate(op.forms.items())},
         }
 
@@ -106,8 +107,8 @@ class _Twin:
         return replace(other, compute=self._function(other.compute), when=self._function(other.when), converts=converts)
 
     def _property(self, entry: Property) -> Property:
-        holds, due, when = map(self._function, (entry.holds, entry.due, entry.when))
-        return replace(entry, output=self._ref, holds=holds, due=due, when=when)
+        holds, due, tally, when = map(self._function, (entry.holds, entry.due, entry.tally, entry.when))
+        return replace(entry, output=self._ref, holds=holds, due=due, tally=tally, when=when)
 
     def _form(self, form: Form) -> Form:
         def renamed(shape: Shape) -> dict[str, Any] | None:

@@ -23,6 +23,7 @@ from ...reports.results import Finding
 from ..judge.comparing import golden_bits
 from ..judge.golden import Output
 from ..judge.launches import Launches, differ
+from ..judge.properties import Properties
 from ..judge.survey import Survey
 from ..staging import Staged
 from .leeway import ContractLeeway, may_accumulate, other_overflows, row_scale
@@ -57,6 +58,7 @@ class ExecutorGolden:
         self.shapes: dict[Slot, Shape] = {}
         self.tolerances: dict[Slot, Tolerance | None] = {}
         self.shortfalls: list[Finding] = []
+        self.properties: Properties | None = None
         self._outputs: list[Output] = []
         self._pieces: list[list[Piece]] = []
 
@@ -94,11 +96,25 @@ class ExecutorGolden:
                 output.second = self._output(slot, later[0], index, golden)
             self._account_for_unwritten(output, written, number)
             self._add(output, index)
+        outputs = self._with_properties(launches)
         if all(output.slot in launches for output in self._outputs):
             self._note_unread(launches)
-        if self._leeway and self._call.contract and self._call.contract.properties:
-            self._leeway.apply_properties(self._outputs, launches, self._golden_bits())
-        return self._outputs
+        return outputs
+
+    def _with_properties(self, launches: Mapping[Slot, Launches]) -> list[Output]:
+        """They also judge an output that the executor hides, as many do with the indices of a sort."""
+        if self._leeway is None or self._call.contract is None or not self._call.contract.properties:
+            return self._outputs
+        self.properties = self._leeway.properties_for(launches, self._golden_bits())
+        if self.properties is None:
+            return self._outputs
+        outputs = list(self._outputs)
+        for slot in [slot for slot in self.properties.judged if slot not in self.shapes]:
+            one, tolerance = launches[slot], self._leeway.tolerances[slot]
+            self.shapes[slot], self.tolerances[slot] = one.tensor.shape, tolerance
+            outputs.append(Output(slot, one.tensor.dtype, one.tensor.shape, one.first, tolerance, one.unwritten))
+        self.properties.apply(outputs, launches)
+        return outputs
 
     def _golden_bits(self) -> dict[Slot, Array]:
         return {

@@ -1,7 +1,7 @@
 """The leeway of a golden that an executor gives: that of the operator's contract, or else what any operator needs."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 
@@ -19,7 +19,6 @@ from ...golden.standards.policy import Policy
 from ...golden.targets import Target
 from ...golden.tolerance import Tolerance
 from ..judge.contract_golden import toleranced_names, tolerances_of
-from ..judge.golden import Output
 from ..judge.launches import Launches
 from ..judge.properties import Properties
 from ..staging import Staged
@@ -41,23 +40,17 @@ class ContractLeeway:
         self._pieces: dict[Slot, list[Piece]] | None = None
         self._contracts_tolerances = tolerances
 
-    def apply_properties(
-        self, outputs: Sequence[Output], launches: Mapping[Slot, Launches], goldens: Mapping[Slot, Array]
-    ) -> None:
-        """They count only where the executor's `goldens` have them too. Elsewhere the executor decides."""
+    def properties_for(self, launches: Mapping[Slot, Launches], goldens: Mapping[Slot, Array]) -> Properties | None:
+        """None where the executor's `goldens` for all the outputs break them: it then means another operator."""
         reference = self._reference
         if reference is None or not reference.properties or not self._contract_pieces():
-            return
-        slots = {self._view.own_slot(slot): slot for slot in reference.shapes}
-        sizes = {own: math.prod(reference.shapes[slot]) for own, slot in slots.items()}
+            return None
+        sizes = {self._view.own_slot(slot): math.prod(shape) for slot, shape in reference.shapes.items()}
         if any(own not in launches or len(launches[own].first) != size for own, size in sizes.items()):
-            return
-        properties = Properties(reference, self._contracts_tolerances)
-        if properties.hold_for({slot: goldens.get(own, launches[own].first) for own, slot in slots.items()}):
-            properties.apply(
-                {slots[output.slot]: output for output in outputs if output.slot in slots},
-                {slot: launches[own] for own, slot in slots.items()},
-            )
+            return None
+        properties = Properties(reference, self._contracts_tolerances, self._view.own_slot)
+        is_comparable = reference.op.random is None and sizes.keys() <= goldens.keys()
+        return None if is_comparable and not properties.hold_for(goldens) else properties
 
     def applied_to(self, slot: Slot, dtype: DType, whole: Piece) -> list[Piece] | None:
         """The executor's golden, cut as the contract's is. None if the contract has another number of elements."""

@@ -106,8 +106,10 @@ def _standard_for(output: Output, policy: Policy) -> Standard | None:
 
 
 def _whole_output_test(output: Output, contract: Operator | None, policy: Policy) -> whole.Test | None:
-    """What a contract calls exact must be, and its operator draws nothing at random."""
+    """What a contract calls exact must be, and its operator draws nothing at random unless it says so."""
     test = policy.whole_output_test(output.dtype)
+    if contract is not None and contract.random is not None and output.own_pieces is None:
+        return test
     if contract is not None and (output.tolerance is None or test is whole.same_distribution):
         return None
     return test

@@ -55,7 +55,7 @@ class ContractGolden:
         self._is_exact = not toleranced
         self._reference = Reference(staged.op, staged.call, staged.inputs, target, toleranced)
         self.shapes: Mapping[Slot, Shape] = self._reference.shapes
-        self._properties = Properties(self._reference, self.tolerances)
+        self.properties = Properties(self._reference, self.tolerances) if self._reference.properties else None
         self.shortfalls: list[Finding] = []
         self.survey = Survey(staged, target)
         self._kept: list[tuple[Slot, Piece]] | None = None
@@ -96,7 +96,8 @@ class ContractGolden:
         self._golden_digests = {slot: digest.digest() for slot, digest in digests.items()}
         if is_free and all(is_free):
             self.shortfalls = [Finding("outside_contract", "`unspecified` covers every element, so none was judged")]
-        self.shortfalls += self._properties.shortfalls()
+        if self.properties:
+            self.shortfalls += self.properties.shortfalls()
 
     def more_precise(self, slots: Collection[Slot]) -> None:
         """It is computed at a higher precision than the result already."""
@@ -113,7 +114,7 @@ class ContractGolden:
         return _combined(self._output_digests)
 
     def is_met_exactly(self) -> bool:
-        return self._is_exact and not self._reference.properties and self._golden_digests == self._output_digests
+        return self._is_exact and self.properties is None and self._golden_digests == self._output_digests
 
     def outputs(self, launches: Mapping[Slot, Launches]) -> list[Output]:
         outputs = []
@@ -123,7 +124,8 @@ class ContractGolden:
             if one.varying is not None:
                 output.second = self._output(slot, one.second, one.unwritten)
             outputs.append(output)
-        self._properties.apply({output.slot: output for output in outputs}, launches)
+        if self.properties:
+            self.properties.apply(outputs, launches)
         return outputs
 
     def _output(self, slot: Slot, bits: Array, unwritten: Array | None) -> Output:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from ...executors.contract.call import Slot
 from ...golden.compare import Piece
@@ -13,6 +13,9 @@ from ...golden.tolerance import Tolerance
 from ...reports.results import Finding
 from .launches import Launches
 from .survey import Survey
+
+if TYPE_CHECKING:
+    from .properties import Properties
 
 Pieces = Iterable[tuple[Slot, Piece]]
 
@@ -47,6 +50,10 @@ class Golden(Protocol):
 
     @property
     def tolerances(self) -> Mapping[Slot, Tolerance | None]: ...
+
+    @property
+    def properties(self) -> "Properties | None":
+        """Where a contract's decide on some outputs. It is known once the outputs have been read."""
 
     @property
     def shortfalls(self) -> Sequence[Finding]:

@@ -18,6 +18,7 @@ from .survey import Survey
 
 class NoGolden:
     has_values = False
+    properties = None
 
     def __init__(self, why: str, staged: Staged, target: Target) -> None:
         self.survey = Survey(staged, target)

@@ -1,13 +1,14 @@
 """Lets a contract's properties decide on the outputs that have several right results, whoever gave the golden."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
 
 from ...executors.contract.call import Slot, slot_text
+from ...executors.contract.chance import SURE_BITS
 from ...executors.contract.reference import GoldenError, Reference
 from ...executors.contract.registry import is_shipped
 from ...golden.compare import Comparison, Piece
@@ -19,43 +20,62 @@ from ..device.protocol import POISON
 from .golden import Output
 from .launches import Launches
 
-Answer = Mapping[Slot, Array]  # the flat bits of every output
+Answer = Mapping[Slot, Array]  # the flat bits of every output, by the slots of the staged call
 
 
 class Properties:
-    """Slots are those of the contract's call."""
+    """`tolerances` go by the contract's slots. `own_slot` gives the slot of the staged call for each of those."""
 
-    def __init__(self, reference: Reference, tolerances: Mapping[Slot, Tolerance | None]) -> None:
+    def __init__(
+        self,
+        reference: Reference,
+        tolerances: Mapping[Slot, Tolerance | None],
+        own_slot: Callable[[Slot], Slot] = lambda slot: slot,
+    ) -> None:
         self._reference, self._tolerances = reference, tolerances
+        self._slots = {own_slot(slot): slot for slot in reference.shapes}
+        # The outputs that properties decide on.
+        self.judged = [own for own, slot in self._slots.items() if slot[0] in reference.properties]
+        self.answers: list[Answer] = []  # of the first launch, and of the second if that differs
 
-    def apply(self, outputs: Mapping[Slot, Output], launches: Mapping[Slot, Launches]) -> None:
+    def apply(self, outputs: Sequence[Output], launches: Mapping[Slot, Launches]) -> None:
         """Each launch is judged by itself, and only once somebody asks."""
-        first = _Ruling(self, {slot: one.first for slot, one in launches.items()})
-        second = _Ruling(self, {slot: one.second for slot, one in launches.items()})
-        varies = any(one.varying is not None for one in launches.values())
-        for slot, output in outputs.items():
-            if slot[0] not in self._reference.properties:
-                continue
+        self.answers = [{own: launches[own].first for own in self._slots}]
+        if any(launches[own].varying is not None for own in self._slots):
+            self.answers.append({own: launches[own].second for own in self._slots})
+        first, *later = (_Ruling(self, answer) for answer in self.answers)
+        for output in (output for output in outputs if output.slot in self.judged):
+            slot = self._slots[output.slot]
             # A suite's comparator and benchmark know only of the one result that its golden has.
             output.has_comparator, output.objection, output.benchmark = False, None, None
             output.own_pieces, output.second = partial(first.pieces_of, slot, output.unwritten), None
-            if varies:
-                own_pieces = partial(second.pieces_of, slot, output.unwritten)
-                output.second = replace(output, bits=launches[slot].second, own_pieces=own_pieces)
+            if later:
+                own_pieces = partial(later[0].pieces_of, slot, output.unwritten)
+                output.second = replace(output, bits=launches[output.slot].second, own_pieces=own_pieces)
+
+    def telling_seeds(self) -> list[int]:
+        """The positions of the seeds among the parameters. None if chance could repeat the result of this call."""
+        op = self._reference.op
+        if op.random is None or self._reference.entropy() < SURE_BITS:
+            return []
+        return [place for place, parameter in enumerate(op.prototype.parameters) if parameter.name in op.random.seeds]
 
     def pieces_given(self, answer: Answer) -> list[tuple[Slot, Piece]]:
         """Raises `GoldenError` rather than blame an answer for what the golden does not have either."""
-        pieces = list(self._reference.pieces_given(answer))
-        if any(piece.broken for _, piece in pieces):
+        pieces = list(self._reference.pieces_given(self._by_contract(answer)))
+        if self._reference.op.random is None and any(piece.broken for _, piece in pieces):
             self._check_golden()
         return pieces
 
     def hold_for(self, answer: Answer) -> bool:
-        return not self._faulted(answer)
+        return not self._faulted(self._by_contract(answer))
+
+    def _by_contract(self, answer: Answer) -> dict[Slot, Array]:
+        return {slot: answer[own] for own, slot in self._slots.items()}
 
     def shortfalls(self) -> list[Finding]:
-        """A user's properties that let both poisons through have judged nothing."""
-        if not self._reference.properties or is_shipped(self._reference.op):
+        """A user's properties that let both poisons through have judged nothing. Chance may give a poison too."""
+        if self._reference.op.random is not None or is_shipped(self._reference.op):
             return []
         golden = self._golden
         return [
@@ -66,7 +86,7 @@ class Properties:
             and not any(self._faulted({**golden, slot: _filled(bits, byte)}) for byte in POISON)
         ]
 
-    def _faulted(self, answer: Answer) -> list[Slot]:
+    def _faulted(self, answer: Mapping[Slot, Array]) -> list[Slot]:
         faulted = []
         for slot, piece in self._reference.pieces_given(answer):
             bits = answer[slot][piece.start : piece.start + len(piece.golden)]
@@ -77,7 +97,7 @@ class Properties:
         return faulted
 
     @cached_property
-    def _golden(self) -> Answer:
+    def _golden(self) -> dict[Slot, Array]:
         reference = self._reference
         pieces = list(reference.pieces())
         golden = {

@@ -246,7 +246,7 @@ def _remarks(compared: Compared) -> list[str]:
     output = compared.output
     objection = [f"{slot_text(output.slot)} fails {compared.objection}"] if compared.objection else []
     broken = [
-        f"{slot_text(output.slot)} breaks {words} in {plural(int(np.count_nonzero(breaking)), 'element')}"
+        f"in {plural(int(np.count_nonzero(breaking)), 'element')}, {slot_text(output.slot)} breaks {words}"
         for words, breaking in compared.ours.broken.items()
     ]
     return [*objection, *broken, *output.remarks]

@@ -16,7 +16,9 @@ from ...reports.results import MEMORY_KINDS, MISTAKE_IN, VALUE_KINDS, Finding, R
 from ..device.protocol import Reply
 from ..judge.golden import Golden
 from ..judge.keeping import kept_outputs
+from ..judge.launches import Launches
 from ..judge.memory import judge_damage
+from ..judge.seeds import reseeded_calls
 from ..judge.status import check_stage, judge_status
 from ..judge.survey import NEEDS_NONFINITE
 from ..judge.values import Criteria, Judge, Judgement
@@ -85,6 +87,8 @@ class Pipeline:
         if trial.golden is not None and reply.stage == "done":
             self._judge_values(trial, plan, staged, trial.golden, reply, remembered)
             trial.lap("compare")
+            if plan.made is None and not result.findings:
+                self._try_other_seeds(trial, plan, staged, trial.golden)
         if plan.if_unchecked and not (result.metrics and result.metrics.elements):
             result.findings.append(plan.if_unchecked)
 
@@ -170,6 +174,23 @@ class Pipeline:
         result.checks = [kind for kind in looked_for if kind not in reply.unchecked]
         if self.cache and remembered and cached is None and not result.findings and not judge.varies:
             self.cache.put(remembered.key, judge.outputs_digest, judgement)
+
+    def _try_other_seeds(self, trial: Trial, plan: Plan, staged: Staged, golden: Golden) -> None:
+        """A call that goes wrong becomes the trial's own, so that a bug report makes that one."""
+        for reseeded, if_unchanged in reseeded_calls(staged, golden):
+            reply = self._launch(trial, reseeded, prepares_golden=False)
+            damage, _ = judge_damage(reply.damage, self.target, False)
+            if reply.stage != "done" or damage:
+                trial.staged = reseeded
+                self._note(trial, reply)
+                check_stage(reply)
+                self._judge_status_and_memory(trial, plan, reply)
+                return
+            launches = {slot: Launches(reseeded, slot, reply, golden.extent(slot)) for slot, _ in reseeded.outputs()}
+            if golden.digest_outputs(launches) == trial.result.digests.outputs:
+                trial.staged = reseeded
+                trial.result.findings.append(if_unchanged)
+                return
 
 
 def as_finding(error: Settled | GoldenError | MemoryError) -> Finding:

@@ -20,6 +20,7 @@ from ...executors.contract.expectation import Expectation
 from ...golden.layout import FORMATS, format_tag
 from ...golden.standards.cann import OURS
 from ...reports.results import DIVERGED
+from ..judge.seeds import SEED_IGNORED
 from ..node.cann_logs import LOGS_FOLDER, log_folder
 from ..pipeline.by_executor import is_for_executor
 from ..pipeline.by_npu_executor import runs_on_npu
@@ -27,7 +28,7 @@ from ..pipeline.call import usual_timeout
 from ..staging import Staged
 from . import cpp
 from .replay import Replay, calls_of, failing_step
-from .saved import SavedCall, demand, save_actual, save_goldens, save_inputs, save_logs, save_old_values
+from .saved import SavedCall, demand, save_actual, save_goldens, save_inputs, save_logs, save_old_values, save_refuted
 from .tracing import UntraceableError, torch_lines
 
 PROGRAM, SCRIPT = "repro.cpp", "repro.py"
@@ -129,6 +130,8 @@ class BugReport:
         demand(saved, trial.plan.expectation, trial.overrides)
         if trial.golden is not None:
             save_goldens(self._folder, saved, trial.staged, trial.golden)
+            is_repeated = self.result.findings[0].pattern == SEED_IGNORED
+            save_refuted(self._folder, saved, trial.staged, trial.golden, is_repeated)
         if (baseline := self._failure.baseline) and self.result.findings[0].kind == DIVERGED:
             save_old_values(self._folder, saved, trial.staged, baseline, self._replay.divergence)
         saved.must_write = saved.lacks_golden and self.result.findings[0].kind == "never_written"

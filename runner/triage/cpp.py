@@ -53,6 +53,10 @@ def tensor_lines(index: int, saved: SavedTensor) -> list[str]:
         lines.append(f"call.expect({index}, {braces(golden.shape)}, {braces(golden.files)}, {reading});")
         if golden.rtol is not None:
             lines.append(f"call.allow({index}, /*rtol*/ {golden.rtol!r}, /*largest*/ {dtype.limits[1]!r});")
+        if golden.by_property:
+            lines.append(f"call.judgedByProperty({index});")
+        if golden.refuted_file:
+            lines.append(f"call.refute({index}, {text(golden.refuted_file)});")
         if golden.open_file:
             lines.append(f"call.leaveOpen({index}, {text(golden.open_file)});")
     return lines

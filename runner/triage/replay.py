@@ -42,6 +42,7 @@ _CAUSES = (
     "only_special_values",
     "sign_of_zero",
     "true_as_two",
+    "seed_ignored",
     "shape",
     "standard",
 )

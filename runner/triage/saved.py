@@ -44,6 +44,8 @@ class SavedGolden:
     files: list[str]  # without their endings; any of them is right
     rtol: float | None  # None where bits are compared
     open_file: str = ""  # a byte for each element, set where any value will do
+    by_property: bool = False  # several results are right, which the programs cannot tell from wrong ones
+    refuted_file: str = ""  # its part of an answer that breaks the properties
 
 
 @dataclass
@@ -89,6 +91,10 @@ class SavedCall:
     @property
     def lacks_golden(self) -> bool:
         return lacks_golden(self.op)
+
+    @property
+    def by_property(self) -> bool:
+        return any(tensor.golden and tensor.golden.by_property for tensor in self.tensors)
 
     @property
     def launches(self) -> bool:
@@ -144,7 +150,8 @@ def _pieces(golden: Golden, staged: Staged) -> Iterator[_GoldenPiece]:
 
 def save_goldens(folder: Path, saved: SavedCall, staged: Staged, source: Golden) -> None:
     goldens: dict[Slot, SavedGolden] = {}
-    for slot, shape, piece, tolerance in _pieces(source, staged):
+    by_property = source.properties.judged if source.properties else ()
+    for slot, shape, piece, tolerance in (one for one in _pieces(source, staged) if one.slot not in by_property):
         stems = goldens.setdefault(slot, SavedGolden(shape, [], tolerance.rtol if tolerance else None)).files
         for number, values in enumerate([piece.golden, *piece.alternatives()]):
             if number == len(stems):
@@ -159,11 +166,27 @@ def save_goldens(folder: Path, saved: SavedCall, staged: Staged, source: Golden)
         _give_golden(folder, tensor, golden)
 
 
+def save_refuted(folder: Path, saved: SavedCall, staged: Staged, source: Golden, is_repeated: bool) -> None:
+    """For the outputs that properties judge. With `is_repeated`, the first answer is wrong for being another seed's."""
+    if (properties := source.properties) is None:
+        return
+    for slot in properties.judged:
+        golden = SavedGolden(source.shapes[slot], [], None, by_property=True)
+        _give_golden(folder, saved.tensors[staged.positions[slot]], golden)
+    refuted = next((answer for answer in properties.answers if is_repeated or not properties.hold_for(answer)), {})
+    for slot, bits in refuted.items():
+        if own := saved.tensors[staged.positions[slot]].golden:
+            own.refuted_file = f"refuted/{_stem(slot)}.bin"
+            with _created(folder / own.refuted_file) as stream:
+                stream.write(bits.tobytes())
+
+
 def _give_golden(folder: Path, tensor: SavedTensor, golden: SavedGolden) -> None:
     tensor.golden = golden
     if tensor.table:
         values = tensor.dtype.decode(np.arange(256, dtype=np.uint8))
-        (folder / tensor.table).write_bytes(values.astype(np.float64).tobytes())
+        with _created(folder / tensor.table, "wb") as stream:
+            stream.write(values.astype(np.float64).tobytes())
 
 
 def save_old_values(

@@ -46,6 +46,7 @@ PATTERNS = (
     "list_members",
     "stale",
     "constant",
+    "seed_ignored",
     "other",
 )
 

@@ -36,6 +36,10 @@ public:
         tensors_[index].open = load(file, product(tensors_[index].expectedShape));
     }
 
+    void judgedByProperty(int index) { tensors_[index].byProperty = true; }
+
+    void refute(int index, const char* file) { tensors_[index].refuted = file; }
+
     void takeWholeStorage(int index) { tensors_[index].wholeStorage = true; }
 
     // Then the gaps of every written tensor are watched, whether or not its values are.
@@ -136,7 +140,7 @@ public:
     // For an operator that gives its output a shape.
     void checkShapes() {
         for (Tensor& t : tensors_) {
-            if (t.expected.empty()) continue;
+            if (!t.isJudged()) continue;
             int64_t* dims = nullptr;
             uint64_t rank = 0;
             REQUIRE(aclGetViewShape(t.descriptor, &dims, &rank));
@@ -154,13 +158,15 @@ public:
             else checkMemory(t.name, t.memory, t.role == Role::Input, false);
             if (t.role == Role::Input) continue;
             written += t.memory.changed(t.memory.front, t.memory.front + t.bytes);
-            if (!t.shared && (lacksGolden_ || !t.expected.empty())) checkGaps(t);
-            if (t.expected.empty()) continue;
+            if (!t.shared && (lacksGolden_ || t.isJudged())) checkGaps(t);
+            if (!t.isJudged()) continue;
             Bytes actual = t.elements(t.memory.after);
-            checkValues(t, actual);
+            if (!t.byProperty) checkValues(t, actual);
+            else if (launch_) checkWritten(t, actual);
             if (launch_) checkRepeats(t, actual);
-            else t.firstLaunch = actual;
+            else t.firstLaunch = actual, t.firstBefore = t.elements(t.memory.before);
         }
+        checkRefuted();
         if (mustWrite_ && !written) fail("never_written", "the call wrote nothing");
     }
 
@@ -274,6 +280,30 @@ private:
             }
         }
         if (std::count(right.begin(), right.end(), false)) reportValues(t, actual, right);
+    }
+
+    // With no one golden, an element is known to be unwritten only once it has kept both poisons.
+    void checkWritten(const Tensor& t, const Bytes& actual) {
+        Bytes before = t.elements(t.memory.before);
+        size_t size = t.width(), unwritten = 0;
+        for (size_t at = 0; at < actual.size() && t.role != Role::Updated; at += size)
+            unwritten += !std::memcmp(&actual[at], &before[at], size) &&
+                         !std::memcmp(&t.firstLaunch[at], &t.firstBefore[at], size);
+        fail("never_written", unwritten, "elements of " + t.name + " were never written");
+    }
+
+    // Where several answers are right, this program knows only the one that was found wrong.
+    void checkRefuted() {
+        size_t known = 0, repeated = 0;
+        for (const Tensor& t : tensors_) {
+            if (t.refuted.empty()) continue;
+            Bytes actual = t.elements(t.memory.after);
+            known++;
+            repeated += actual == load(t.refuted, actual.size());
+        }
+        if (!known) return;
+        if (repeated == known) fail("values", "the outputs are again those in refuted/, which are wrong");
+        else std::puts("NOTE: the outputs are not those in refuted/. Only opconform can tell whether they are right.");
     }
 
     void reportValues(const Tensor& t, const Bytes& actual, const std::vector<bool>& right) {

@@ -62,6 +62,8 @@ class Tensor:
     expected_shape: Sequence[int] = ()
     expected: Sequence[str] = ()  # any of these is right
     rtol: Any = None
+    by_property: bool = False  # several results are right
+    refuted: str = ""  # the file of its part of an answer that is known to be wrong
 
     def upload(self, launch: int, noise: Any) -> Any:
         """front guard | storage | slack up to a whole block | rear guard"""
@@ -120,6 +122,7 @@ class Call:
     def run(self, seconds: float, spare_block: bool) -> None:
         self.first: dict[str, Any] = {}
         for self.launch in range(2):
+            self.answer: dict[str, bytes] = {}
             noise = np.random.default_rng(self.launch)
             given = [tensor.upload(self.launch, noise) for tensor in self.tensors]
             # torch_npu may make outputs of its own, from the blocks that were freed last.
@@ -133,8 +136,9 @@ class Call:
             for position, tensor in enumerate(self.tensors):
                 after = download(tensor.block)
                 self.check_memory(tensor, after, spare_block)
-                if tensor.expected:
+                if tensor.expected or tensor.by_property:
                     self.check_values(tensor, after, given[position], results.get(position, given[position]))
+            self.check_refuted()
 
     def make(self, given: Sequence[Any], seconds: float) -> Any:
         """What the call returned, by the outputs' positions. None if it was refused."""
@@ -184,8 +188,20 @@ class Call:
             memory = download(result.untyped_storage())
             elements = view(memory, tensor.type.itemsize, result.shape, result.stride(), result.storage_offset())
         elements = elements.reshape(-1)[:count]
-        (bits, actual), wrong = tensor.parts(elements), ~tensor.right(elements)
+        (bits, actual), self.answer[name] = tensor.parts(elements), elements.tobytes()
         untouched = bits == tensor.parts(tensor.within(tensor.before).reshape(-1)[:count])[0]
+        first_bits, first, untouched_at_first = self.first.setdefault(name, (bits.copy(), actual.copy(), untouched))
+        if not tensor.by_property:
+            self.compare(tensor, elements, untouched)
+        elif self.launch and tensor.role != "updated":
+            self.fail(
+                "never_written", (untouched & untouched_at_first).sum(), f"{{}} values of {name} were never written"
+            )
+        differing = (bits != first_bits) & ~untouched & ~((actual != actual) & (first != first))
+        return self.fail("not_deterministic", differing.sum(), f"{{}} values of {name} differ from those of launch 1")
+
+    def compare(self, tensor: Tensor, elements: Any, untouched: Any) -> None:
+        name, actual, wrong = tensor.name, tensor.parts(elements)[1], ~tensor.right(elements)
         expected = tensor.parts(load(f"{tensor.expected[0]}.bin"))[1]
         for kind, bad, verb in (
             ("never_written", untouched, "were never written"),
@@ -194,9 +210,14 @@ class Call:
             where = np.flatnonzero(wrong & bad)
             examples = "".join(f"\n    value {at} is {actual[at]}, expected {expected[at]}" for at in where[:5])
             self.fail(kind, len(where), f"{{}} values of {name} {verb}{examples}")
-        first_bits, first = self.first.setdefault(name, (bits.copy(), actual.copy()))
-        differing = (bits != first_bits) & ~untouched & ~((actual != actual) & (first != first))
-        return self.fail("not_deterministic", differing.sum(), f"{{}} values of {name} differ from those of launch 1")
+
+    def check_refuted(self) -> None:
+        """Where several answers are right, this script knows only the one that was found wrong."""
+        repeats = [self.answer.get(one.name) == load(one.refuted).tobytes() for one in self.tensors if one.refuted]
+        if repeats and all(repeats):
+            self.fail("values", True, "the outputs are again those in refuted/, which are wrong")
+        elif repeats:
+            print("NOTE: the outputs are not those in refuted/. Only opconform can tell whether they are right.")
 
 
 def paired(place: Any, result: Any) -> Any:

@@ -139,10 +139,14 @@ struct Tensor {
     Bytes open;                 // the elements for which any value will do
     bool wholeStorage = false;  // in a private format, the strides do not say where the elements lie
     bool shared = false;
+    bool byProperty = false;  // several results are right
+    std::string refuted;      // the file of its part of an answer that is known to be wrong
 
     Memory memory;
     aclTensor* descriptor = nullptr;
-    Bytes firstLaunch;
+    Bytes firstLaunch, firstBefore;
+
+    bool isJudged() const { return byProperty || !expected.empty(); }
 
     size_t width() const { return (bits + 7) / 8; }
 
