@@ -93,9 +93,11 @@ from .contract.statement import Contract
 from .contract.twins import define_in_place
 from .families.binary import define_binary, promoted_with_scalar
 from .families.comparison import define_comparison
+from .families.dropout import dropout_mask, mask_bits, mask_bytes
 from .families.foreach import define_foreach
 from .families.index import Writes, indexed_along, scattering
 from .families.matmul import define_matrix_product
+from .families.ordering import define_ordering, first_appearances
 from .families.reduction import define_along_dim, define_reduction, reduced_axes
 from .families.unary import define_unary, define_unary_backward
 
@@ -171,17 +173,22 @@ __all__ = [
     "define_foreach",
     "define_in_place",
     "define_matrix_product",
+    "define_ordering",
     "define_reduction",
     "define_unary",
     "define_unary_backward",
     "dim_forms",
     "dims_forms",
+    "dropout_mask",
     "dtype_named",
     "dtype_table",
+    "first_appearances",
     "indexed_along",
     "lead_dtype",
     "list_forms",
     "listed_dtypes",
+    "mask_bits",
+    "mask_bytes",
     "norm",
     "padding_forms",
     "promote",

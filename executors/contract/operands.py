@@ -97,10 +97,11 @@ class Operands:
         return self._widened(tensor)
 
     def _needs_unsigned_values(self) -> bool:
-        """An integer result has the same bits if uint64 is read as signed. A float or a truth does not."""
+        """An integer result has the same bits if uint64 is read as signed. A float, a truth or an order does not."""
         op, call = self._op, self._call
         gives_truth = op.output_dtype(op.written[0], call) is BOOL
-        return gives_truth or all(output.is_inexact for output in call.dtypes(*op.written))
+        gives_order = op.precision == "exact" and bool(op.properties)
+        return gives_truth or gives_order or all(output.is_inexact for output in call.dtypes(*op.written))
 
     def as_laid_out(self, name: str, result: Any) -> Any:
         """Goldens have their channels second, wherever the output's format puts them."""

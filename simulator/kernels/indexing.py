@@ -27,7 +27,7 @@ from ..dtypes import (
 )
 from ..errors import VECTOR_CORE_EXCEPTION, Failure
 from ..registry import MAIN_PRODUCTS, Kernel, operator
-from .numerics import operand, step
+from .numerics import step
 from .reduction import checked_axes
 
 INDEX = frozenset({INT32, INT64})
@@ -218,14 +218,3 @@ def repeat_interleave_int_with_dim(call: Call, self: Tensor, repeats: int, dim: 
     if self.size and size and repeats != 1:
         call.require_shape(out, (*shape[:axis], size, *shape[axis + 1 :]))
     return _move(call, self, out, lambda x: x.repeat(repeats, axis))
-
-
-@operator("aclnnArgMax(const aclTensor* self, int64_t dim, bool keepdim, aclTensor* out)", header="aclnn_argmax.h")
-def arg_max(call: Call, self: Tensor, dim: int, keep: bool, out: Tensor) -> Kernel:
-    call.require_dtype(self, call.native(BASE))
-    call.require_dtype(out, {INT32, INT64})
-    shape, axis = checked_axis(call, self, dim)
-    if not self.size:
-        return None
-    call.require(out.size == self.size // shape[axis], "out must have an element for each row of self")
-    return lambda: call.store(out, operand(call, self).reshape(shape).argmax(axis, keepdims=keep))
