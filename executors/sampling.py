@@ -69,6 +69,12 @@ def _do_mask_call(self: torch.Tensor, mask: torch.Tensor, prob: float, out: torc
     return torch.ops.aten.native_dropout_backward(self, mask_bits(mask, self.numel()).view(self.shape), 1 / (1 - prob))
 
 
+def _escapes_checks(c: Call) -> bool:
+    """The source returns at once for an empty tensor, and takes any mask's rank and any output that it can cast to."""
+    is_unlisted_float = c.out.dtype.is_inexact and c.out.dtype not in FLOATS
+    return 0 in (c.self.size, c.mask.size) or c.mask.rank > 8 or is_unlisted_float
+
+
 def _with_mask(prob: float, shape: Shape) -> dict[str, Any]:
     return {"mask": (mask_bytes(math.prod(shape)),), "prob": prob}
 
@@ -90,8 +96,7 @@ define(
         Rule("mask covers self", lambda c: c.mask.size < mask_bytes(c.self.size)),
         Rule("no spare mask", lambda c: c.mask.size > mask_bytes(c.self.size), "disputed"),
     ],
-    # The source returns before its checks, or takes any output that `self` can be cast to.
-    lenient=lambda c: 0 in (c.self.size, c.mask.size) or (c.out.dtype.is_inexact and c.out.dtype not in FLOATS),
+    lenient=_escapes_checks,
     forms={label: partial(_with_mask, prob) for label, prob in _PROBABILITIES.items()},
 )
 
