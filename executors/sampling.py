@@ -42,11 +42,14 @@ _SEEDS = {"seed": [1234, 7, 2**62 + 1], "offset": [12, 0, 0, 2**33]}
 
 
 def _generator(device: torch.device, seed: int, offset: int) -> torch.Generator:
-    """The CPU's has no offset, and reads only 32 bits of its seed."""
-    generator = torch.Generator(device)
-    if device.type == "cpu":
-        return generator.manual_seed(hash((seed, offset)) % 2**32)
-    generator.manual_seed(seed).set_offset(offset)
+    if device.type != "npu":
+        # The CPU's has no offset, and reads only 32 bits of its seed.
+        return torch.Generator(device).manual_seed(hash((seed, offset)) % 2**32)
+    import torch_npu
+
+    generator = torch_npu.npu.default_generators[torch_npu.npu.current_device()]
+    generator.manual_seed(seed)
+    generator.set_offset(offset)
     return generator
 
 
@@ -164,12 +167,12 @@ def _have_weight(c: Call, weights: torch.Tensor, *others: Any) -> torch.Tensor:
 def _samples_in_sets(c: Call, weights: torch.Tensor, out: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
     """For each set of categories and each row, the samples in it and its chance. Both are 0 if a row is no use."""
     length, chances = weights.shape[-1], _chances(c, weights)
-    sets = [torch.arange(length) < -(-length * cut // (_CUTS + 1)) for cut in range(1, _CUTS + 1)]
-    sets.append(weights > weights.median(-1, True).values)
-    usable = out.clamp(0, length - 1)
-    seen = [(one.expand(weights.shape).gather(-1, usable) & _is_drawable(c, weights)).sum(-1) for one in sets]
-    shares = [(chances * one).sum(-1).clamp(max=1) for one in sets]
-    return torch.stack(seen).reshape(len(sets), -1), torch.stack(shares).reshape(len(sets), -1)
+    cuts = [-(-length * cut // (_CUTS + 1)) for cut in range(1, _CUTS + 1)]
+    is_heavy = chances > 1 / length
+    members = torch.stack([*(out < cut for cut in cuts), is_heavy.gather(-1, out.clamp(0, length - 1))])
+    shares = torch.stack([*(chances[..., :cut].sum(-1) for cut in cuts), (chances * is_heavy).sum(-1)])
+    seen = (members & _is_drawable(c, weights)).sum(-1)
+    return seen.reshape(_CUTS + 1, -1), shares.clamp(max=1).reshape(_CUTS + 1, -1)
 
 
 def _within_rows(c: Call, weights: torch.Tensor, *others: Any) -> Tally:
@@ -203,7 +206,7 @@ def _sample_entropy(c: Call, weights: torch.Tensor, *others: Any) -> float:
 
 
 def _likeliest_samples(weights: torch.Tensor, count: int, replacement: bool, seed: int, offset: int) -> torch.Tensor:
-    if replacement:
+    if replacement or count == 1:
         return weights.argmax(-1, True).expand(*weights.shape[:-1], count)
     return weights.argsort(dim=-1, descending=True, stable=True)[..., :count]
 

@@ -151,14 +151,16 @@ class _SlabGoldens:
         def golden(*inputs: Any) -> list[Any]:
             return [self._asked(dues[0], inputs, given)] * len(self._op.written)
 
+        objections = dict(filter(None, (self._objection(entry, slot, given) for entry in entries)))
+        is_toleranced = slot[0] in self._reference.toleranced
+        if not (dues or objections or is_toleranced):
+            return Piece(start, bits)
         source = _SlabGoldens(self._reference, self._operands, self._slab, golden) if dues else self
         [(_, piece)] = source.pieces({slot: start})
-        objections = dict(filter(None, (self._objection(entry, slot, given) for entry in entries)))
         for words, breaking in objections.items():
             if (unexcused := breaking & ~np.asarray(piece.unspecified(), bool)).any():
                 piece.broken[words] = unexcused
         if not dues:
-            is_toleranced = slot[0] in self._reference.toleranced
             own = self._reference.output(slot).dtype.decode(bits).astype(piece.golden.dtype) if is_toleranced else bits
             piece.golden = np.where(np.any(list(objections.values()), axis=0), piece.golden, own)
         return piece

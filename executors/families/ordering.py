@@ -9,9 +9,10 @@ from collections.abc import Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import torch
 
-from ...golden.dtypes import INT64
+from ...golden.dtypes import INT64, Array
 from ...golden.layout import Shape
 from ..contract.call import Call
 from ..contract.mistakes import ContractError
@@ -128,7 +129,13 @@ class _Order:
         keys = self._keys(x)
         if self._count == 1:
             return self._as_output(keys.argmax(-1, True) if self._descending else keys.argmin(-1, True))
-        return self._as_output(keys.argsort(dim=-1, descending=self._descending, stable=True)[..., : self._count])
+        return self._as_output(torch.from_numpy(self._ascending(keys).argsort(kind="stable")[..., : self._count]))
+
+    def _ascending(self, keys: torch.Tensor) -> Array:
+        """Keys that ascend in the order asked for. NumPy sorts a long row several times as fast as torch."""
+        if not self._descending:
+            return keys.numpy()
+        return (-keys if keys.is_floating_point() else ~keys).numpy()
 
     def values_at(self, x: torch.Tensor, indices: torch.Tensor) -> torch.Tensor:
         rows = self._rows(x.view(torch.int64) if x.dtype is torch.uint64 else x)
@@ -145,12 +152,12 @@ class _Order:
         return self._as_output(first_appearances(self._output_rows(indices)))
 
     def have_their_ranks(self, x: torch.Tensor, indices: torch.Tensor) -> torch.Tensor:
-        keys = self._keys(x)
-        chosen, best = keys.gather(-1, self._usable(indices)), keys.topk(self._count, -1, self._descending).values
+        keys = self._ascending(self._keys(x))
+        chosen, best = np.take_along_axis(keys, self._usable(indices).numpy(), -1), np.sort(keys)[..., : self._count]
         if not self._args.get("sorted", True):
             # Each is held against the best of the rank that it has among the chosen.
-            best = best.scatter(-1, chosen.argsort(-1, self._descending), best)
-        return self._as_output(chosen == best)
+            np.put_along_axis(best, chosen.argsort(), best.copy(), -1)
+        return self._as_output(torch.from_numpy(chosen == best))
 
     def are_stable(self, x: torch.Tensor, indices: torch.Tensor) -> torch.Tensor:
         """A sort by bits has -0 below +0, so those two need not count as a tie."""
@@ -166,7 +173,9 @@ class _Order:
 
 def first_appearances(indices: torch.Tensor) -> torch.Tensor:
     """A mask of the indices that no earlier one along the last dimension has."""
-    ascending, places = indices.sort(dim=-1, stable=True)
     is_new = torch.ones_like(indices, dtype=torch.bool)
+    if np.diff(np.sort(indices.numpy())).all():
+        return is_new  # which is much quicker to see than where the repeats are
+    ascending, places = indices.sort(dim=-1, stable=True)
     is_new[..., 1:] = ascending[..., 1:] != ascending[..., :-1]
     return is_new.scatter(-1, places, is_new)

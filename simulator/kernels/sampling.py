@@ -92,7 +92,7 @@ def multinomial(call: Call, self: Tensor, count: int, replacement: bool, seed: i
         """Each category takes an exponential time, shorter for more weight, and the first ones win."""
         numbers = step(call, "uniform", uniform)(seed, offset, self.size).reshape(self.shape)
         speeds = operand(call, self) / (np.float32(1e-7) - np.log1p(-numbers))
-        call.store(out, np.argsort(-speeds, kind="stable")[..., :count])
+        call.store(out, speeds.argmax(-1) if count == 1 else np.argsort(-speeds)[..., :count])
 
     def by_running_sum() -> None:
         """All the rows share their numbers."""
