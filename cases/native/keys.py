@@ -64,7 +64,10 @@ TENSOR_KEYS = {
     "shape": _key("may be left out beside values", _SIZES),
     **DATA_KEYS,
     "layout": _key("a name, or strides", {"anyOf": [{"enum": list(LAYOUTS)}, _object(LAYOUT_KEYS, "strides")]}),
-    "format": _key("the aclFormat, by name or number; ND by default", {"type": ["string", "integer"]}),
+    "format": _key(
+        "the aclFormat, by name or number; ND by default, or that of its rank for a `tagged` operator",
+        {"type": ["string", "integer"]},
+    ),
     "memory": _key("memory that it shares with other arguments", _object(MEMORY_KEYS, "name")),
     "count": _COUNT,
 }
