@@ -310,9 +310,10 @@ def _of_three(c: Call) -> Any:
 
 def _lost_term(c: Call, self: torch.Tensor, tensor1: torch.Tensor, tensor2: torch.Tensor, value: Number) -> Any:
     """The page leaves open whether the product or the quotient comes first. Either may leave the dtype's range."""
-    # In logarithms, since a step may leave float64's range too.
+    # In logarithms, since a step may leave float64's range too. A subnormal divisor may be flushed alone.
     above, below, factor = (torch.as_tensor(x, dtype=torch.float64).abs().log2() for x in (tensor1, tensor2, value))
-    steps = torch.stack(torch.broadcast_tensors(above + factor, above - below, above - below + factor, factor))
+    on_the_way = (above + factor, above - below, above - below + factor, factor, below)
+    steps = torch.stack(torch.broadcast_tensors(*on_the_way))
     lowest, highest = math.log2(_of_three(c).smallest_normal), math.log2(_of_three(c).limits[1])
     return (steps.isfinite() & ((steps < lowest) | (steps >= highest))).any(0)
 
