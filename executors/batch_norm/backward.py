@@ -79,6 +79,8 @@ def _backward_spoilt(c: Call, grad: torch.Tensor, x: torch.Tensor, weight: Any, 
 
 def _backward_call(grad: torch.Tensor, x: torch.Tensor, weight: Any, *rest: Any) -> Any:
     running_mean, running_var, mean, saved, training, eps, mask, *_ = rest
+    if x.device.type != "npu" and not x.numel():
+        raise NotImplementedError("torch's own kernel crashes on an empty input")
     if x.device.type != "npu" and training:
         saved = (saved + eps).rsqrt()
     statistics = (running_mean, running_var, mean, saved)

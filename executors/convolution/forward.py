@@ -57,7 +57,7 @@ def _spoilt(c: Call, x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor |
     if wild(weight, limit).any() or (bias is not None and wild(bias, limit).any()):
         return True
     places = wild(x, limit).any(1, True).double()
-    in_one_group = [*settings[:-2], 1, KEEP_DTYPE]
+    in_one_group: list[Any] = [*settings[:-2], 1, KEEP_DTYPE]
     reached = _convolution(places, places.new_ones(1, 1, *weight.shape[2:]), None, *in_one_group) > 0
     sums = _convolution(sizes(x), sizes(weight), None if bias is None else sizes(bias), *settings)
     # Some kernels round the sum before they add the bias.

@@ -15,7 +15,6 @@ from torch.nn.functional import max_pool2d_with_indices
 
 from .. import (
     FLOAT16,
-    FLOAT32,
     INT8,
     OLDER,
     PRODUCTS,
@@ -23,6 +22,7 @@ from .. import (
     Call,
     Computed,
     Contract,
+    DType,
     Named,
     Property,
     Rule,
@@ -181,6 +181,11 @@ def _arguments(window: Window, shape: Shape) -> dict[str, Any]:
     return settings | {"dilation": [1, 1], "ceilMode": window.ceil}
 
 
+def _as_half(c: Call) -> DType:
+    """The 910 pools float32 as float16."""
+    return FLOAT16
+
+
 def _misfit_arrays(c: Call) -> bool:
     return len(c.stride) > 2 or not {len(c.kernelSize), len(c.padding), len(c.dilation)} <= {1, 2}
 
@@ -209,8 +214,9 @@ define(
     unused=lambda c: () if _holds_places(c) else ("indices",),
     shape=lambda c: (_window_of(c).pooled(c.self.shape), _mask_shape(_window_of(c), c.self.shape)),
     alternatives=[
-        *(Alternative(_with_mask(partial(_maxima_with_zero, zero))) for zero in (0.0, -0.0)),
-        Alternative(compute=lambda c: FLOAT16 if c.self.dtype is FLOAT32 else None, on=("910",)),
+        Alternative(_with_mask(partial(_maxima_with_zero, zero)), compute, on=products)
+        for zero in (0.0, -0.0)
+        for compute, products in ((None, PRODUCTS), (_as_half, ("910",)))
     ],
     properties=[Property("it points at the maxima", "indices", holds=_points_at_maxima, on=("A2", "A3"))],
     unspecified=[

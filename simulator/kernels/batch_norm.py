@@ -9,7 +9,7 @@ from ..call import Call
 from ..dtypes import FLOAT32, SINGLES, Array
 from ..errors import NULL_ARGUMENT
 from ..registry import Kernel, operator
-from .numerics import add_up, operand, step
+from .numerics import add_up, operand, step, store_each
 from .windows import NCDHW, NDHWC, NHWC
 
 MaybeTensor = Tensor | None
@@ -78,8 +78,7 @@ def batch_norm(
 ) -> Kernel:
     call.require(all(saved) or not training, "saveMean and saveInvstd must not be null", NULL_ARGUMENT)
     if not x.size:
-        fillings = [(tensor, value) for tensor, value in zip(saved, (0, np.nan), strict=True) if tensor]
-        return lambda: [call.store(tensor, np.float32(value)) for tensor, value in fillings]
+        return lambda: store_each(call, saved, (np.float32(0), np.float32(np.nan)))
     for tensor in call.tensors:
         if training or tensor not in saved:
             call.require_dtype(tensor, call.native(SINGLES))
@@ -106,8 +105,7 @@ def batch_norm(
             if tensor:
                 call.store(tensor, old * np.float32(1 - momentum) + new * np.float32(momentum))
         saves_inverse = step(call, "saves inverse", lambda: call.product == "950")()
-        for tensor, statistic in zip(filter(None, saved), (mean, rstd if saves_inverse else variance), strict=True):
-            call.store(tensor, statistic)
+        store_each(call, saved, (mean, rstd if saves_inverse else variance))
 
     return kernel
 
@@ -159,8 +157,6 @@ def batch_norm_backward(
         if training:
             slopes = slopes - (normalised * weight_sums + bias_sums) * np.float32(1 / channels.length)
         results = (slopes * (channels.load(weight, 1) * rstd), weight_sums, bias_sums)
-        for out, values in zip((of_input, of_weight, of_bias), results, strict=True):
-            if out:
-                call.store(out, values)
+        store_each(call, (of_input, of_weight, of_bias), results)
 
     return kernel

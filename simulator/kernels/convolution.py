@@ -12,7 +12,7 @@ from ..dtypes import BFLOAT16, FLOAT16, FLOAT32, SINGLES, Array, DType
 from ..errors import INNER_NULL, NULL_ARGUMENT
 from ..registry import MAIN_PRODUCTS, Kernel, operator
 from .matmul import ALLOW_LOWER, KEEP_DTYPE, USE_FP16, USE_FP32_ADD, USE_HF32, to_hf32
-from .numerics import add_up, operand, step
+from .numerics import add_up, operand, step, store_each
 from .windows import NAMED_FORMATS, Grid, Sweep
 
 Ints = list[int]
@@ -206,7 +206,7 @@ def convolution_backward(
     of_input, of_weight, of_bias = (out if flag else None for out, flag in zip(outs, mask, strict=True))
     if has_float32(call) and not (x.size and weight.size):
         call.require(not of_bias or bias_sizes == list(grad.shape[1:2]), "biasSizes must be the channels")
-        return lambda: [call.store(out, np.float32(0)) for out in (of_weight, of_bias) if out]
+        return lambda: store_each(call, (of_weight, of_bias), [np.float32(0)] * 2)
     _require_gradient_shapes(call, grad, x, weight, list(outs))
     _require_arrays(call, x.rank - 2, stride, padding, dilation, own_ends=x.rank == 4)
     call.require(len(extra) == x.rank - 2 or len(extra) == x.rank == 4, "outputPadding has the wrong length")

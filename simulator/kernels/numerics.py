@@ -29,6 +29,13 @@ def operand(call: Call, tensor: Tensor, dtype: DType | None = None) -> Array:
     return cast(decode(call.load(tensor, dtype), dtype), working(dtype))
 
 
+def store_each(call: Call, outputs: Sequence[Tensor | None], results: Sequence[Any]) -> None:
+    """An output that is null gets nothing."""
+    for out, values in zip(outputs, results, strict=True):
+        if out is not None:
+            call.store(out, values)
+
+
 def select(mask: Array, yes: Array, no: Array) -> Array:
     """`np.where` for integers, without the branches that a random mask slows down."""
     all_ones = np.negative(mask.astype(no.dtype))

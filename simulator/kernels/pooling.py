@@ -68,7 +68,7 @@ def _torch_grid(call: Call, x: Tensor, size: Ints, stride: Ints, padding: Ints, 
 
 def lowest(values: Array) -> Array:
     """What the padding of a maximum holds."""
-    return np.array((np.finfo if values.dtype.kind == "f" else np.iinfo)(values.dtype).min)  # type: ignore[operator]
+    return np.array((np.finfo if values.dtype.kind == "f" else np.iinfo)(values.dtype).min)
 
 
 @operator(

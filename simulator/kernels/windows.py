@@ -45,20 +45,21 @@ class Grid(NamedTuple):
 
     def framed(self, outer: Sequence[int], fill: Any, dtype: Any) -> tuple[Array, Array]:
         """A buffer with room for every window, and the part of it that is the image."""
-        lengths, inside = [], []
+        lengths = []
+        inside: list[Any] = [...]
         for sweep, side, stops in zip(self.sweeps, self.sides, self.stops, strict=True):
             lengths.append(max(sweep.before + side, (stops - 1) * sweep.stride + sweep.span))
             inside.append(slice(sweep.before, sweep.before + side))
         buffer = np.full((*outer, *lengths), fill, dtype)
-        return buffer, buffer[(..., *inside)]
+        return buffer, buffer[tuple(inside)]
 
     def taps_of(self, buffer: Array) -> Iterator[Array]:
         """For each tap, in row-major order, a view of what it meets in every window."""
-        cuts = [
+        cuts: list[list[Any]] = [
             [slice(at, at + (stops - 1) * own.stride + 1, own.stride) for at in range(0, own.span, own.dilation)]
             for own, stops in zip(self.sweeps, self.stops, strict=True)
         ]
-        return (buffer[(..., *cut)] for cut in itertools.product(*cuts))
+        return (buffer[cut] for cut in itertools.product([...], *cuts))
 
     def taps(self, image: Array, fill: Any) -> Iterator[Array]:
         buffer, inside = self.framed(image.shape[: -len(self.sides)], fill, image.dtype)
