@@ -44,6 +44,8 @@ class Aclnn:
         self._card = setup.card % self.hello.cards
 
     def _count_cards(self, install: Install) -> int:
+        if not self._cann.has("aclrtGetDeviceCount"):
+            return 1
         cards = c_uint32(0)
         status = self._cann.aclrtGetDeviceCount(byref(cards))
         if status or not cards.value:
@@ -203,7 +205,8 @@ class Aclnn:
 def describe_install(cann: Libraries, hello: Hello) -> None:
     """Needs a current device."""
     install = Install(Path(os.environ["ASCEND_HOME_PATH"]))
-    hello.soc = c_text(cann.aclrtGetSocName()) or None
+    if cann.has("aclrtGetSocName"):
+        hello.soc = c_text(cann.aclrtGetSocName()) or None
     hello.platform = install.platform(hello.soc) if hello.soc else {}
     hello.cann = install.version() or _version_by_call(cann, b"runtime") or _version_by_number(cann)
     hello.driver = driver_version() or _version_by_call(cann, b"driver")

@@ -18,8 +18,6 @@ Function = Callable[..., Any]
 _REQUIRED: dict[str, tuple[Any, ...]] = {
     "aclInit": (_STATUS, c_char_p),
     "aclFinalize": (_STATUS,),
-    "aclrtGetDeviceCount": (_STATUS, POINTER(c_uint32)),
-    "aclrtGetSocName": (c_char_p,),
     "aclrtSetDevice": (_STATUS, c_int32),
     "aclrtResetDevice": (_STATUS, c_int32),
     "aclrtCreateStream": (_STATUS, POINTER(_HANDLE)),
@@ -32,6 +30,8 @@ _REQUIRED: dict[str, tuple[Any, ...]] = {
 }
 _OBJECTS = ("Tensor", "Scalar", "IntArray", "FloatArray", "BoolArray", "TensorList", "ScalarList", "AclOpExecutor")
 _OPTIONAL: dict[str, tuple[Any, ...]] = {
+    "aclrtGetDeviceCount": (_STATUS, POINTER(c_uint32)),
+    "aclrtGetSocName": (c_char_p,),
     "aclGetRecentErrMsg": (c_char_p,),
     "aclsysGetVersionStr": (_STATUS, c_char_p, c_char_p),
     "aclsysGetCANNVersion": (_STATUS, _ENUM, c_void_p),

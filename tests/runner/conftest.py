@@ -27,6 +27,7 @@ def libraries(tmp_path_factory):
     build("impl", "libacl_rt_impl.so")
     build("runtime", "libacl_rt.so", "-DRUNTIME", folder / "impl")
     build("old_runtime", "libascendcl.so", "-DRUNTIME")
+    build("bare_runtime", "libacl_rt.so", "-DRUNTIME", "-DBARE")
     build("timed_runtime", "libacl_rt.so", "-DRUNTIME", "-DTIMED")
     build("meta", "libnnopbase.so", "-DMETA")
     build("operator", "libopapi_math.so", "-DOPERATOR")

@@ -19,8 +19,10 @@ int stand_in_says(const char *name) { return getenv(name) && strchr(getenv(name)
 
 int aclInit(const char *path) { return 0; }
 int aclFinalize(void) { return 0; }
+#ifndef BARE
 int aclrtGetDeviceCount(uint32_t *count) { *count = getenv("CARDS") ? atoi(getenv("CARDS")) : 1; return 0; }
 const char *aclrtGetSocName(void) { return getenv("SOC") ? getenv("SOC") : "Ascend910B3"; }
+#endif
 int aclrtSetDevice(int32_t id) {
     card = id;
     if (stand_in_says("DEADLY_CARDS")) raise(SIGSEGV);

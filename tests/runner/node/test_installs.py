@@ -42,6 +42,11 @@ def test_an_install_with_only_the_required_functions_is_tested_and_not_marked_si
     assert "The SoC Ascend999 is unknown" in output and "CANN (no version) is unknown" in output
 
 
+def test_an_install_that_neither_counts_nor_names_its_devices_has_one(stand_ins, cann, run_cases, pads):
+    stand_ins.place("bare_runtime", cann / "lib64/libacl_rt.so")
+    assert verdicts(run_cases(pads, simulate=False)) == {"pass"}
+
+
 def test_the_layout_of_8_1(stand_ins, monkeypatch, run_cases, pads, describe_run):
     monkeypatch.setenv("ASCEND_HOME_PATH", str(stand_ins.of_8_1()))
     assert verdicts(run_cases(pads, simulate=False)) == {"pass"}
