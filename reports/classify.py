@@ -19,7 +19,7 @@ from .outcomes import (
     was_refused,
 )
 from .results import Result, RunInfo
-from .worsening import Yardsticks, how_failure_grew, is_about_bits
+from .worsening import Yardsticks, how_failure_grew, is_about_bits, is_newly_warned
 
 # From the gravest down, which is the order of every list.
 CLASSES = (
@@ -188,15 +188,20 @@ def _without_faults(old: Result, new: Result) -> Change:
     if differ(old.status, new.status) or differ(was_refused(old), was_refused(new)):
         return _gated("status_changed")
     if old.digests.outputs == new.digests.outputs and (new.digests.outputs or old.metrics == new.metrics):
-        began_to_vary = varied(new) and not varied(old)
-        return (
-            Change("changed", ("changed",), worse="its launches now differ") if began_to_vary else Change("identical")
-        )
+        return _with_same_bits(old, new)
     if inputs_differ(old, new):
         return Change("changed", cause="inputs")
     if _is_less_accurate(old, new):
         return _gated("less_accurate")
     return Change("changed", cause="varies") if varied(old) else _gated("changed")
+
+
+def _with_same_bits(old: Result, new: Result) -> Change:
+    if varied(new) and not varied(old):
+        return Change("changed", ("changed",), worse="its launches now differ")
+    if "out_of_bounds" in old.checks and is_newly_warned(old, new, "out_of_bounds"):
+        return Change("changed", ("changed",), worse="it now writes past a tensor's last block, within the slack")
+    return Change("identical")
 
 
 def _is_now_refused(old: Result, new: Result) -> bool:

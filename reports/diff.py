@@ -12,7 +12,15 @@ from .diff_values import KeptValues
 from .frames import Run
 from .gates import DEFAULT_GATES
 from .known import KnownFailures
-from .outcomes import had_values_compared, inputs_differ, lacks_golden, tested_its_operator, was_judged, was_refused
+from .outcomes import (
+    gave_same_bits,
+    had_values_compared,
+    inputs_differ,
+    lacks_golden,
+    tested_its_operator,
+    was_judged,
+    was_refused,
+)
 from .results import Finding, Result
 from .runs import RunError
 from .words import symptom_key, symptom_words
@@ -206,6 +214,8 @@ def _in_words(change: Change, old: Result | None, new: Result | None) -> str:
     was, now = _state(old), _state(new)
     if change.name == "diverged":
         return change.worse or ""
+    if change.name == "changed" and change.worse and old and new and gave_same_bits(old, new):
+        return f"the same bits, but {change.worse}"
     if change.name == "changed" and new and lacks_golden(new):
         passage = "other bits, within rounding or its own variation" if change.cause else "other bits, within rounding"
     elif change.name in ("changed", "less_accurate"):

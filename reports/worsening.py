@@ -166,7 +166,7 @@ class Yardsticks:
             return "no values compared"
         # Release 0.1 did not see that an allowance reaches zero.
         may_have_been_vacuous = not self._are_recorded and not differ(old.digests.golden, new.digests.golden)
-        if _is_newly_warned(old, new, "vacuous") and (inputs_differ(old, new) or not may_have_been_vacuous):
+        if is_newly_warned(old, new, "vacuous") and (inputs_differ(old, new) or not may_have_been_vacuous):
             return "now vacuous"
         if inputs_differ(old, new) or old.metrics is None or new.metrics is None:
             return None
@@ -184,10 +184,10 @@ class Yardsticks:
     def _leaves_more_unjudged(self, old: Result, new: Result) -> bool:
         if old.metrics and new.metrics and new.metrics.elements < old.metrics.elements:
             return True
-        if _is_newly_warned(old, new, "not_compared"):
+        if is_newly_warned(old, new, "not_compared"):
             return True
         # Under one contract, hardware may use a freedom that it did not use before.
-        return _is_newly_warned(old, new, "unspecified") and self._may_be_edited(new)
+        return is_newly_warned(old, new, "unspecified") and self._may_be_edited(new)
 
     def _may_be_edited(self, result: Result) -> bool:
         """Whether the case's file, its executor or opconform's own judge is not known to be the same."""
@@ -209,7 +209,7 @@ class Yardsticks:
         return not self._same_standard or old.overrides != new.overrides or self._may_be_edited(new)
 
 
-def _is_newly_warned(old: Result, new: Result, kind: str) -> bool:
+def is_newly_warned(old: Result, new: Result, kind: str) -> bool:
     was, now = ({warning.kind for warning in result.warnings} for result in (old, new))
     return kind in now - was
 

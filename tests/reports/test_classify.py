@@ -24,6 +24,7 @@ ACCEPTED = failing(kinds=["status"], expected="refusal", outputs=None)
 KNOWN = failing(verdict="known")
 RELEASED_NOT_LAUNCHED = passing(outputs=None, expected="disputed", warnings=[Finding("not_launched", "accepted")])
 VACUOUS, UNSPECIFIED = Finding("vacuous", "zero would pass"), Finding("unspecified", "3 elements differ")
+OVERRUN = Finding("out_of_bounds", "within the slack", "past_end")
 CHECKS = ["status", "out_of_bounds", "values"]
 
 
@@ -56,6 +57,7 @@ TRANSITIONS = {
     "skipped twice": (without_verdict(), without_verdict(), "identical", False, None),
     "drift": (passing(used=0.3), passing(outputs="x", used=0.5), "changed", False, None),
     "noise near zero": (passing(used=0.0), passing(outputs="x", used=0.005), "changed", False, None),
+    "into the slack": (passing(checks=CHECKS), passing(checks=CHECKS, warnings=[OVERRUN]), "changed", False, None),
     "lost digits": (passing(used=0.0001), passing(outputs="x", used=0.02), "less_accurate", False, None),
     "coarser": (passing(used=0.25), passing(outputs="x", used=0.5), "less_accurate", False, None),
     "other inputs": (passing(used=0.1), passing(outputs="x", inputs="x", used=0.9), "changed", False, "inputs"),
