@@ -80,6 +80,16 @@ class Launches:
             return same_bits(self.first, self._before())
         return not len(self.first) or (self.unwritten is not None and bool(self.unwritten.all()))
 
+    @property
+    def follows_poison(self) -> bool:
+        """Whether each element is what adding to the poison leaves: a NaN, or integers as far apart as the poisons."""
+        dtype = self.tensor.dtype
+        if self.unwritten is None and self.varying is None:
+            return False
+        if dtype.is_inexact:
+            return bool(np.isnan(dtype.decode(self.first)).all())
+        return bool((self.second - self.first == self._poison(POISON[1]) - self._poison(POISON[0])).all())
+
     def _before(self) -> Array:
         return np.ascontiguousarray(self._staged.inputs[self._slot]).reshape(-1)[: len(self.first)]
 

@@ -1,6 +1,7 @@
 """One attempt at a case: chooses the source of each call's golden, and sends the calls through the pipeline."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from ...reports.results import UNFAILED, Finding, Result
 from ..device.protocol import NodeError
 from ..judge.verdict import verdict_of
 from ..node.choose import Node
+from .accumulating import outputs_that_may_accumulate, starting_at_zero, were_added_to
 from .by_contract import ContractSource
 from .by_executor import Executors, ExecutorSource, is_for_executor
 from .by_inputs import InputsSource
@@ -92,7 +94,7 @@ class CaseRunner:
         overrides = (*self._overrides, *job.case.overrides)
         results = []
         for source in sources:
-            trial = self._pipeline.run(job, source, overrides)
+            trial = self._run_call(job, source, overrides)
             results.append(trial.result)
             if trial.result.verdict not in UNFAILED:
                 break
@@ -100,6 +102,17 @@ class CaseRunner:
             note_gradients(job.case, source, trial.result)
             return Ending(trial.result, trial)
         return Ending(joined(job.case.op, results, len(sources), job.settings.backend_info.launches), trial)
+
+    def _run_call(self, job: Job, source: GoldenSource, overrides: Sequence[Override]) -> Trial:
+        trial = self._pipeline.run(job, source, overrides)
+        if not isinstance(source, PrototypeSource) or not (names := outputs_that_may_accumulate(trial)):
+            return trial
+        stated = replace(source.stated, step=starting_at_zero(source.stated.step, names))
+        from_zero = self._pipeline.run(job, PrototypeSource(stated), overrides)
+        if were_added_to(from_zero, names):
+            return from_zero
+        # They are not written. The arena must again hold the tensors of the call that is reported.
+        return self._pipeline.run(job, source, overrides)
 
     def close(self) -> None:
         self._executors.close()

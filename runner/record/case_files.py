@@ -12,7 +12,7 @@ from ...cases.native.keys import FORMAT
 from ...cases.native.load import load_native
 from ...cases.selection import Selection
 from ...executors.contract.prototype import Prototype
-from .calls import LeftOut, Operand, read_call
+from .calls import LeftOut, Operand, RecordedCall, read_call
 from .choice import Candidate, by_merit
 from .contents import NO_ROOM, Contents
 from .spool import After, Before, Counts, Kept, Latest, Spool
@@ -151,6 +151,7 @@ class Transcription:
             _data(candidate, operand, contents, held, change)
             for operand, held, change in zip_longest(call.operands, before or (), after or ())
         ]
+        _fill_fresh_caches(call, data, after or [])
         if before is None:
             case["note"] = "its tensors were not read, so their data is made up"
         elif after is None:
@@ -178,9 +179,22 @@ def _data(
     call = candidate.call
     if operand.parameter.name in call.aliases:
         return {}
-    if is_pure_output(call, operand):
+    if is_pure_output(call, operand, after):
         gets_poison = was_filled(operand, after) or call.shares_memory(operand)
         return {} if gets_poison else {"fill": 0}
     if before is None and candidate.is_last and not operand.dtype.is_inexact:
         return {"fill": 0}  # rather than lose the call that matters most
     return contents.data_of(operand, before, may_be_pure_output(call, operand, after))
+
+
+def _fill_fresh_caches(call: RecordedCall, data: list[dict[str, Any]], after: list[After]) -> None:
+    """A cache is all zeros at its first launch, which would hide an operator that clears what it must leave alone.
+
+    It gets the statistics of a tensor that may be written into it, so that neither drowns the other.
+    """
+    for place, (operand, seen) in enumerate(zip(call.operands, after, strict=False)):
+        is_partly_written = seen.has_changed and not was_filled(operand, seen)
+        if not is_partly_written or data[place] != {"fill": 0} or not operand.dtype.is_inexact:
+            continue
+        alike = (keys for other, keys in zip(call.operands, data, strict=True) if other.dtype is operand.dtype)
+        data[place] = next((keys for keys in alike if "normal" in keys), data[place])

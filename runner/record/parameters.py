@@ -2,7 +2,7 @@
 
 import re
 
-from ...executors.contract.described import guess_written, looks_written
+from ...executors.contract.described import guess_written, looks_written, tensor_parameters
 from ...executors.contract.prototype import Parameter, Prototype
 
 # As `enum Use` in recorder.h.
@@ -15,16 +15,27 @@ _WEIGHT_WORD = re.compile(r".*(weights?|bias|scales?|zeros)|w|filter|antiquant")
 
 def uses_of(prototype: Prototype) -> list[str]:
     """One for each parameter."""
+    return [_use(prototype, parameter) for parameter in prototype.parameters]
+
+
+def is_named_as_output(prototype: Prototype, parameter: Parameter) -> bool:
+    """So are many inputs of a backward operator, such as `output` and `gradOut`."""
+    words = _words(parameter)
     _, read_too = guess_written(prototype)
-    return [_use(parameter, parameter.name in read_too) for parameter in prototype.parameters]
+    has_such_a_name = bool(_OUTPUT_WORD.fullmatch(words[-1])) or words[0] == "grad"
+    return has_such_a_name and looks_written(parameter) and parameter.name not in read_too
 
 
-def _use(parameter: Parameter, may_be_read: bool) -> str:
+def _words(parameter: Parameter) -> list[str]:
     words = [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", parameter.name)]
-    words = [word for word in words if word != "optional"] or [""]
-    is_named_as_output = _OUTPUT_WORD.fullmatch(words[-1]) or words[0] == "grad"
-    if is_named_as_output and looks_written(parameter) and not may_be_read:
-        return OUTPUT
+    return [word for word in words if word != "optional"] or [""]
+
+
+def _use(prototype: Prototype, parameter: Parameter) -> str:
+    words = _words(parameter)
+    if is_named_as_output(prototype, parameter):
+        # Of any but the last, only the launch can tell.
+        return OUTPUT if parameter == tensor_parameters(prototype)[-1] else UNKNOWN
     if _INDEX_WORD.fullmatch(words[-1]):
         return INDEX
     if any(map(_WEIGHT_WORD.fullmatch, words)):

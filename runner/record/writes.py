@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from ...executors.contract.described import guess_written, looks_written
 from .calls import Operand, RecordedCall
-from .parameters import OUTPUT, uses_of
+from .parameters import OUTPUT, is_named_as_output, uses_of
 from .spool import After
 
 # So many neighbours do not keep their old bytes by chance.
@@ -35,9 +35,11 @@ def written_names(call: RecordedCall, ever_seen: Collection[str]) -> list[str]:
     return [parameter.name for parameter in passed if parameter.name in written or not written]
 
 
-def is_pure_output(call: RecordedCall, operand: Operand) -> bool:
-    """Whether what it held before is of no account."""
-    return uses_of(call.prototype)[call.prototype.parameters.index(operand.parameter)] == OUTPUT
+def is_pure_output(call: RecordedCall, operand: Operand, after: After | None) -> bool:
+    """Whether what it held before is of no account. What the launch left alone may be an input."""
+    if uses_of(call.prototype)[call.prototype.parameters.index(operand.parameter)] == OUTPUT:
+        return True
+    return is_named_as_output(call.prototype, operand.parameter) and (after is None or after.has_changed)
 
 
 def may_be_pure_output(call: RecordedCall, operand: Operand, after: After | None) -> bool:

@@ -111,6 +111,19 @@ def test_written_tensors_are_those_that_a_launch_changed_whatever_the_header_say
     assert outputs[2]["fill"] == 0
 
 
+def test_an_input_that_is_named_as_an_output_keeps_its_statistics(record):
+    recorded = record('run("Accrue", tensor("f", noise(90)), tensor("f", noise(90)), False, tensor("f", [0] * 90))')
+    args = recorded.case("aclnnAccrue")["args"]
+    assert args["output"] == args["gradOutput"]
+    assert args["out"] == {"dtype": "float32", "shape": [90]}
+
+
+def test_a_cache_of_zeros_gets_the_statistics_of_what_is_written_into_it(record):
+    recorded = record('run("Put", tensor("f", [0] * 90), tensor("i", [1, 5, 7]), tensor("f", noise(3)))')
+    args = recorded.case("aclnnPut")["args"]
+    assert args["cache"] == args["values"] | {"shape": [90]}
+
+
 def test_views_of_one_storage_may_both_be_written_and_an_input_under_an_output_is_not(record):
     recorded = record("""
         fused = upload("f", noise(8))
@@ -160,12 +173,15 @@ def test_operators_that_nobody_has_seen_replay_clean_and_a_fault_in_one_blocks(
         run("Put", table, rows, y)
         run("Axpy", y, ctypes.c_float(0.5), tensor("f", noise(900)), library=CUSTOM)
         run("Axpy", y, ctypes.c_float(0.5), y, library=CUSTOM)
+        for kind in "fi":
+            run("Accrue", tensor("f", noise(9)), tensor("f", noise(9)), kind == "i", tensor(kind, range(9)))
         LIBRARY.HcclAllReduce()
     """)
     for out, root in (("before", install), ("after", build_install("-DFAULTY"))):
         run = opconform("run", "recording", out=out, env={"ASCEND_HOME_PATH": root})
         verdicts = [result["verdict"] for result in run.results.values() if result["op"] != "HcclAllReduce"]
-        assert (run.code, verdicts) == (0, ["unjudged"] * 6), run.output
+        assert (run.code, verdicts) == (0, ["unjudged"] * 8), run.output
     assert cli.main(["diff", "before", "after", "--out=diff"]) == 1
     cases = json.loads(Path("diff/diff.json").read_text())["cases"]
-    assert [(case["op"], case["class"]) for case in cases if case["blocks"]] == [("aclnnTake", "diverged")]
+    blocking = sorted((case["op"], case["class"]) for case in cases if case["blocks"])
+    assert blocking == [("aclnnAccrue", "diverged"), ("aclnnAccrue", "diverged"), ("aclnnTake", "diverged")]

@@ -9,9 +9,10 @@ from opconform.runner.record.parameters import uses_of
     [
         ("const weight, const indices, const out", "wio"),
         ("const qweight, const antiquantOffsetOptional, const table, const attenMaskOptional, y", "ww-i-"),
-        ("const gradOutput, const weightIdx, gradInput, gradWeightOut", "-ioo"),
+        ("const gradOutput, const weightIdx, gradInput, gradWeightOut", "-i-o"),
+        ("const gradOutput, const output, out", "--o"),
         ("const prevAttnOut, const prevSoftmaxMax, const attnOutOut", "--o"),
-        ("const query, const attentionOut, const softmaxLse", "-o-"),
+        ("const query, const attentionOut, const softmaxLse", "---"),
         ("const x, outRef", "--"),
     ],
 )

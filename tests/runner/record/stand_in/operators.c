@@ -1,4 +1,4 @@
-/* libopapi.so, or with CUSTOM a package's libcust_opapi.so. FAULTY gets one element of aclnnTake wrong. */
+/* libopapi.so, or with CUSTOM a package's libcust_opapi.so. FAULTY gets one element of aclnnTake and aclnnAccrue wrong. */
 #include "cann.h"
 #include "include/aclnn_stand_in.h"
 
@@ -56,6 +56,23 @@ static int count_up(const aclOpExecutor *call) {
 }
 PLAN(aclnnCount, int64_t count, aclTensor *out) { return PLANNED(count_up, {*out}, .number = count); }
 QUEUED(aclnnCount)
+
+/* Adds to `out`, in its dtype, the product of two float inputs. */
+static int accrue(const aclOpExecutor *call) {
+    for (int64_t index = 0; index < call->tensors[0].dims[0]; index++) {
+        float term = AT(float, call->tensors[0], index) * AT(float, call->tensors[1], index);
+#ifdef FAULTY
+        if (index == 3) term += 2;
+#endif
+        if (call->number) AT(int32_t, call->tensors[2], index) += (int32_t)(100 * term);
+        else AT(float, call->tensors[2], index) += term;
+    }
+    return 0;
+}
+PLAN(aclnnAccrue, const aclTensor *gradOutput, const aclTensor *output, bool counts, aclTensor *out) {
+    return PLANNED(accrue, {*gradOutput, *output, *out}, .number = counts);
+}
+QUEUED(aclnnAccrue)
 
 static int swap(const aclOpExecutor *call) {
     float first = AT(float, call->tensors[0], 0);

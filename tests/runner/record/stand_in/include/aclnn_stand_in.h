@@ -11,6 +11,8 @@ int aclnnPutGetWorkspaceSize(const aclTensor *cache, const aclTensor *rows, cons
 int aclnnCountGetWorkspaceSize(int64_t count, aclTensor *out, uint64_t *workspaceSize, aclOpExecutor **executor);
 /* Exchanges the first elements of q and k. */
 int aclnnSwapGetWorkspaceSize(const aclTensor *q, const aclTensor *k, uint64_t *workspaceSize, aclOpExecutor **executor);
+int aclnnAccrueGetWorkspaceSize(const aclTensor *gradOutput, const aclTensor *output, bool counts, aclTensor *out,
+    uint64_t *workspaceSize, aclOpExecutor **executor);
 /* Leaves out with one element. */
 int aclnnShortenGetWorkspaceSize(aclTensor *out, uint64_t *workspaceSize, aclOpExecutor **executor);
 /* Takes any tensors, and does nothing. */
