@@ -161,7 +161,8 @@ def _read(file: Path) -> _Source:
 def _as_pattern(node: ast.expr) -> str:
     ending = ""
     while isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add):
-        node, ending = node.left, _as_pattern(node.right) + ending
+        ending = _as_pattern(node.right) + ending
+        node = node.left
     if isinstance(node, ast.Constant) and isinstance(node.value, str):
         return node.value + ending
     return f"*{ending}"
