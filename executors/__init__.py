@@ -51,6 +51,7 @@ from .contract.forms import (
     padding_forms,
     value_forms,
 )
+from .contract.images import as_image, half_in_mode, is_untagged, wild
 from .contract.leeway import (
     CANCELLATION,
     accumulator,
@@ -160,6 +161,7 @@ __all__ = [
     "accumulator",
     "always_fits",
     "any_status",
+    "as_image",
     "as_listed",
     "awkward_complex",
     "broadcast_forms",
@@ -183,7 +185,9 @@ __all__ = [
     "dtype_named",
     "dtype_table",
     "first_appearances",
+    "half_in_mode",
     "indexed_along",
+    "is_untagged",
     "lead_dtype",
     "list_forms",
     "listed_dtypes",
@@ -205,4 +209,5 @@ __all__ = [
     "usual_scalar_dtype",
     "valid_dim",
     "value_forms",
+    "wild",
 ]

@@ -18,8 +18,8 @@ from .. import (
     crossed_forms,
     define,
     norm,
+    wild,
 )
-from ..images import wild
 from .shared import (
     NORMALISATION,
     RUNNING,

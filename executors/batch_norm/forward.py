@@ -16,8 +16,8 @@ from .. import (
     Unspecified,
     crossed_forms,
     define,
+    wild,
 )
-from ..images import wild
 from .shared import (
     NORMALISATION,
     RUNNING,

@@ -15,8 +15,8 @@ from .. import (
     Form,
     Rule,
     Shape,
+    as_image,
 )
-from ..images import as_image
 
 SAVED = ("saveMean", "saveInvstd")
 RUNNING = ("runningMean", "runningVar")

@@ -6,10 +6,10 @@ from typing import Any
 
 import torch
 
-from .. import OLDER, Call, Named, Rule, Shape, Unspecified, define, listed_dtypes, sizes
-from ..images import KEEP_DTYPE, is_untagged, wild
+from .. import OLDER, Call, Named, Rule, Shape, Unspecified, define, is_untagged, listed_dtypes, sizes, wild
 from .shared import (
     CONVOLUTION,
+    KEEP_DTYPE,
     LAYERS,
     MIXED,
     Layer,

@@ -20,10 +20,12 @@ from .. import (
     DType,
     Rule,
     Shape,
+    as_image,
+    half_in_mode,
     promoted,
 )
-from ..images import ALLOW_LOWER, KEEP_DTYPE, USE_FP16, USE_FP32_ADD, USE_HF32, as_image, half_in_mode
 
+KEEP_DTYPE, ALLOW_LOWER, USE_FP16, USE_HF32, USE_FP32_ADD = range(5)
 LOWERING = (ALLOW_LOWER, USE_FP16, USE_HF32)
 
 

@@ -20,10 +20,14 @@ from .. import (
     Unspecified,
     crossed_forms,
     define,
+    half_in_mode,
+    is_untagged,
     sizes,
+    wild,
 )
-from ..images import ALLOW_LOWER, KEEP_DTYPE, USE_FP16, half_in_mode, is_untagged, wild
 from .windows import Ints, Window, is_overpadded, window_forms, window_rules
+
+KEEP_DTYPE, ALLOW_LOWER, USE_FP16 = range(3)
 
 
 def _window_of(c: Call) -> Window:

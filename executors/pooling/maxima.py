@@ -30,8 +30,8 @@ from .. import (
     Unspecified,
     define,
     sizes,
+    wild,
 )
-from ..images import wild
 from .windows import Ints, Window, is_overpadded, pair, window_forms, window_rules
 
 

@@ -7,8 +7,7 @@ from typing import Any
 
 import torch
 
-from .. import Alternative, Call, Rule, Shape, define
-from ..images import as_image
+from .. import Alternative, Call, Rule, Shape, as_image, define
 from .windows import Ints, Window, window_forms, window_rules
 
 

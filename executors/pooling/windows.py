@@ -7,8 +7,7 @@ from typing import Any
 
 import torch
 
-from .. import Call, Form, Rule, Shape
-from ..images import as_image
+from .. import Call, Form, Rule, Shape, as_image
 
 Ints = Sequence[int]
 Pair = tuple[int, int]

@@ -2,11 +2,11 @@
 
 import math
 
-import torch
+from ...golden.dtypes import FLOAT16, FLOAT32, DType
+from ...golden.layout import Shape, format_tag
+from ...golden.tensors import torch
+from .call import Call
 
-from . import FLOAT16, FLOAT32, Call, DType, Shape
-
-KEEP_DTYPE, ALLOW_LOWER, USE_FP16, USE_HF32, USE_FP32_ADD = range(5)
 # Sums of products of two numbers up to this size stay within float32.
 _TAME = 2.0**50
 # Each element costs a whole window, so a larger shape gives an image with an eighth of its elements.
@@ -32,8 +32,7 @@ def as_image(shape: Shape, channels: int, least: Shape) -> Shape | None:
 
 def is_untagged(c: Call, *names: str) -> bool:
     """Whether one of these lacks the format that names its dimensions, channels first."""
-    tags = {3: "NCL", 4: "NCHW", 5: "NCDHW"}
-    return any(tensor.format != tags.get(tensor.rank) for tensor in c.members(*names))
+    return any(tensor.format == "ND" or tensor.format != format_tag(tensor.rank) for tensor in c.members(*names))
 
 
 def wild(x: torch.Tensor, dtype: DType = FLOAT32) -> torch.Tensor:
