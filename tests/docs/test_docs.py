@@ -79,7 +79,7 @@ def test_the_commands_of_a_page_run(page, example_run, tmp_path):
 # Other hosts, the other jobs of a matrix, ATK suites, a GPU, many minutes, or a program to record,
 # whose four steps tests/workloads/ takes.
 NEEDS_MORE = re.compile(
-    r"--tx |merge 'shard-|ops-math|executor\.py|--device cuda|^opconform mutants|my-model|diff before after"
+    r"--tx |merge 'shard-|ops-math|tests/atk|executor\.py|--device cuda|^opconform mutants|my-model|diff before after"
     + ("" if importlib.util.find_spec("torch_npu") else "|torch_npu")
 )
 

@@ -1,4 +1,4 @@
-"""The kernels that have no contract to check them: their values against torch, their refusals, and wild indices."""
+"""The kernels that the example workloads call: their values against torch, their refusals, and wild indices."""
 
 import ctypes
 
@@ -22,6 +22,7 @@ CALLS = [
     ("PowScalarTensor", [S(10.0), SIGNED, OUT], 10.0**SIGNED),
     ("PowScalarTensor", [S(2), INDEX - 1, OUT], torch.tensor([4, 0, 2])),
     ("GtTensor", [INDEX, INDEX[:, None].half(), OUT], torch.gt(INDEX, INDEX[:, None])),
+    ("Minimum", [SIGNED, X[0], OUT], torch.minimum(SIGNED, X[0])),
     ("InplaceAdd", [X, X[0], S(2)], X + 2 * X[0]),
     ("InplaceMul", [X.T, X[:, 0]], X.T * X[:, 0]),
     ("Mm", [X, SIGNED.T, OUT, 0], X @ SIGNED.T),
