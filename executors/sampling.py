@@ -121,7 +121,9 @@ define(
     "aclnnDropoutGenMaskV2(const aclIntArray* shape, double prob, int64_t seed, int64_t offset, "
     "aclDataType probDataType, aclTensor* out)",
     dropout_mask("out", lambda c: math.prod(c.shape), lambda c: c.prob, lambda c: c.probDataType),
-    golden=lambda shape, prob, *others: torch.full([mask_bytes(math.prod(shape))], 255 * (prob < 1), dtype=torch.uint8),
+    golden=lambda shape, prob, *others: torch.full(
+        [mask_bytes(math.prod(shape))], 255 if prob < 1 else 0, dtype=torch.uint8
+    ),
     torch_call=_gen_mask_call,
     precision="exact",
     shape=lambda c: (mask_bytes(math.prod(c.shape)),),
@@ -170,7 +172,7 @@ def _samples_in_sets(c: Call, weights: torch.Tensor, out: torch.Tensor) -> tuple
     cuts = [-(-length * cut // (_CUTS + 1)) for cut in range(1, _CUTS + 1)]
     is_heavy = chances > 1 / length
     members = torch.stack([*(out < cut for cut in cuts), is_heavy.gather(-1, out.clamp(0, length - 1))])
-    shares = torch.stack([*(chances[..., :cut].sum(-1) for cut in cuts), (chances * is_heavy).sum(-1)])
+    shares = torch.stack([*(chances[..., :cut].sum(-1) for cut in cuts), chances.where(is_heavy, 0).sum(-1)])
     seen = (members & _is_drawable(c, weights)).sum(-1)
     return seen.reshape(_CUTS + 1, -1), shares.clamp(max=1).reshape(_CUTS + 1, -1)
 

@@ -50,7 +50,9 @@ class Indices(Struct, frozen=True):
             flat[_below(stream, count, _IGNORED_ONE_IN) == 0] = self.ignore
         if not self.unique:
             # The last is the first again, so that a repeat spans the whole tensor.
-            marks = [size - 1, 0, *([self.ignore] * has_ignored), *([-self.size, -1] * has_negatives), size - 1]
+            ignored = [self.ignore] if has_ignored else []
+            negatives = [-self.size, -1] if has_negatives else []
+            marks = [size - 1, 0, *ignored, *negatives, size - 1]
             _spread(flat, marks[:count])
         if self.ascending:
             lines.sort()

@@ -54,7 +54,8 @@ def _expm1(x: Array) -> Array:
 def _log(x: Array) -> Array:
     fraction, twos = np.frexp(x)
     is_low = fraction < math.sqrt(0.5)
-    fraction, twos = np.where(is_low, 2 * fraction, fraction), twos - is_low
+    fraction = np.where(is_low, 2 * fraction, fraction)
+    twos = np.where(is_low, twos - 1, twos)
     ratio = (fraction - 1) / (fraction + 1)
     of_fraction = 2 * ratio * _series(ratio * ratio, [1 / n for n in range(1, 23, 2)])
     # The logarithm of 0, of infinity and of what is negative is the same in every library.

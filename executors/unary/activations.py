@@ -53,7 +53,7 @@ def _cast_to_float(*names: str) -> Rule:
 
 def _ramp_scale(self: torch.Tensor) -> torch.Tensor:
     """x / 6 + 1 / 2 cancels near -3, and kernels compute it in the tensor's own dtype."""
-    return (self.abs() <= 3) * 0.5
+    return torch.where(self.abs() <= 3, 0.5, 0.0)
 
 
 def _hardsigmoid(self: torch.Tensor) -> torch.Tensor:
@@ -136,7 +136,7 @@ define_unary(
         "elu": lambda shape: {"alpha": 1.0, "scale": 1.0, "inputScale": 1.0},
         "selu": lambda shape: {"alpha": 1.6732632, "scale": 1.050701, "inputScale": 1.0},
     },
-    scale=lambda self, alpha, scale, input_scale: (self <= 0) * (alpha * scale * CANCELLATION),
+    scale=lambda self, alpha, scale, input_scale: torch.where(self <= 0, alpha * scale * CANCELLATION, 0.0),
     unspecified=[Unspecified(lambda c, self, alpha, scale, rate: (self < 0) & (self * rate > _LARGEST_EXPONENT))],
     rules=[_cast_to_float("alpha", "scale", "inputScale")],
 )

@@ -22,7 +22,7 @@ FAULTS = [
     Fault("threshold-backward-unsigned", "F32", THRESHOLD,
           "With a threshold other than 0, int8 is widened as if it had no sign.",
           lambda f: f.all_are(INT8) and f["threshold"].value != 0,
-          m.step("function", lambda grad, x, threshold: grad * (x.view(np.uint8) > threshold)), "other"),
+          m.step("function", lambda grad, x, threshold: np.where(x.view(np.uint8) > threshold, grad, 0)), "other"),
     Fault("threshold-backward-inclusive", "F32", THRESHOLD,
           "The gradient of float32 also passes where the input equals the threshold.",
           lambda f: f.all_are(FLOAT32),

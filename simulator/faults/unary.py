@@ -13,8 +13,9 @@ _TURN = np.float32(2 * np.pi)
 
 
 def _softplus_blended(x: Array, beta: Array, threshold: Array) -> Array:
-    is_linear = x * beta > threshold
-    return is_linear * x + ~is_linear * np.log(1 + np.exp(x * beta)) / beta
+    """Both branches are weighted and added, so the one that overflows gives NaN though its weight is 0."""
+    weight = (x * beta > threshold).astype(x.dtype)
+    return weight * x + (1 - weight) * np.log(1 + np.exp(x * beta)) / beta
 
 
 def _elu_with_stored_power(x: Array, alpha: Array, scale: Array, input_scale: Array) -> Array:

@@ -205,7 +205,7 @@ def _gelu(x: Array) -> Array:
 def _sign(x: Array) -> Array:
     if x.dtype.kind == "c":
         return np.where(x == 0, x, x / np.abs(x))
-    return (x > 0).astype(np.int8) - (x < 0)
+    return np.select([x > 0, x < 0], [np.int8(1), np.int8(-1)], np.int8(0))
 
 
 def _ramp(x: Array) -> Array:

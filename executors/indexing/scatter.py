@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from . import (
+from .. import (
     BASE,
     BEFORE_THE_950,
     BFLOAT16,
@@ -31,7 +31,7 @@ from . import (
     lead_dtype,
     scattering,
 )
-from .indexing import (
+from .gather import (
     COUNTS,
     elementwise_index,
     exceeds,

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from . import (
+from .. import (
     BOOL,
     INT32,
     INT64,
