@@ -11,7 +11,7 @@ from ..call import Call
 from ..dtypes import BFLOAT16, FLOAT16, FLOAT32, SINGLES, Array, DType
 from ..errors import INNER_NULL, NULL_ARGUMENT
 from ..registry import MAIN_PRODUCTS, Kernel, operator
-from .matmul import ALLOW_LOWER, KEEP_DTYPE, USE_FP16, USE_FP32_ADD, USE_HF32, to_hf32
+from .matmul import ALLOW_LOWER, KEEP_DTYPE, USE_FP16, USE_FP32_ADD, USE_HF32, hf32_fraction_bits, to_hf32
 from .numerics import add_up, operand, step, store_each
 from .windows import NAMED_FORMATS, Grid, Sweep
 
@@ -31,7 +31,9 @@ def _on_cube(call: Call, tensor: Tensor, dtype: DType, mode: int) -> Array:
     if dtype is FLOAT32 and (mode == USE_FP16 or not has_float32(call)):
         return operand(call, tensor, FLOAT16)
     values = operand(call, tensor, dtype)
-    return to_hf32(values) if dtype is FLOAT32 and mode in (ALLOW_LOWER, USE_HF32) else values
+    if dtype is FLOAT32 and mode in (ALLOW_LOWER, USE_HF32):
+        return to_hf32(values, hf32_fraction_bits(call))
+    return values
 
 
 def _sweeps(weight: Tensor, stride: Ints, padding: Ints, dilation: Ints) -> list[Sweep]:

@@ -19,10 +19,16 @@ INNER_TILE = 256
 _WITH_FLOAT32 = ("A2", "A3", "950")
 
 
-def to_hf32(values: Array) -> Array:
-    """Round to ten bits of fraction, keeping the exponent of float32."""
-    raw = np.array(values).view(np.uint32)
-    return np.where(np.isfinite(values), ((raw + np.uint32(0x1000)) & np.uint32(0xFFFFE000)).view(np.float32), values)
+def to_hf32(values: Array, fraction_bits: int = 10) -> Array:
+    """Round the fraction, with ties away from zero, and keep the exponent of float32."""
+    raw, dropped = np.array(values).view(np.uint32), np.uint32(23 - fraction_bits)
+    rounded = (raw + np.uint32(1 << (dropped - 1))) >> dropped << dropped
+    return np.where(np.isfinite(values), rounded.view(np.float32), values)
+
+
+def hf32_fraction_bits(call: Call) -> int:
+    """As in the goldens of ops-nn's convolutions. A3 has the cube of A2."""
+    return 10 if call.product == "950" else 11
 
 
 def partial_products(left: Array, right: Array) -> list[tuple[Array, Array]]:
@@ -59,7 +65,7 @@ def _product(call: Call, left: Tensor, right: Tensor, mode: int, out: Tensor) ->
     def compute() -> tuple[Array, DType]:
         rows, columns = np.atleast_2d(operand(call, left, dtype)), operand(call, right, dtype)
         if dtype is FLOAT32 and mode in (ALLOW_LOWER, USE_HF32):
-            rows, columns = to_hf32(rows), to_hf32(columns)
+            rows, columns = (to_hf32(factor, hf32_fraction_bits(call)) for factor in (rows, columns))
         total = step(call, "multiply", multiply)(call, rows, columns if right.rank > 1 else columns[:, None])
         return total, FLOAT32 if keeps_float32 else dtype
 

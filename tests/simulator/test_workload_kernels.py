@@ -87,3 +87,12 @@ def test_an_index_out_of_range_stops_the_core(cann, wild):
         assert (outcome.plan, outcome.launch, outcome.sync) == (0, 0, 507035)
         assert f"index {wild} " in outcome.message
         assert cann.rt.aclrtResetDevice(0) == cann.rt.aclrtSetDevice(0) == 0
+
+
+@pytest.mark.parametrize(("soc", "last_bit"), [("Ascend910B3", 2**-11), ("Ascend950PR_9599", 2**-10)])
+def test_hf32_has_the_fraction_of_its_chip(soc, last_bit):
+    """Huawei's suites imitate it in their goldens, and allow far less than one of its bits."""
+    factors, out = np.float32([[1 + last_bit / 2], [1 + last_bit / 4], [-1 - last_bit]]), zeros(3, 1)
+    arguments = (T(factors), T(np.float32([[1]])), out, ctypes.c_int8(3))
+    outcome, values = in_child(lambda cann: (cann.call("Mm", *arguments), out.values), soc=soc)
+    assert outcome.status == 0 and values.ravel().tolist() == [1 + last_bit, 1, -1 - last_bit]

@@ -18,7 +18,7 @@ def test_it_matches_the_cpu(runs):
 
 
 def test_hf32_reaches_the_convolutions(runs):
-    """Its 10 bits of fraction move the logits, but only a little."""
+    """Its 11 bits of fraction move the logits, but only a little."""
     assert 1e-5 < runs[1].errors["logits"] < 1e-2
 
 
