@@ -52,7 +52,7 @@ def check_named(path: Path) -> None:
 
 
 def _rule_for_names(sources: Iterable[Source]) -> str:
-    endings = dict.fromkeys(source.endings[0] for source in sources)
+    endings = dict.fromkeys(source.endings[0] for source in sources if source.description)
     return f"a case file's name must end in {' or '.join(endings)}, and not begin with a dot"
 
 

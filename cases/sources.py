@@ -7,9 +7,10 @@ from .native.source import NativeSource
 from .other_tools import OtherToolsSource
 from .source import Source
 from .ttk.source import TtkSource
+from .ttk.workbook import TtkWorkbookSource
 
 # The first to claim a file reads it. Add at the end: where two files would give the same ids, the earlier kind's stay.
-SOURCES: list[Source] = [OtherToolsSource(), AtkSource(), NativeSource(), TtkSource()]
+SOURCES: list[Source] = [OtherToolsSource(), AtkSource(), NativeSource(), TtkSource(), TtkWorkbookSource()]
 
 
 def sources_for(path: Path) -> list[Source]:

@@ -85,7 +85,7 @@ def read_records(text: str, header: Header) -> Iterator[Record]:
             counts = f"the row has {plural(len(cells), 'cell')}, and the header has {len(header.columns)}"
             problem = problem or f'{counts}. Put each cell that holds a "{header.delimiter}" in double quotes.'
         by_column = {column: cell for column, cell in zip(header.columns, cells, strict=False) if cell}
-        if (problem or by_column.keys() & _COLUMNS_OF_A_CALL) and not _is_comment_or_header(cells, header):
+        if (problem or by_column.keys() & _COLUMNS_OF_A_CALL) and not _is_comment_or_header(cells, by_column, header):
             yield Record(position + 1, by_column, problem)
         position += line_count
 
@@ -101,9 +101,11 @@ def _record_at(lines: Sequence[str], position: int, delimiter: str) -> tuple[lis
         return cells, 1, "a double quote is not closed" if lines[position].count('"') % 2 else None
 
 
-def _is_comment_or_header(cells: list[str], header: Header) -> bool:
-    """The header comes again where two files were joined."""
-    return not cells or cells[0].startswith("#") or list(map(_column_name, cells)) == header.columns
+def _is_comment_or_header(cells: list[str], by_column: dict[str, str], header: Header) -> bool:
+    """The header comes again where two files were joined. TTK runs a row whose name is #1, or Excel's #NAME?."""
+    if not cells or list(map(_column_name, cells)) == header.columns:
+        return True
+    return cells[0].startswith("#") and not by_column.get("api_name", "").startswith("aclnn")
 
 
 def _without_empty_end(cells: list[str]) -> list[str]:

@@ -2,12 +2,14 @@
 
 import csv
 import io
+import zipfile
 
 import pytest
 from msgspec import structs
 
 from opconform.cases.errors import CaseFileError
 from opconform.cases.loader import load_cases
+from opconform.cases.other_tools import OtherFiles
 from opconform.cases.selection import Selection
 from opconform.cases.source import Candidate, OtherFormatError
 from opconform.cases.ttk.source import TtkSource
@@ -88,6 +90,25 @@ def test_every_row_gets_a_name_that_other_rows_leave_alone(tmp_path):
     first, again, last = (case.name for case in loaded(tmp_path, SHORT_HEADER + GOOD + GOOD + unnamed))
     assert (first, again) == ("good", "good~2")
     assert [case.name for case in loaded(tmp_path, SHORT_HEADER + unnamed)] == [last]
+
+
+def test_a_name_may_begin_as_a_comment_does(tmp_path):
+    rows = ["# small shapes, and then large ones\n", GOOD.replace("good", "#1"), GOOD.replace("good", "#NAME?")]
+    assert [case.name for case in loaded(tmp_path, SHORT_HEADER + "".join(rows))] == ["#1", "#NAME?"]
+
+
+@pytest.mark.parametrize("part", ["xl/sharedStrings.xml", "xl/worksheets/sheet2.xml"])
+def test_a_workbook_is_named_for_what_it_is(tmp_path, part):
+    for name, columns in {"cases.xlsx": HEADER, "budget.xlsx": ["item", "price"]}.items():
+        with zipfile.ZipFile(tmp_path / name, "w", zipfile.ZIP_DEFLATED) as book:
+            book.writestr(part, "".join(f"<t>{column}</t>" for column in columns))
+    (tmp_path / "~$cases.xlsx").write_text("the lock of an open workbook")
+    others = OtherFiles()
+    assert [load_cases(path, Selection(), False, others) for path in tmp_path.iterdir()] == [None] * 3
+    (note,) = others.notes()
+    assert f"{tmp_path / 'cases.xlsx'} is a TTK workbook" in note
+    with pytest.raises(CaseFileError, match="as CSV"):
+        load_cases(tmp_path / "cases.xlsx", Selection())
 
 
 def test_a_misspelt_column_is_not_passed_over(tmp_path):
