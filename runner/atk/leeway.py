@@ -9,6 +9,7 @@ import numpy as np
 
 from ...executors.contract.call import Slot
 from ...executors.contract.described import ContractView
+from ...executors.contract.following import invalid_data
 from ...executors.contract.operator import Operator
 from ...executors.contract.reference import GoldenError, Reference
 from ...golden.compare import Comparison, Piece
@@ -31,11 +32,8 @@ class ContractLeeway:
         self._view = view
         tolerances = tolerances_of(view.op, view.call, policy)
         self.tolerances = {view.own_slot(slot): tolerance for slot, tolerance in tolerances.items()}
-        slots = {slot: view.own_slot(slot) for slot, _ in view.call.slots(view.op.input_tensors)}
-        inputs = {slot: staged.inputs[own] for slot, own in slots.items() if own in staged.inputs}
         self._reference = None
-        # An executor may pass a fresh output where the contract reads an input.
-        if len(inputs) == len(slots):
+        if (inputs := _contracts_inputs(view, staged)) is not None:
             self._reference = Reference(view.op, view.call, inputs, target, toleranced_names(tolerances))
         self._pieces: dict[Slot, list[Piece]] | None = None
         self._contracts_tolerances = tolerances
@@ -68,6 +66,23 @@ class ContractLeeway:
             except GoldenError:
                 self._pieces = {}  # the case is the executor's, and does not depend on our golden
         return self._pieces
+
+
+def _contracts_inputs(view: ContractView, staged: Staged) -> dict[Slot, Array] | None:
+    """None where an executor passes a fresh output for what the contract reads."""
+    slots = {slot: view.own_slot(slot) for slot, _ in view.call.slots(view.op.input_tensors)}
+    if any(own not in staged.inputs for own in slots.values()):
+        return None
+    return {slot: staged.inputs[own] for slot, own in slots.items()}
+
+
+def flaw_in_data(view: ContractView, staged: Staged) -> str | None:
+    """A suite's golden may take what its operator does not, as torch takes a negative index."""
+    inputs = _contracts_inputs(view, staged)
+    try:
+        return None if inputs is None else invalid_data(view.op, view.call, inputs)
+    except GoldenError:
+        return None
 
 
 def _with_leeway_of(model: Piece, whole: Piece, dtype: DType, tolerance: Tolerance | None) -> Piece:

@@ -25,6 +25,7 @@ from ...reports.results import Finding
 from ..atk import messages
 from ..atk.binding import Bound, bind, inferred_prototype
 from ..atk.golden import Contents, ExecutorCall, ExecutorGolden
+from ..atk.leeway import flaw_in_data
 from ..atk.messages import COPIES_TO_CHECK, COPIES_TO_RUN, NEEDS_NPU, NOT_LOADED, Goldens, Held, Outcome, Planned
 from ..atk.on_device import DeviceExecutors, GoldenProcess
 from ..atk.process import ExecutorProcess
@@ -39,6 +40,7 @@ from .prototypes import Prototypes
 from .trial import Plan, Trial
 
 # ATK's own limit for a task.
+_FROM_THE_GOLDEN = "The outputs take their shapes, dtypes and strides from the executor's golden."
 _EXECUTOR_SECONDS = 650.0
 _INFERRED = "no header declares {}, so the types of its arguments were taken from the case file, as ATK takes them"
 _NO_ACLNN_NAME = 'the case has no "aclnn_name", so it needs --backend torch_npu, which is ATK\'s npu back end'
@@ -162,8 +164,9 @@ class ExecutorSource:
         )
         plan = Plan(bound.op, bound.call, "", expectation, contract, partial(_golden, call, trial.target), accuracy)
         if by_contract.launches:
-            return plan
-        return replace(plan, if_unchecked=_misdescribed(by_contract))
+            return replace(plan, flaw_in_data=partial(flaw_in_data, view) if view else None)
+        doubt = doubt_about_call(by_contract, _FROM_THE_GOLDEN)
+        return replace(plan, if_unchecked=_misdescribed(by_contract), if_faulted=doubt)
 
     def _standard(self, trial: Trial, goldens: Goldens) -> tuple[Accuracy | None, bool]:
         """And whether the suite's own comparator is to be asked."""
@@ -265,7 +268,13 @@ def _golden(call: ExecutorCall, target: Target, staged: Staged, policy: Policy) 
 
 def _misdescribed(by_contract: Expectation) -> Finding:
     message = f"the case is due values, but none were compared, and its call is invalid: {by_contract.reason}"
-    return Finding("case", f"{message}\nThe outputs take their shapes and dtypes from the executor's golden.")
+    return Finding("case", f"{message}\n{_FROM_THE_GOLDEN}")
+
+
+def doubt_about_call(by_contract: Expectation, *advice: str) -> Finding:
+    """A suite's golden decides even where CANN promises no values, but a failure there may be the suite's doing."""
+    doubt = f"the suite may be at fault, since the contract promises no values for this call: {by_contract.reason}"
+    return Finding("outside_contract", "\n".join([doubt, *advice]))
 
 
 def _contract_of(op: str) -> Operator | None:

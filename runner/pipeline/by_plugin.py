@@ -14,6 +14,7 @@ from ...executors.contract.prototype import Prototype
 from ...executors.contract.registry import operators
 from ...golden.dtypes import DType
 from ...reports.results import Finding
+from ..atk.leeway import flaw_in_data
 from ..atk.messages import COPIES_TO_CHECK, COPIES_TO_RUN
 from ..atk.process import ExecutorProcess
 from ..node import host
@@ -22,7 +23,7 @@ from ..ttk import prototypes
 from ..ttk.golden import PluginCall, wrong_size
 from ..ttk.messages import NameParameters, Prepare, Prepared
 from .by_contract import ContractSource, expected_in_result
-from .by_executor import Executors
+from .by_executor import Executors, doubt_about_call
 from .by_prototype import PrototypeSource
 from .trial import GoldenSource, Plan, Trial
 
@@ -151,16 +152,19 @@ class TtkRowSource:
         expectation = expect(view.op, view.call, trial.target, trial.overrides) if view else VALUES
         if expectation.outcome == "absent" or not (expectation.launches or expectation.everywhere):
             raise Settled("not_supported", expectation.reason)
-        if_unchecked = None
+        if_unchecked, if_faulted = None, None
         if not expectation.launches:
             message = f"the case is due values, but none were compared, and its call is invalid: {expectation.reason}"
             if_unchecked, view = Finding("case", message), None
+            if_faulted = doubt_about_call(expectation)
             expectation = replace(expectation, outcome="disputed", statuses=None)
         trial.result.shapes, trial.result.expected = str(step.call), expected_in_result(expectation)
         written = dict(step.call.slots(op.written))
         call = PluginCall(prepared, written, contract, view, binding.blank, self._ask, trial.result.warnings)
         golden = partial(call.golden, trial.target)
-        return Plan(op, step.call, "", expectation, contract, golden, prepared.accuracy, if_unchecked=if_unchecked)
+        plan = Plan(op, step.call, "", expectation, contract, golden, prepared.accuracy)
+        flaw = partial(flaw_in_data, view) if view else None
+        return replace(plan, if_unchecked=if_unchecked, if_faulted=if_faulted, flaw_in_data=flaw)
 
 
 def _inputs_of(prepared: Prepared) -> Inputs:

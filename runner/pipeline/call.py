@@ -89,6 +89,8 @@ class Pipeline:
             trial.lap("compare")
             if plan.made is None and not result.findings:
                 self._try_other_seeds(trial, plan, staged, trial.golden)
+        if plan.if_faulted and result.findings:
+            result.warnings.append(plan.if_faulted)
         if plan.if_unchecked and not (result.metrics and result.metrics.elements):
             result.findings.append(plan.if_unchecked)
 

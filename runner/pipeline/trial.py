@@ -57,6 +57,8 @@ class Plan:
     accuracy: Accuracy | None = None  # the standard that the case names
     is_cacheable: bool = False
     if_unchecked: Finding | None = None  # where a refusal or an empty result is no fault, and still no pass
+    if_faulted: Finding | None = None  # a warning that may explain a failure
+    flaw_in_data: Callable[[Staged], str | None] | None = None  # by the contract, where a suite gives the golden
     # For a call that was made in order to describe it: puts its results into the outputs, and says how it ended.
     made: Callable[[Staged], Reply] | None = None
 
@@ -130,6 +132,9 @@ class Trial:
             if not lacks_golden(plan.op) and self.target.saturates and _holds_nonfinite(self.staged):
                 raise Settled("not_supported", NEEDS_NONFINITE)
             self.golden = plan.golden(self.staged, self.policy(plan.accuracy))
+            if plan.flaw_in_data and (flaw := plan.flaw_in_data(self.staged)):
+                self.result.expected = "outside"
+                self.result.warnings.append(Finding("outside_contract", f"the suite's data is invalid: {flaw}"))
         self.lap("inputs")
         return self.staged
 

@@ -14,6 +14,7 @@ from msgspec import structs
 from ...cases.ttk.binding import SCALAR_KINDS, TENSOR_KINDS, Binding, Inputs, view_of
 from ...cases.ttk.model import Operand, members_of
 from ...executors.contract.call import Slot, Tensor, slot_text
+from ...executors.contract.described import looks_written, tensor_parameters
 from ...golden.dtypes import Array
 from ...golden.standards.ttk import TtkAccuracy, ttk_accuracy
 from ..atk.messages import Held, TroubleError
@@ -85,6 +86,8 @@ class Served:
         seed_all(self._seed + 1)
         values = list(flattened(call_golden(self._hooks.golden, arguments)))
         places = self._output_places()
+        if len(values) > len(places):
+            self._require_sure_outputs(len(values))
         if len(values) < len(places):
             places = [slot for slot in places if slot in self._tensors]
         pairs = zip(places, values, strict=False)
@@ -92,6 +95,18 @@ class Served:
         if not goldens:
             raise TroubleError("golden", "the plug-in's golden returned no tensor for any output")
         return goldens
+
+    def _require_sure_outputs(self, result_count: int) -> None:
+        """TTK's rule on names misses an `out` before a `meanOut`, which would then be held against its golden."""
+        binding = self._binding
+        if binding.case.outputs:
+            return
+        tensors = tensor_parameters(binding.prototype)
+        last = [parameter.name for parameter in tensors].index(binding.outputs[-1])
+        if any(looks_written(one) and one.name not in binding.outputs for one in tensors[:last]):
+            taken = f"TTK's rule on names takes only {', '.join(binding.outputs)} for an output"
+            message = f"the plug-in's golden gives {result_count} results, and {taken}"
+            raise TroubleError("case", f"{message}. Give the row output_tensor_indexes.")
 
     def _copy_of(self, inputs: Inputs, tensors: Mapping[Slot, Tensor]) -> Inputs:
         """In the dtypes of `tensors`."""

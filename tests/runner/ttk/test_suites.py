@@ -64,7 +64,8 @@ FUNCTIONS = """
 import torch
 
 __golden__ = {"aclnn": {"aclnnMm": "product", "aclnnInplaceIndexCopy": "copied", "aclnnForeachSqrt": "roots",
-                        "aclnnAdd": "total", "aclnnRmsNorm": "normed"}}
+                        "aclnnAdd": "total", "aclnnRmsNorm": "normed", "aclnnNLLLoss": "loss",
+                        "aclnnNonzero": "misplaced", "aclnnIndexSelect": "wrapping"}}
 __input__ = {"aclnn": {"aclnnInplaceIndexCopy": "distinct", "aclnnLog": "positive"}}
 
 def product(self, mat2, **more):
@@ -85,6 +86,15 @@ def total(self, other, alpha, out, **more):
 def normed(x, gamma, epsilon, **more):
     return x * gamma * (x.square().mean(-1, keepdim=True) + epsilon).rsqrt()
 
+def loss(self, target, weight, reduction, ignoreIndex, **more):
+    return torch.ops.aten.nll_loss_forward(self, target, weight, reduction, ignoreIndex)
+
+def wrapping(self, dim, index, **more):
+    return self[index % len(self)]
+
+def misplaced(self, **more):
+    return self.nonzero().flip(0)
+
 def positive(x, out, **more):
     x.abs_().add_(1)
 """
@@ -94,7 +104,32 @@ VIEWS = {
     "tensor_view_offsets": "(2, 1)",
     "tensor_storage_shapes": "((6, 4), (40,))",
 }
+LOSS = (
+    "aclnnNLLLoss",
+    "((8, 5), (8,), (5,), (), ())",
+    {
+        "tensor_dtypes": "('fp32', 'int64', 'fp32', 'fp32', 'fp32')",
+        "attributes": "{'reduction': 1, 'ignoreIndex': -100}",
+        "input_data_ranges": "((-3, 0), (0, 4), (0.5, 1))",
+    },
+)
 ROWS = {
+    "outputs-unsure": LOSS,
+    "outputs-stated": (*LOSS[:2], {**LOSS[2], "output_tensor_indexes": "(3, 4)"}),
+    "wild-index": (
+        "aclnnIndexSelect",
+        "((4, 2), (6,), (6, 2))",
+        {
+            "tensor_dtypes": "('fp32', 'int64', 'fp32')",
+            "attributes": "{'dim': 0}",
+            "input_data_ranges": "((-1, 1), (0, 9))",
+        },
+    ),
+    "beyond-contract": (
+        "aclnnNonzero",
+        "((3, 4), (12, 2))",
+        {"tensor_dtypes": "('fp32', 'int64')", "tensor_view_strides": "(None, (1, 12))"},
+    ),
     "by-contract": ("aclnnMul", "((3, 5), (5,), (3, 5))", {}),
     "views-by-contract": ("aclnnExp", PAIR, VIEWS),
     "inputs-alone": ("aclnnLog", PAIR, {"input_data_ranges": "((-9, -1),)"}),
@@ -196,6 +231,7 @@ def healthy(suite):
     [
         *("by-contract", "views-by-contract", "inputs-alone", "views", "large", "large-fp32", "only-wider"),
         *("cross-check", "own-tolerance", "hook-accepts", "cut", "product", "in-place", "lists", "scalar", "padded"),
+        "outputs-stated",
     ],
 )
 def test_a_healthy_operator_passes(healthy, name):
@@ -217,6 +253,8 @@ def test_a_healthy_operator_passes(healthy, name):
         ("needs-package", "skip", "missing_package", "a_package_that_nobody_has"),
         ("hook-refuses", "fail", "values", "the plug-in's compare says: shifted"),
         ("hook-says-text", "error", "golden", '"pass" is True or False'),
+        ("outputs-unsure", "error", "case", "Give the row output_tensor_indexes"),
+        ("wild-index", "skip", "outside_contract", "promises nothing for this call, and aclrtSynchronizeStream"),
         ("blind", "skip", "not_exercised", "the same whatever the operator writes"),
         ("output-left-out", "skip", "not_exercised", "also wrote rstdOut"),
     ],
@@ -229,6 +267,12 @@ def test_what_is_no_pass_says_why(healthy, name, verdict, kind, words):
 
 def test_a_pass_says_what_pre_compare_kept_from_the_comparison(healthy):
     assert "pre_compare keeps 2 of the 5 elements of the outputs" in [one.message for one in healthy["cut"].warnings]
+
+
+def test_a_failure_says_that_the_contract_promises_no_values_for_its_call(healthy):
+    result = healthy["beyond-contract"]
+    assert result.verdict == "fail"
+    assert any('the rule "contiguous output"' in warning.message for warning in result.warnings)
 
 
 def test_the_input_plugin_serves_a_contracts_golden_too(healthy):
