@@ -49,16 +49,16 @@ def objection_to(tally: Any, role: str) -> str | None:
 
 def _checked(tally: Any, role: str) -> list[Array]:
     if not isinstance(tally, Tally):
-        raise GoldenError(f"{role} returned {type(tally).__name__}, not a Tally")
+        raise GoldenError(role, f"returned {type(tally).__name__}, not a Tally")
     try:
         fields = [np.asarray(one, np.float64) for one in (tally.seen, tally.trials, tally.least, tally.most)]
         seen, trials, least, most = np.broadcast_arrays(*fields)
     except (TypeError, ValueError) as error:
-        raise GoldenError(f"{role} returned a Tally whose numbers do not go together: {error}") from None
+        raise GoldenError(role, f"returned a Tally whose numbers do not go together: {error}") from None
     if not ((seen >= 0) & (seen <= trials)).all():
-        raise GoldenError(f"{role} returned a Tally whose `seen` is not between 0 and `trials`")
+        raise GoldenError(role, "returned a Tally whose `seen` is not between 0 and `trials`")
     if not ((least <= most) & (least <= 1) & (most >= 0))[trials > 0].all():
-        raise GoldenError(f"{role} returned a Tally with no chance between `least` and `most`")
+        raise GoldenError(role, "returned a Tally with no chance between `least` and `most`")
     return [seen, trials, least, most]
 
 

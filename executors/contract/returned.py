@@ -103,7 +103,7 @@ def checked_number(role: str, result: Any) -> float:
     except (TypeError, ValueError, RuntimeError):
         number = math.nan
     if math.isnan(number):
-        raise GoldenError(f"{role} returned {result!r}, not one number")
+        raise GoldenError(role, f"returned {result!r}, not one number")
     return number
 
 
