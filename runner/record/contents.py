@@ -17,6 +17,7 @@ NO_ROOM = "its tensors did not fit within --max-disk"
 DATA_FOLDER = "data"
 _MOST_VALUES_IN_TEXT = 64
 _DIGITS = 3
+_MASKED = -9984  # -10,000 in bfloat16
 _LARGEST_INDEX = 1 << 27
 
 
@@ -77,6 +78,8 @@ def statistics(sample: Array, dtype: DType) -> dict[str, Any]:
         finite = values[np.isfinite(values)]
         if not finite.size:
             return {"fill": json_number(values[0].item())}
+        if dtype.is_inexact:
+            finite = _without_masked(finite)
         mean, deviation = finite.mean(dtype=np.float64), finite.std(dtype=np.float64)
     bounds = [finite.min().item(), finite.max().item()]
     if dtype.is_inexact:
@@ -85,6 +88,13 @@ def statistics(sample: Array, dtype: DType) -> dict[str, Any]:
     if not math.isfinite(deviation) or (dtype.kind == "int" and dtype.bits > 16):
         return {"range": bounds}
     return {"normal": [_rounded(mean), _rounded(deviation)], "range": bounds}
+
+
+def _without_masked(values: Array) -> Array:
+    """One masked logit would so widen the deviation that half of a replay's elements are cut to the greatest."""
+    others = values[values > _MASKED]
+    stand_apart = others.size and np.abs(others).max() < abs(_MASKED) / 10
+    return others if stand_apart else values
 
 
 def _rounded(value: Any) -> float:

@@ -93,7 +93,8 @@ def test_every_launch_is_replayed_clean(workload):
     assert {result["verdict"] for result in workload.results} == {"pass", "unjudged"}
     assert sum(result["launches"] for result in workload.results) == workload.stats["launches"]
     warnings = {(result["op"], each["kind"]) for result in workload.results for each in result.get("warnings", ())}
-    assert warnings <= {("aclnnInplaceMaskedFillScalar", "vacuous")}, "a decode step's mask hides nothing"
+    masking = {("aclnnInplaceMaskedFillScalar", "vacuous"), ("aclnnInplaceAdd", "vacuous")}
+    assert warnings <= masking, "a decode step's mask hides nothing"
 
 
 def test_launches_that_torch_npu_caches_are_counted_for_their_operators(llama):

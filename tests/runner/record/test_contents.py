@@ -70,7 +70,7 @@ def test_what_is_kept_exactly(record, name, kind, values, is_exact):
 
 
 def test_statistics_describe_the_weights_and_give_none_away(record):
-    recorded = record('look(tensor("d", [3 + value for value in noise(100_000)] + [math.nan, -math.inf]))')
+    recorded = record('look(tensor("d", [3 + value for value in noise(100_000)] + [math.nan, -math.inf, -1e4]))')
     tensor = recorded.case("aclnnLook")["args"]["x"]
     assert tensor["normal"] == pytest.approx([3, math.sqrt(0.5)], abs=0.02)
     assert tensor["range"] == [2, 4]
