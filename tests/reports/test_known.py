@@ -155,7 +155,10 @@ def test_a_shipped_defect_is_never_stale():
 
 def test_the_real_defects_each_name_a_source_and_are_narrow():
     for entry in load_known(CANN_DEFECTS).entries:
-        assert {"source", "product", "cann", "op", "case", "pattern"} <= entry.written.keys(), str(entry)
+        assert {"source", "product", "cann", "op", "kind"} <= entry.written.keys(), str(entry)
+        # A changed input has no patterns, and is one symptom already.
+        if entry.written["kind"] != "input_modified":
+            assert {"case", "pattern"} <= entry.written.keys(), str(entry)
 
 
 ENTRY = '[[known]]\nop = "Add"\nkind = "values"\nreason = "尾块"\n'

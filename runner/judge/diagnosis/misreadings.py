@@ -98,7 +98,7 @@ def _rounded_readings(staged: Staged) -> Iterator[_Reading]:
             inputs = {slot: FLOAT32.encode(through(FLOAT32.decode(staged.inputs[slot]), via)) for slot in floats}
             words = f"equals the result for the inputs rounded through {via}"
             if via is FLOAT16:
-                words += ", or HF32, which has as many digits"
+                words += ", or HF32 where that has as many digits"
             yield _Reading(Claim("rounded_through", words), staged.call, {**staged.inputs, **inputs})
 
 
