@@ -363,7 +363,8 @@ class Operator:
             return given
         first = call.members(*self.input_tensors[:1])
         if self.parameters[name].kind == "tensors":
-            pairs = zip(first, shape or [member.shape for member in first], strict=False)
+            shapes = shape if self.per_member and shape else [member.shape for member in first]
+            pairs = zip(first, shapes, strict=False)
             models = [Tensor(member.dtype, own, format=member.format) for member, own in pairs]
             models = models or [Tensor(self.all_dtypes[0], (1,))]
             fields = given if isinstance(given, list) else [given] * len(models)

@@ -53,6 +53,13 @@ def test_list_shows_every_operator_and_its_coverage(opconform):
     missing = {
         op: part["missing"] for op, row in rows.items() for part in [row["coverage"]["dtypes"]] if part["missing"]
     }
-    # A cast from FP4 has no golden, so only its first phase is asked.
-    assert missing == {"aclnnCast": ["float4_e2m1", "float4_e1m2"]}
+    # These have no golden, so only their first phase is asked.
+    assert missing == {
+        "aclnnCast": ["float4_e2m1", "float4_e1m2"],
+        "aclnnAddcdiv": ["int64"],
+        "aclnnInplaceAddcdiv": ["int64"],
+        "aclnnConvolution": ["hifloat8", "float8_e4m3fn"],
+        "aclnnConvolutionBackward": ["hifloat8", "float8_e4m3fn"],
+        "aclnnPowTensorTensor": ["bool"],
+    }
     assert all(len(rows[op]["coverage"]["rules"]["missing"]) <= 1 for op in CORE)
