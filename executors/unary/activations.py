@@ -56,6 +56,11 @@ def _ramp_scale(self: torch.Tensor) -> torch.Tensor:
     return torch.where(self.abs() <= 3, 0.5, 0.0)
 
 
+def _elu_scale(self: torch.Tensor, alpha: float, scale: float, input_scale: float) -> torch.Tensor:
+    """exp(x) - 1 cancels near 0. The product of the factors may be beyond float32."""
+    return torch.tensor(alpha * scale * CANCELLATION, dtype=torch.float64).where(self <= 0, 0)
+
+
 def _hardsigmoid(self: torch.Tensor) -> torch.Tensor:
     return functional.hardsigmoid(self) if self.is_floating_point() else (self >= 3).to(self.dtype)
 
@@ -136,7 +141,7 @@ define_unary(
         "elu": lambda shape: {"alpha": 1.0, "scale": 1.0, "inputScale": 1.0},
         "selu": lambda shape: {"alpha": 1.6732632, "scale": 1.050701, "inputScale": 1.0},
     },
-    scale=lambda self, alpha, scale, input_scale: torch.where(self <= 0, alpha * scale * CANCELLATION, 0.0),
+    scale=_elu_scale,
     unspecified=[Unspecified(lambda c, self, alpha, scale, rate: (self < 0) & (self * rate > _LARGEST_EXPONENT))],
     rules=[_cast_to_float("alpha", "scale", "inputScale")],
 )
