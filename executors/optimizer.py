@@ -93,7 +93,7 @@ def _adamw_overflows(c: Call, *arguments: Any) -> list[torch.Tensor]:
 def _fused_adamw(*arguments: Any) -> None:
     a = _AdamW(*arguments)
     largest_v = [] if a.largest_v is None else [a.largest_v]
-    number = (a.step.cpu().float() + 1).to(a.step.device)
+    number = a.step.cpu().float().add(1).to(a.step.device)
     torch._fused_adamw_(
         [a.var],
         [a.grad],

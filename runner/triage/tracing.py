@@ -42,6 +42,12 @@ class _Value:
             raise AttributeError(name)
         return _Value(self._trace, f"{self._source}.{name}")
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name.startswith("_"):
+            super().__setattr__(name, value)
+        else:  # a setting of torch_npu
+            self._trace.settings.append(f"{self._source}.{name} = {self._trace.literal(value)}")
+
     def __getitem__(self, key: Any) -> "_Value":
         return _Value(self._trace, f"{self._source}[{self._trace.literal(key)}]")
 
@@ -67,6 +73,7 @@ class _Trace(torch.overrides.TorchFunctionMode):
     def __init__(self, names: dict[int, str]) -> None:
         super().__init__()
         self.names = names
+        self.settings: list[str] = []
         self.calls: list[str] = []
 
     def __torch_function__(self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
@@ -151,12 +158,14 @@ def torch_lines(saved: SavedCall) -> list[str]:
         # torch_npu is never loaded in this process, so what it would add is traced too.
         with (
             _standing_in(vars(torch.ops), "npu", _Value(trace, "torch.ops.npu")),
+            _standing_in(vars(torch), "npu", _Value(trace, "torch.npu")),
             _standing_in(sys.modules, "torch_npu", _Value(trace, "torch_npu")),
             trace,
         ):
             returned = trace.literal(function(*arguments))
     except Exception as error:
         raise UntraceableError(str(error).partition("\n")[0]) from None
+    lines += trace.settings
     calls = trace.calls
     if returned == f"result{len(calls)}":
         returned = calls.pop()

@@ -217,7 +217,7 @@ class Call:
         if repeats and all(repeats):
             self.fail("values", True, "the outputs are again those in refuted/, which are wrong")
         elif repeats:
-            print("NOTE: the outputs are not those in refuted/. Only opconform can tell whether they are right.")
+            print("NOTE: the outputs are not those in refuted/. Rerun the case to learn whether they are right.")
 
 
 def paired(place: Any, result: Any) -> Any:

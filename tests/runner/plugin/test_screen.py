@@ -4,7 +4,7 @@ from xml.etree import ElementTree
 
 EXECUTOR = """
 import torch
-from opconform.executors import FLOAT32, Support, define
+from opconform.executors import FLOAT32, Rule, Support, define
 define("aclnn{}(const aclTensor* self, aclTensor* out)", golden={}, dtypes=[Support([FLOAT32])])
 """
 
@@ -27,8 +27,8 @@ def test_repeated_failures_are_printed_once_unless_all_are_asked_for(jobs, case_
 
 
 def test_a_great_many_kinds_of_failure_still_fit_a_few_screens(jobs, case_file):
-    raising = "def golden(x):\n    raise type('E' * len(x), (Exception,), {})"
-    (jobs.folder / "mine.py").write_text(raising + EXECUTOR.format("Exp", "golden"))
+    one_rule_a_size = "torch.exp, rules=[Rule('r' * n, lambda c, n=n: c.self.size == n) for n in range(1, 51)]"
+    (jobs.folder / "mine.py").write_text(EXECUTOR.format("Exp", one_rule_a_size))
     code, output = jobs.call(case_file("Exp", sizes(50)), "--plugin=mine.py")
     brief = output.partition("further failures")[2].partition("= opconform =")[0]
     assert (code, output.count("rerun: "), brief.count("cases/n/")) == (1, 10, 20), output
