@@ -17,7 +17,7 @@ from ...executors.contract.following import unstated_data
 from ...executors.contract.operator import Operator
 from ...executors.contract.overrides import Override
 from ...executors.contract.prototype import Prototype
-from ...golden.data import Choice, Data, Given, Named, Normal, Uniform
+from ...golden.data import Choice, Data, Given, Named, Normal, Uniform, encode_exactly
 from ...golden.dtypes import Array, DType
 from ...golden.layout import Layout, Shape, strided
 from ...golden.npy import write_bits
@@ -169,7 +169,8 @@ def _data(data: Data, dtype: DType, shape: Shape, folder: Path | None) -> dict[s
             clipped = {"range": list(map(_number, bounds))} if bounds else {}
             return {"normal": [sum(mean) / 2, sum(deviation) / 2], **clipped}
         case Choice(choices):
-            return {"fill": _number(choices[0])} if len(choices) == 1 else {"choice": list(map(_number, choices))}
+            held = _numbers(encode_exactly(choices, dtype), dtype)  # a contract's choice serves every dtype
+            return {"fill": held[0]} if len(held) == 1 else {"choice": held}
     assert isinstance(data, Given)
     if folder is not None and data.bits.size > _MOST_WRITTEN_OUT:
         name = f"{xxhash.xxh3_64_hexdigest(f'{dtype}{shape}'.encode() + data.bits.tobytes())}.npy"

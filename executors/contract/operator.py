@@ -372,7 +372,7 @@ class Operator:
         lead = first[0] if first else Tensor(self.all_dtypes[0], (1,))
         try:
             dtype = self.output_dtype(name, call)
-        except (AttributeError, TypeError, ValueError):
+        except (AttributeError, LookupError, TypeError, ValueError):
             dtype = lead.dtype
         shape = lead.shape if shape is None else tuple(max(extent, 0) for extent in shape)
         own_format = lead.format if len(shape) == lead.rank else self.usual_format(len(shape))

@@ -84,9 +84,10 @@ def set_up_torch(x: torch.Tensor, padding: Sequence[int], mode: int) -> None:
     if len(padding) != x.dim() - 2:
         raise NotImplementedError("torch pads both ends of a dimension alike")
     if x.device.type == "npu":
-        npu = getattr(torch, "npu")  # noqa: B009  (torch_npu adds it)
-        npu.config.allow_internal_format = False
-        npu.conv.allow_hf32 = mode in LOWERING
+        import torch_npu
+
+        torch_npu.npu.config.allow_internal_format = False
+        torch_npu.npu.conv.allow_hf32 = mode in LOWERING
 
 
 def _misfit_arrays(c: Call) -> bool:

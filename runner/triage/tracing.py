@@ -158,7 +158,6 @@ def torch_lines(saved: SavedCall) -> list[str]:
         # torch_npu is never loaded in this process, so what it would add is traced too.
         with (
             _standing_in(vars(torch.ops), "npu", _Value(trace, "torch.ops.npu")),
-            _standing_in(vars(torch), "npu", _Value(trace, "torch.npu")),
             _standing_in(sys.modules, "torch_npu", _Value(trace, "torch_npu")),
             trace,
         ):

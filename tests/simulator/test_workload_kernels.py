@@ -68,7 +68,7 @@ def test_invalid_calls_are_refused(cann):
         ("IndexSelect", zeros(4, 2), 2, index, zeros(2, 2)),
         ("IndexSelect", zeros(4, 2), 0, index, zeros(3, 2)),
         ("InplaceIndexCopy", zeros(4, 2), 0, index, zeros(3, 2)),
-        ("ArgMax", zeros(4, 2), 0, 0, zeros(2)),
+        ("ArgMax", zeros(4, 2), 2, 0, index),
         ("Arange", S(0), S(4), S(0), zeros(4)),
     ]:
         assert cann.call(op, *map(as_argument, arguments)).plan == 161002, op

@@ -1,10 +1,13 @@
 """What a run prints, and what its JUnit file says."""
 
+import json
 from xml.etree import ElementTree
+
+from opconform.cases.discovery import SHIPPED
 
 EXECUTOR = """
 import torch
-from opconform.executors import FLOAT32, Rule, Support, define
+from opconform.executors import FLOAT32, Support, define
 define("aclnn{}(const aclTensor* self, aclTensor* out)", golden={}, dtypes=[Support([FLOAT32])])
 """
 
@@ -27,11 +30,14 @@ def test_repeated_failures_are_printed_once_unless_all_are_asked_for(jobs, case_
 
 
 def test_a_great_many_kinds_of_failure_still_fit_a_few_screens(jobs, case_file):
-    one_rule_a_size = "torch.exp, rules=[Rule('r' * n, lambda c, n=n: c.self.size == n) for n in range(1, 51)]"
-    (jobs.folder / "mine.py").write_text(EXECUTOR.format("Exp", one_rule_a_size))
-    code, output = jobs.call(case_file("Exp", sizes(50)), "--plugin=mine.py")
+    """Fifty operators accept a call that each case wants refused."""
+    first_cases = {file.stem: json.loads(file.read_text())["cases"][0] for file in sorted(SHIPPED.glob("aclnn*.json"))}
+    plain = [(op, case["args"]) for op, case in first_cases.items() if "matrix" not in case]
+    for op, args in plain[:50]:
+        case_file(op, [{"id": "to-refuse", "args": args, "expect": {"status": "refused"}}], f"many/{op}.json")
+    code, output = jobs.call("many")
     brief = output.partition("further failures")[2].partition("= opconform =")[0]
-    assert (code, output.count("rerun: "), brief.count("cases/n/")) == (1, 10, 20), output
+    assert (code, output.count("rerun: "), brief.count("/to-refuse")) == (1, 10, 20), output
     assert "and 20 more, which -v shows" in brief
 
 

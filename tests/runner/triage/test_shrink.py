@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec import structs
 
 from opconform.cases.derive import derived_cases
 from opconform.cases.derive.recipe import base_recipe, build
@@ -18,7 +19,7 @@ from opconform.cases.native.write import case_text
 from opconform.cases.selection import Selection
 from opconform.executors.contract.call import Tensor
 from opconform.executors.contract.registry import operators
-from opconform.golden.data import Given
+from opconform.golden.data import Choice, Given, encode_exactly
 from opconform.golden.dtypes import FLOAT32
 from opconform.golden.layout import strided
 from opconform.golden.targets import Target
@@ -152,13 +153,23 @@ def test_a_moved_run_finds_its_cases_beside_it(triage, failed_run):
     assert triage("shrink", "pad/refused", "--out", "small.json", run="moved/run")[0] == 0
 
 
+def as_sent(step):
+    """A C float, and a tensor's choice of values, are rounded on the way to the operator."""
+    args = dict(step.call.args)
+    for name, value in args.items():
+        if step.op.parameters[name].c_type == "float":
+            args[name] = np.float32(value)
+        elif isinstance(value, Tensor) and isinstance(value.data, Choice):
+            args[name] = structs.replace(value, data=encode_exactly(value.data.values, value.dtype).tobytes())
+    return repr(args), step.status
+
+
 def test_any_operators_calls_are_read_back_as_they_were_written():
     for op in operators().values():
         for case in derived_cases(op, "smoke")[::7]:
             steps = case.steps(Target())
             (loaded,) = load_native(parse(case_text("one", steps)), Selection())
-            found = [(repr(step.call.args), step.status) for step in loaded.steps(Target())]
-            assert found == [(repr(step.call.args), step.status) for step in steps], (op.name, case.name)
+            assert list(map(as_sent, loaded.steps(Target()))) == list(map(as_sent, steps)), (op.name, case.name)
 
 
 @given(st.lists(st.tuples(st.integers(1, 5), st.integers(0, 3)), min_size=1, max_size=4), st.data())
