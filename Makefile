@@ -22,8 +22,9 @@ run: setup
 		[ $$status -ne 0 ] || status=$$reported; \
 	fi; exit $$status
 
+# tests/ holds case files, for which -n auto would give one worker a card.
 test: setup-dev
-	$(BIN)/pytest tests -n auto --maxprocesses=4 $(ARGS)
+	$(BIN)/pytest tests -n $$(nproc) --maxprocesses=4 $(ARGS)
 
 lint: links
 	@[ -x $(BIN)/lint-imports ] || $(MAKE) --no-print-directory setup-dev
