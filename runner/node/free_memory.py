@@ -5,6 +5,8 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from ...common.cores import own_control_groups
+
 
 def _words(path: Path) -> list[list[str]]:
     """Of each line, and none if there is no such file."""
@@ -36,10 +38,6 @@ def available_memory() -> int:
 
 
 def _control_groups() -> Iterator[tuple[Path, str, str]]:
-    root = Path("/sys/fs/cgroup")
-    yield root / "memory", "memory.limit_in_bytes", "memory.usage_in_bytes"
-    own = "/"
-    with contextlib.suppress(OSError):
-        own = Path("/proc/self/cgroup").read_text().splitlines()[-1].split(":", 2)[-1]
-    for group in (Path(own), *Path(own).parents):
-        yield root / group.relative_to("/"), "memory.max", "memory.current"
+    yield Path("/sys/fs/cgroup/memory"), "memory.limit_in_bytes", "memory.usage_in_bytes"
+    for group in own_control_groups():
+        yield group, "memory.max", "memory.current"

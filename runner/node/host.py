@@ -7,8 +7,10 @@ import os
 import tempfile
 import time
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
+from ...common.cores import usable_cores, use_threads
 from .free_memory import available_memory
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
@@ -23,11 +25,13 @@ class NoMemoryError(MemoryError):
     pass
 
 
-def tune() -> None:
-    """One thread, so that workers do not fight and no golden depends on how many there are."""
+def tune(workers: int = 1) -> None:
+    """torch has one thread for each piece of work, so that no golden depends on how many cores there are."""
     from ...golden.tensors import torch
 
     torch.set_num_threads(1)
+    # OpenMP and MKL keep that setting for each thread.
+    use_threads(usable_cores() // workers, partial(torch.set_num_threads, 1))
     with contextlib.suppress(OSError, AttributeError):
         # Let the C library keep freed blocks. Each fresh page costs more than filling it does.
         mallopt = ctypes.CDLL(None).mallopt

@@ -45,7 +45,7 @@ class Worker:
         workers: int = 1,
         checks_history: bool = True,
     ) -> None:
-        host.tune()
+        host.tune(workers)
         self.settings, self.cards = settings, cards
         backend = settings.backend_info
         hello = cards.hello() if backend.launches else Hello()
