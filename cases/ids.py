@@ -24,6 +24,13 @@ def names_in(full_id: str, file: Path) -> list[str]:
     return ["/".join(parts[at + 1 :]) for at, part in enumerate(parts[:-1]) if part in own]
 
 
+def possible_names(ids: Sequence[str], file: Path, prefix: str) -> frozenset[str]:
+    """All the names that `asked_for` could find."""
+    start = case_id(prefix, "")
+    names = [full_id.removeprefix(start) for full_id in ids if full_id.startswith(start)]
+    return frozenset(names).union(*(names_in(full_id, file) for full_id in ids))
+
+
 def asked_for(ids: Iterable[str], file: Path, prefix: str, names: Collection[str], alone: bool) -> dict[str, str]:
     """Those of a file's `names` that `ids` ask for, each with the id that asked.
 

@@ -59,9 +59,11 @@ def load_error(cases: Iterable[Case]) -> str | None:
 
 def find_cases(path: Path, ids: Sequence[str], selection: Selection) -> list[Case]:
     """The cases that had these ids in some run of the file, in that order, and in whichever tier they are."""
+    names = frozenset(name for full_id in ids for name in names_in(full_id, path))
+    selection = replace(selection, smallest=None, names=names)
     # The larger tiers take longer to load.
     for tier in TIERS[TIERS.index(selection.tier) :]:
-        cases = {case.name: case for case in load_cases(path, replace(selection, tier=tier, smallest=None)) or ()}
+        cases = {case.name: case for case in load_cases(path, replace(selection, tier=tier)) or ()}
         found = {full_id: [cases[name] for name in names_in(full_id, path) if name in cases] for full_id in ids}
         missing = [full_id for full_id in ids if not found[full_id]]
         if not missing:

@@ -33,6 +33,8 @@ class Selection:
     timeout: float | None = None
     max_case_bytes: int | None = None
     headers: Headers | None = None  # for operators with no contract
+    # Where ids are asked for, the names that they may have in this file. A source need give no other cases.
+    names: frozenset[str] | None = None
 
     def wants_tier(self, tier: str | None) -> bool:
         return tier is None or TIERS.index(tier) <= TIERS.index(self.tier)

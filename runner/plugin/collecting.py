@@ -4,6 +4,7 @@ import fnmatch
 import glob
 import os
 from collections.abc import Generator, Iterator
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -13,6 +14,7 @@ import pytest
 from ...cases import ids
 from ...cases.discovery import CaseFiles, find_case_files, has_case_name
 from ...cases.other_tools import OtherFiles
+from ...cases.selection import Selection
 from ...common.errors import UsageError, unexpected
 from ...common.names import operator_key
 from ...common.text import encodable
@@ -163,7 +165,7 @@ class Collector:
         from ...cases.loader import load_cases
 
         try:
-            cases = load_cases(path, self._selection, path in self._named, self.other_files)
+            cases = load_cases(path, self._selection_in(path), path in self._named, self.other_files)
         except UsageError as error:
             self.load_errors.append(encodable(error))
             return []
@@ -174,6 +176,11 @@ class Collector:
         if cases is not None:
             self.has_case_files = True
         return cases or []
+
+    def _selection_in(self, path: Path) -> Selection:
+        if not self._settings.case:
+            return self._selection
+        return replace(self._selection, names=ids.possible_names(self._settings.case, path, self.files.prefixes[path]))
 
     def _asked_for(self, path: Path, names: set[str]) -> dict[str, str]:
         """An id from a larger run may name folders that the files of this one do not need."""
