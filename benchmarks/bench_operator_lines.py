@@ -90,7 +90,8 @@ def main():
     args = parser.parse_args()
     released = json.loads((ROOT / "tests/cases/derive/released_ids.json").read_text("utf-8"))
     ops = [name for name in entries() if name not in released]
-    kernels = {name: ROOT / f"simulator/kernels/{kernel.entry.module}.py" for name, kernel in load_all().items()}
+    modules = {name: kernel.entry.module.replace(".", "/") for name, kernel in load_all().items()}
+    kernels = {name: ROOT / f"simulator/kernels/{module}.py" for name, module in modules.items()}
     lines = {
         "dtypes": lines_in_table(),
         "contract": lines_in_modules({name: entry.source for name, entry in entries().items()}),

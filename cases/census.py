@@ -51,6 +51,6 @@ class Census:
             by_contract = self._coverage.summary() | {"executor": str(entries()[self._name].source)}
         else:
             by_contract = {"op": self._name, "prototype": None, "exact": None, "products": [], "coverage": {}}
-            by_contract |= {"cases": self._goldens.total(), "executor": None}
+            by_contract |= {"modes": [], "cases": self._goldens.total(), "executor": None}
         files = list(map(str, self._files))
         return by_contract | {"files": files, "goldens": dict(self._goldens.most_common()), "launches": self._launches}

@@ -65,6 +65,7 @@ class Coverage:
             "prototype": str(op.prototype),
             "exact": all(map(op.is_exact, op.all_dtypes)),
             "products": [product for product in op.products if op.supported(product, NEXT_RELEASE)],
+            "modes": list(map(str, op.modes)),
             "cases": self._cases,
             "coverage": coverage,
         }

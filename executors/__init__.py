@@ -63,6 +63,7 @@ from .contract.leeway import (
     sum_overflows,
     sum_size,
 )
+from .contract.modes import Mode
 from .contract.operator import (
     NULL_POINTER,
     TILING_ERROR,
@@ -144,6 +145,7 @@ __all__ = [
     "DType",
     "Form",
     "Indices",
+    "Mode",
     "Named",
     "Number",
     "Outcome",

@@ -161,12 +161,13 @@ def operator_section(op: Operator, original: Operator | None = None) -> str:
         compared += ", and [several results may be right](../several-right-results.md)"
     varies = "" if op.deterministic else " It may vary between launches."
     rules = ", ".join(rule_text(rule) for rule in rules_of(op) if rule.name not in COMMON_RULES)
+    modes = f"[Judged](../fused-operators.md#modes) only with: {'; '.join(map(str, op.modes))}.\n\n" if op.modes else ""
     dtypes = table(["Products", "Dtypes of the first tensor"], dtype_rows(op))
     if original and dtype_rows(original) == dtype_rows(op):
         dtypes = f"The dtypes are those of {original.name}."
     return (
         f"{'###' if original else '##'} {op.name}\n\n`{op.prototype}`\n\n"
-        f"{compared}.{varies} Ranks {op.ranks[0]} to {op.ranks[1]}. Rules: {rules}.\n\n{dtypes}\n"
+        f"{compared}.{varies} Ranks {op.ranks[0]} to {op.ranks[1]}. Rules: {rules}.\n\n{modes}{dtypes}\n"
     )
 
 

@@ -76,7 +76,7 @@ def _entries() -> list[Entry]:
 
         _write(folder / "operators.json", json.dumps(sorted(operator.entry for operator in load_all().values())))
 
-    sources = [*build.PACKAGE.glob("kernels/*.py"), build.PACKAGE / "registry.py", build.PACKAGE / "prototypes.py"]
+    sources = [*build.PACKAGE.glob("kernels/**/*.py"), build.PACKAGE / "registry.py", build.PACKAGE / "prototypes.py"]
     index = build.cached("operators", build.contents(sources), fill) / "operators.json"
     return [Entry(*fields) for fields in json.loads(index.read_text())]
 

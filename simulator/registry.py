@@ -46,7 +46,7 @@ def operator(
         raise ValueError(f"{name}: the library is math or nn, not {library!r}")
 
     def register(plan: Planner) -> Planner:
-        entry = Entry(prototype, plan.__module__.rpartition(".")[2], library, header or default_header(name))
+        entry = Entry(prototype, plan.__module__.rpartition(".kernels.")[2], library, header or default_header(name))
         if name in OPERATORS and OPERATORS[name].entry.module != entry.module:
             raise ValueError(f"{name} is declared in both {OPERATORS[name].entry.module} and {entry.module}")
         OPERATORS[name] = Operator(name, parameters, plan, products, resizes_output, entry)
@@ -63,6 +63,6 @@ def load(module: str, name: str) -> Operator:
 
 def load_all() -> dict[str, Operator]:
     package = importlib.import_module(".kernels", __package__)
-    for module in pkgutil.iter_modules(package.__path__):
-        importlib.import_module(f"{package.__name__}.{module.name}")
+    for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
+        importlib.import_module(module.name)
     return OPERATORS

@@ -39,8 +39,8 @@ class _Breach(NamedTuple):
 def broken_rules(op: Operator, call: Call) -> list[Rule]:
     """On whatever product or release they hold. A null pointer hides the others, since CANN looks for it first."""
     broken, error = _test(rules_of(op), call, stop_at=NULL_RULE)
-    # A rule may take the others for granted, such as that a padding has two entries.
-    if error and not any(rule.outcome in _WITHOUT_VALUES for rule in broken):
+    # A rule may take the others for granted, such as that a padding has two entries, or that the mode is judged.
+    if error and not any(rule.outcome in _WITHOUT_VALUES for rule in broken) and not op.why_unjudged(call):
         raise error
     return broken
 

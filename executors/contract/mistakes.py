@@ -12,6 +12,7 @@ from ...golden.data import CLASSES, Data, Named
 from ...golden.dtypes import DType
 from ...golden.targets import Scope
 from .following import follows, misstatement
+from .modes import Mode
 from .operator import Alternative, Operator, Outcome, Precision, Property, Random, Rule, Support, Unspecified
 from .rules import rules_of
 
@@ -42,6 +43,7 @@ def check(op: Operator) -> None:
     _check_settings(op)
     _check_dtypes(op)
     _check_arguments(op)
+    _check_modes(op)
     _check_rules(op)
     _check_leeway(op)
     _check_properties(op)
@@ -189,6 +191,18 @@ def _check_converts(op: Operator, converts: Any) -> None:
         for name, find_dtype in _mapping(converts).items():
             choose("scalar parameter", name, op.scalars)
             _require_function(find_dtype)
+
+
+def _check_modes(op: Operator) -> None:
+    with inside("modes"):
+        for mode in _members(op.modes, "[Mode(...)]"):
+            require(isinstance(mode, Mode), mode, "a Mode")
+            with inside(f'"{mode.name}"'):
+                require(_members(mode.judged, "(0, 3)"), mode.judged, "one or more settings")
+                if mode.of is None:
+                    choose("parameter", mode.name, [parameter.name for parameter in op.prototype.parameters])
+                else:
+                    _require_function(mode.of)
 
 
 def _check_rules(op: Operator) -> None:

@@ -13,6 +13,7 @@ from ...golden.layout import Shape, format_tag
 from ...golden.targets import PRODUCTS, Release, Scope, as_products
 from .call import Call, Tensor
 from .following import StatedData
+from .modes import Mode, why_unjudged
 from .prototype import Parameter, Prototype, parse_prototype
 
 NULL_POINTER = 161001
@@ -182,6 +183,7 @@ class Operator:
     scalar_dtype: Callable[[DType, Number], DType] = usual_scalar_dtype
     lengths: Mapping[str, int] = field(default_factory=dict)
 
+    modes: Sequence[Mode] = ()
     rules: Sequence[Rule] = ()
     lenient: Callable[[Call], Any] | None = None
     alternatives: Sequence[Alternative] = ()
@@ -288,6 +290,10 @@ class Operator:
         disputed = {dtype: True for support in supports if support.disputed for dtype in support.dtypes}
         settled = {dtype: False for support in supports if not support.disputed for dtype in support.dtypes}
         return disputed | settled
+
+    def why_unjudged(self, call: Call) -> str | None:
+        """Names the modes of this call that the golden does not know, if it has any."""
+        return why_unjudged(self.modes, call)
 
     def usual_format(self, rank: int) -> str:
         return format_tag(rank) if self.tagged else "ND"

@@ -6,6 +6,7 @@ from typing import Any, TypedDict
 from ...golden.dtypes import DType, Number
 from .call import Call
 from .following import StatedData
+from .modes import Mode
 from .operator import Alternative, Form, Precision, Property, Random, Rule, Support, Unspecified
 
 
@@ -42,6 +43,7 @@ class Contract(TypedDict, total=False):
     scalar_dtype: Callable[[DType, Number], DType]
     lengths: Mapping[str, int]
 
+    modes: Sequence[Mode]
     rules: Sequence[Rule]
     lenient: Callable[[Call], Any] | None
     alternatives: Sequence[Alternative]

@@ -34,6 +34,7 @@ def functions_of_the_call(op: Operator) -> Iterator[tuple[str, str, Callable[[Ca
     found: list[tuple[str, str, Any]] = [(field, "", getattr(op, field)) for field in FUNCTIONS_OF_THE_CALL]
     for field in ("converts", "data", "usual_data"):
         found += [(field, name, function) for name, function in getattr(op, field).items()]
+    found += [("modes", mode.name, mode.of) for mode in op.modes]
     found += [("rules", rule.name, rule.broken) for rule in op.rules]
     found += [("properties", entry.name, entry.when) for entry in op.properties]
     for other in op.alternatives:

@@ -57,6 +57,7 @@ class _Twin:
         return cast(Contract, fields) | {
             "lead": op.lead and self._renamed(op.lead),
             "converts": self._converts(op.converts),
+            "modes": [replace(mode, of=self._function(mode.setting)) for mode in op.modes],
             "rules": [replace(rule, broken=self._function(rule.broken)) for rule in op.rules if self._applies(rule)],
             "alternatives": [self._alternative(other) for other in op.alternatives],
             "unspecified": [replace(entry, where=self._function(entry.where)) for entry in op.unspecified],

@@ -173,6 +173,8 @@ def _reached(row: Row, part: str) -> str:
 
 def _details(row: Row, is_shipped: bool) -> list[str]:
     lines = ["", row["prototype"] or f"{row['op']} has no contract"]
+    if row["modes"]:
+        lines.append(f"  judged only with: {'; '.join(row['modes'])}")
     for part, own in row["coverage"].items():
         missing = f" (no case: {', '.join(own['missing'])})" if own["missing"] else ""
         lines.append(f"  {part}: {', '.join(own['covered'])}{missing}")

@@ -1,17 +1,21 @@
 """A call whose golden comes from its operator's contract."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
 from ...cases.model import Settled, Step
 from ...executors.contract.expectation import Expectation, expect
+from ...executors.contract.following import invalid_data
 from ...executors.contract.overrides import Override
+from ...executors.contract.returned import GoldenError
 from ...golden.dtypes import DType
 from ...golden.standards.policy import Policy
 from ...golden.targets import Target
 from ...reports.results import Expected
 from ..judge.contract_golden import ContractGolden
+from ..judge.no_golden import NoGolden
 from ..judge.status import demanded_refusal
 from ..staging import Staged, call_bytes
 from ..storages import race_in
@@ -20,6 +24,8 @@ from .through_torch import as_backend_sends
 from .trial import Plan, Trial
 
 _EXPECTED: dict[str, Expected] = {"values": "values", "refused": "refusal", "outside": "outside"}
+# These follow from `shape` and `dtype`, which need know only the judged modes.
+_RULES_OF_JUDGED_MODES = ("output shape", "same dtype")
 
 
 @dataclass(frozen=True)
@@ -47,6 +53,9 @@ class ContractSource:
         self.claim_memory(trial, step)
         if expectation.launches and (race := race_in(step.op, step.call)):
             raise Settled("case", f"the call has no right values, since {race}")
+        if why := step.op.why_unjudged(step.call):
+            no_golden = partial(_no_golden, why, step, trial.target)
+            return Plan(step.op, step.call, self.key, expectation, None, no_golden)
         golden = partial(_checked_golden, step, trial.target)
         accuracy = trial.known_standard(step.accuracy)
         return Plan(step.op, step.call, self.key, expectation, step.op, golden, accuracy, is_cacheable=True)
@@ -59,6 +68,8 @@ class ContractSource:
         trial.stage(self.plan(trial))
         if trial.golden is None:
             raise Settled("not_exercised", "the call is to be refused, so it has no golden")
+        if why := self.step.op.why_unjudged(self.step.call):
+            raise Settled("not_exercised", f"the call has no golden: {why}")
         trial.result.digests.golden = trial.golden.digest()
         trial.lap("golden")
 
@@ -79,7 +90,7 @@ def _memory_needed(step: Step, device_is_on_host: bool) -> int:
 
 def expectation_of(step: Step, target: Target, overrides: Sequence[Override]) -> Expectation:
     """What the contract expects, unless the case says otherwise. Raises `Settled` for a call that is not made."""
-    expectation = expect(step.op, step.call, target, overrides)
+    expectation = _by_contract(step, target, overrides)
     if expectation.outcome == "absent":
         raise Settled("not_supported", expectation.reason)
     if step.status is None and expectation.outcome == "refused":
@@ -94,8 +105,27 @@ def expectation_of(step: Step, target: Target, overrides: Sequence[Override]) ->
     return demanded_refusal(step.message, step.status if isinstance(step.status, int) else None)
 
 
+def _by_contract(step: Step, target: Target, overrides: Sequence[Override]) -> Expectation:
+    """In a mode that the contract does not judge, only the case can vouch for the call and for its outputs' shapes."""
+    why = step.op.why_unjudged(step.call)
+    if why and step.status != "per-contract":
+        lifted = [Override(reason=why, rule=name, outcome="allowed") for name in _RULES_OF_JUDGED_MODES]
+        return expect(step.op, step.call, target, [*lifted, *overrides])
+    expectation = expect(step.op, step.call, target, overrides)
+    return Expectation("disputed", why) if why and expectation.outcome == "values" else expectation
+
+
 def expected_in_result(expectation: Expectation) -> Expected:
     return _EXPECTED.get(expectation.outcome, "disputed")
+
+
+def _no_golden(why: str, step: Step, target: Target, staged: Staged, policy: Policy) -> NoGolden:
+    if step.answers:
+        raise Settled("case", f"the values that the case expects cannot be held against a golden: {why}")
+    with suppress(GoldenError):
+        if flaw := invalid_data(step.op, step.call, staged.inputs):
+            raise Settled("case", f"the call was not launched, since {flaw}")
+    return NoGolden(why, staged, target)
 
 
 def _checked_golden(step: Step, target: Target, staged: Staged, policy: Policy) -> ContractGolden:

@@ -60,7 +60,7 @@ def is_for_executor(case: Case, backend: BackendInfo, target: Target) -> bool:
     if any(argument.lacks_data for argument in case.atk.arguments):
         return False
     step = case.steps(target)[0]
-    return is_invalid_everywhere(broken_rules(step.op, step.call))
+    return bool(step.op.why_unjudged(step.call)) or is_invalid_everywhere(broken_rules(step.op, step.call))
 
 
 class Executors:
@@ -148,6 +148,8 @@ class ExecutorSource:
         contract = _contract_of(case.op)
         bound = self._bound(trial, contract)
         view = bound.op.view_for(contract, bound.call) if contract else None
+        if view and view.op.why_unjudged(view.call):
+            contract, view = None, None
         by_contract = self._contracts_expectation(trial, view)
         expectation = self._expectation(goldens, by_contract)
         trial.result.shapes, trial.result.expected = str(bound.call), expected_in_result(expectation)

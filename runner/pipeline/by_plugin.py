@@ -149,6 +149,8 @@ class TtkRowSource:
         with self._as_fault_of_row():
             op, step = binding.step(inputs, *binding.roles(inputs, self._contract, judged))
             view = op.view_for(contract, step.call) if contract else None
+        if view and view.op.why_unjudged(view.call):
+            contract, view = None, None
         expectation = expect(view.op, view.call, trial.target, trial.overrides) if view else VALUES
         if expectation.outcome == "absent" or not (expectation.launches or expectation.everywhere):
             raise Settled("not_supported", expectation.reason)

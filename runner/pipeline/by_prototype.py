@@ -99,6 +99,8 @@ def replayed(step: Step, target: Target, overrides: Sequence[Override]) -> Repla
         return _not_covered(alone, str(error))
     if step.status == "per-contract" and not expected.launches:
         return Replayed(replace(as_stated, status=step.status))
+    if why := as_stated.op.why_unjudged(as_stated.call):
+        return Replayed(alone, why)
     if not expected.launches:
         return _not_covered(alone, expected.reason)
     if expected.outcome == "outside":

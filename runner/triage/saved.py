@@ -90,7 +90,7 @@ class SavedCall:
 
     @property
     def lacks_golden(self) -> bool:
-        return lacks_golden(self.op)
+        return lacks_golden(self.op) or bool(self.op.why_unjudged(self.call))
 
     @property
     def by_property(self) -> bool:

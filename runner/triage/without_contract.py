@@ -78,7 +78,7 @@ def _form(tensor: Tensor | None) -> object:
 def freedom_for(replay: Replay, step: Step, kind: str) -> Iterator[Freedom]:
     """`step` fails with a finding of this kind. Meanwhile `replay` asks the old install, if that can be had."""
     failure = replay.failure
-    if not isinstance(step.op, Described):
+    if not isinstance(step.op, Described) and not step.op.why_unjudged(step.call):
         yield Freedom()
         return
     if failure.baseline is None:
