@@ -2,11 +2,14 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
 from functools import cache, partial
+from itertools import chain
 
 import numpy as np
 
+from ..common.cores import in_order
 from .dtypes import BFLOAT16, FLOAT16, Array, DType
 from .errors import BLOCK, Errors, Totals
 from .standards.cann import Standard
@@ -14,6 +17,8 @@ from .tensors import from_bits
 from .tolerance import Tolerance
 
 WORST_KEPT = 5
+# Elements that one core takes at a time.
+_SPAN = 8 * BLOCK
 
 
 @dataclass
@@ -97,19 +102,26 @@ class Comparison:
         actual, golden = actual.view(self._part.storage), self._split(piece.golden)
         scale = None if piece.scale is None else _for_each_part(piece.scale, self.dtype)
         others = cache(lambda: [self._split(other) for other in piece.alternatives()])
+
+        def judge_span(span: range) -> list[tuple[slice, _Verdicts]]:
+            blocks = [slice(start, start + BLOCK) for start in span[::BLOCK]]
+            with np.errstate(all="ignore"):
+                return [(at, self._judge(actual[at], golden[at], _cut(scale, at), self.tolerance)) for at in blocks]
+
+        # Other cores may take the first look. Blocks are added in order, so no figure depends on their number.
+        judged = chain.from_iterable(in_order(judge_span, _spans(len(actual), _SPAN)))
         with np.errstate(all="ignore"):
-            for start in range(0, len(actual), BLOCK):
-                block = slice(start, start + BLOCK)
-                bits, expected = actual[block], golden[block]
-                block_scale = None if scale is None else scale[block]
+            for block, verdicts in judged:
+                bits, block_scale = actual[block], _cut(scale, block)
                 settle = partial(self._settled, piece, block, bits, block_scale, others)
-                expected, verdicts = settle(expected, self.tolerance)
+                expected, verdicts = settle(golden[block], self.tolerance, verdicts)
                 if self._tight and self.tolerance and verdicts.used * self.tolerance.rtol > self._tight.rtol:
                     # What excuses an element at the gate excuses it at the tight tier too.
-                    expected, tightly = settle(expected, self._tight)
+                    tightly = self._judge(bits, expected, block_scale, self._tight)
+                    expected, tightly = settle(expected, self._tight, tightly)
                     self.tight_used = max(self.tight_used, tightly.used)
                     verdicts = self._judge(bits, expected, block_scale, self.tolerance)
-                self._record(verdicts, piece.start * self._parts + start, bits, expected)
+                self._record(verdicts, piece.start * self._parts + block.start, bits, expected)
 
     def _settled(
         self,
@@ -120,9 +132,9 @@ class Comparison:
         others: Callable[[], list[Array]],
         expected: Array,
         tolerance: Tolerance | None,
+        verdicts: _Verdicts,
     ) -> tuple[Array, _Verdicts]:
         """The golden of a block, with another in its place for each element that only that one suits."""
-        verdicts = self._judge(bits, expected, scale, tolerance)
         if verdicts.bad is None:
             return expected, verdicts
         # An element that takes another golden may lower the block's scale, so that further ones need their leeway.
@@ -214,24 +226,24 @@ def same_bits(first: Array, second: Array) -> bool:
     word = np.uint64 if first.nbytes % 8 == 0 else np.uint8
     first, second = first.view(word), second.view(word)
     step = 2 * BLOCK
-    return all((first[at : at + step] == second[at : at + step]).all() for at in range(0, len(first), step))
+
+    def same_in(span: range) -> bool:
+        return all((first[at : at + step] == second[at : at + step]).all() for at in span[::step])
+
+    with closing(in_order(same_in, _spans(len(first), 2 * _SPAN))) as answers:
+        return all(answers)
+
+
+def _spans(length: int, size: int) -> list[range]:
+    return [range(start, min(start + size, length)) for start in range(0, length, size)]
+
+
+def _cut(scale: Array | None, block: slice) -> Array | None:
+    return None if scale is None else scale[block]
 
 
 def _for_each_part(values: Array, dtype: DType) -> Array:
     return np.repeat(values, 2) if dtype.kind == "complex" else values
-
-
-def _floor(errors: Errors, scale: Array | None) -> Array | float:
-    if scale is None:
-        return min(1.0, math.sqrt(errors.golden_squares / max(errors.count, 1)))
-    return scale if errors.finite is None else scale[errors.finite]
-
-
-def _allowance(errors: Errors, floor: Array | float, tolerance: Tolerance) -> Array:
-    allowance = np.maximum(errors.magnitude, floor)
-    allowance *= tolerance.rtol
-    allowance += tolerance.step
-    return allowance
 
 
 def allowances(golden: Array, scale: Array | None, dtype: DType, tolerance: Tolerance) -> Array:
@@ -241,27 +253,19 @@ def allowances(golden: Array, scale: Array | None, dtype: DType, tolerance: Tole
     with np.errstate(all="ignore"):
         for block in (slice(start, start + BLOCK) for start in range(0, len(golden), BLOCK)):
             errors = Errors(golden[block], golden[block], dtype.part)
-            floor = _floor(errors, None if scale is None else scale[block])
             finite = slice(None) if errors.finite is None else errors.finite
-            found[block][finite] = _allowance(errors, floor, tolerance)
+            found[block][finite] = errors.allowance(_cut(scale, block), tolerance)
     return found
 
 
 def _within(actual: Array, golden: Array, scale: Array | None, dtype: DType, tolerance: Tolerance) -> _Verdicts:
     errors = Errors(actual, golden, dtype)
-    floor = _floor(errors, scale)
-    verdicts = _Verdicts(errors=errors)
-    if errors.finite is None and not errors.max_abs:
+    verdicts = _Verdicts(errors=errors, used=errors.share_used(scale, tolerance))
+    if errors.finite is None and verdicts.used <= 1:
         return verdicts
-    if errors.finite is None and scale is None and floor == 1 and errors.max_balance <= tolerance.rtol:
-        # The usual case needs no further pass: beside an allowance of at least `rtol`, a subnormal step is nothing.
-        verdicts.used = errors.max_balance / (tolerance.rtol + tolerance.step)
-        return verdicts
-    allowance = _allowance(errors, floor, tolerance)
-    verdicts.used = float(np.fmax.reduce(errors.absolute / allowance, initial=0))
+    allowance = errors.allowance(scale, tolerance)
     if errors.finite is None:
-        if verdicts.used > 1:
-            verdicts.bad, verdicts.allowance = errors.absolute > allowance, allowance
+        verdicts.bad, verdicts.allowance = errors.absolute > allowance, allowance
         return verdicts
 
     # A golden within its tolerance of the largest finite value may round to infinity.

@@ -3,101 +3,85 @@
 import math
 import sys
 from dataclasses import dataclass
-from functools import cache
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from ..reports.results import Metrics
 from .dtypes import Array, DType
-from .tensors import torch
+from .measuring import binades, passes_for
+from .tolerance import Tolerance
 
 # Elements that are compared at a time, so that all the intermediate arrays stay in the cache.
 BLOCK = 1 << 15
-# Part of CANN's definition of relative error.
-_MERE_GUARD = 1e-7
 _TINY_SQUARES = 1e-12
-_EXPONENT_BITS = {4: np.uint32(0xFF << 23), 8: np.uint64(0x7FF << 52)}
+_FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 
 
 class Errors:
     """Covers the elements that are finite on both sides; `finite` marks them, and is None when all are.
 
-    This is the suite's hottest code. It works in float32 wherever that holds the errors, makes as few passes as it can,
-    and uses whichever of NumPy and torch has a vector loop for each.
+    This is the suite's hottest code. It works in float32 wherever that holds the errors, and makes the arrays of single
+    errors only for those who ask.
     """
 
     def __init__(self, actual: Array, golden: Array, dtype: DType) -> None:
         self.dtype = dtype
         self.finite: Array | None = None
-        self._subtract(actual, golden, np.float32 if dtype.bits <= 32 else np.float64)
+        self._measure(actual, golden, _FLOAT32 if dtype.bits <= 32 else _FLOAT64)
         if not math.isfinite(self.squares + self.golden_squares) or self.golden_squares < _TINY_SQUARES:
             # Either a value is not finite, or float32 cannot hold the sums.
             finite = np.isfinite(actual) & np.isfinite(golden)
             if not finite.all():
                 self.finite, actual, golden = finite, actual[finite], golden[finite]
-            self._subtract(actual, golden.astype(np.float64), np.float64)
-        self.count = len(self.golden)
-        self.absolute = np.abs(self.signed)
-        self.max_abs = largest(self.absolute)
-        self.relative_sum = self.mare = self.max_rel = self.max_ulp = self.balance_sum = 0.0
-        self.max_balance = 0.0  # the largest error over max(|golden|, 1)
-        if self.max_abs:
-            self._measure()
+            self._measure(actual, golden.astype(np.float64), _FLOAT64)
 
-    def _subtract(self, actual: Array, golden: Array, working: type) -> None:
-        self.golden = golden
-        self.signed: Array = (actual - golden).astype(working, copy=False)
-        self.magnitude = np.abs(golden.astype(working, copy=False))
-        self.squares, self.golden_squares = _sum_of_squares(self.signed), _sum_of_squares(self.magnitude)
+    def _measure(self, actual: Array, golden: Array, working: np.dtype[Any]) -> None:
+        self._actual, self.golden, self.count = actual, golden, len(golden)
+        self._passes = passes_for(actual.dtype, golden.dtype, working)
+        with np.errstate(all="ignore"):
+            figures = self._passes.figures(actual, golden, self.dtype.smallest_normal if self.dtype.is_inexact else 1)
+        self.squares, self.golden_squares = figures.squares, figures.golden_squares
+        self.relative_sum, self.balance_sum = figures.relative_sum, figures.balance_sum
+        self.max_abs, self.max_rel, self.mare = figures.max_abs, figures.max_rel, figures.mare
+        self.max_balance = figures.max_balance  # the largest error over max(|golden|, 1)
+        self.max_ulp = figures.max_in_binades / self.dtype.epsilon if self.dtype.is_inexact else figures.max_abs
 
-    def _measure(self) -> None:
-        work = self.magnitude + _MERE_GUARD
-        np.divide(self.absolute, work, out=work)
-        self.relative_sum, self.mare = _sum(work), largest(work)
+    @cached_property
+    def signed(self) -> Array:
+        return self._passes.signed(self._actual, self.golden)
 
-        np.divide(self.signed, at_least(self.magnitude, 1.0, work), out=work)
-        self.balance_sum, self.max_balance = _sum(work), max(largest(work), -float(work[work.argmin()]))
+    @cached_property
+    def absolute(self) -> Array:
+        return np.asarray(np.abs(self.signed))
 
-        self.max_rel = largest(np.divide(self.absolute, self.magnitude, out=work))
-        if not math.isfinite(self.max_rel):
-            self.max_rel = float(work.max(initial=0, where=self.magnitude > 0))
+    @cached_property
+    def magnitude(self) -> Array:
+        return self._passes.magnitude(self.golden)
 
-        self.max_ulp = self.max_abs
-        if self.dtype.is_inexact:
-            self.max_ulp = largest(np.divide(self.absolute, self.binades(work), out=work)) / self.dtype.epsilon
+    def binades(self) -> Array:
+        return binades(self.magnitude, self.dtype.smallest_normal)
 
-    def binades(self, out: Array | None = None) -> Array:
-        """The power of two at or below each golden value; times the dtype's epsilon it is one ULP there."""
-        floored = at_least(self.magnitude, self.dtype.smallest_normal, out)
-        bits = floored.view(f"u{floored.itemsize}")
-        bits &= _EXPONENT_BITS[floored.itemsize]
-        return floored
+    def allowance(self, scale: Array | None, tolerance: Tolerance) -> Array:
+        return self._passes.allowance(self.golden, self._floor(scale), tolerance.rtol, tolerance.step)
 
+    def share_used(self, scale: Array | None, tolerance: Tolerance) -> float:
+        """The largest share of its allowance that an element's error takes."""
+        if not self.max_abs:
+            return 0.0
+        if self.finite is None and scale is None and self._usual_floor() == 1 and self.max_balance <= tolerance.rtol:
+            # The usual case needs no further pass: beside an allowance of at least `rtol`, a subnormal step is nothing.
+            return self.max_balance / (tolerance.rtol + tolerance.step)
+        return self._passes.share_used(self._actual, self.golden, self._floor(scale), tolerance.rtol, tolerance.step)
 
-def largest(values: Array) -> float:
-    return float(values[values.argmax()]) if len(values) else 0.0
+    def _usual_floor(self) -> float:
+        return min(1.0, math.sqrt(self.golden_squares / max(self.count, 1)))
 
-
-def at_least(values: Array, floor: float, out: Array | None = None) -> Array:
-    """`maximum` has no vector loop for a scalar."""
-    fits = len(values) <= BLOCK
-    return np.maximum(values, _filled(floor, values.dtype)[: len(values)] if fits else floor, out=out)
-
-
-@cache
-def _filled(value: float, dtype: np.dtype[Any]) -> Array:
-    return np.full(BLOCK, value, dtype)
-
-
-def _sum(values: Array) -> float:
-    return float(np.einsum("i->", values))
-
-
-def _sum_of_squares(values: Array) -> float:
-    # NumPy's `dot` would start BLAS threads, which fight the other workers and make the sum depend on their number.
-    tensor = torch.from_numpy(values)
-    return torch.dot(tensor, tensor).item()
+    def _floor(self, scale: Array | None) -> Array:
+        if scale is None:
+            return np.full(self.count, self._usual_floor(), self._passes.working)
+        return scale if self.finite is None else scale[self.finite]
 
 
 @dataclass

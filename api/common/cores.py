@@ -5,7 +5,7 @@ import math
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from itertools import chain, islice
 from pathlib import Path
@@ -56,7 +56,7 @@ def use_threads(count: int, prepare_thread: Callable[[], object] | None = None) 
     _pool = ThreadPoolExecutor(_threads, _POOL_NAME, prepare_thread) if _threads > 1 else None
 
 
-def in_order(function: Callable[[Item], Outcome], items: Iterable[Item]) -> Iterator[Outcome]:
+def in_order(function: Callable[[Item], Outcome], items: Iterable[Item]) -> Generator[Outcome, None, None]:
     """As `map`, with a few items computed ahead in other threads. Each should take half a millisecond or more.
 
     `items` is read in the calling thread. `function` must set `np.errstate` for itself. Once the iterator has ended,

@@ -18,7 +18,7 @@ from .imports import Imports, Reach, package_folder
 # What judges every operator's values, as patterns under each part of opconform.
 _JUDGE = {
     "common": ["**/*.py"],
-    "golden": ["**/*.py"],
+    "golden": ["**/*.py", "**/*.c"],
     "executors": ["contract/**/*.py", "families/**/*.py", "**/*.json", "**/*.toml", "**/*.csv"],
     "reports": ["results.py"],
     "runner": ["judge/**/*.py", "pipeline/**/*.py", "atk/**/*.py", "ttk/**/*.py", "staging.py", "storages.py"],
