@@ -89,6 +89,7 @@ from .contract.products import (
     by_generation,
     unchecked_output,
 )
+from .contract.quantised import Quantised
 from .contract.registry import define
 from .contract.rules import any_status, valid_dim
 from .contract.statement import Contract
@@ -150,6 +151,7 @@ __all__ = [
     "Number",
     "Outcome",
     "Property",
+    "Quantised",
     "Random",
     "Release",
     "Rule",

@@ -14,6 +14,7 @@ from ...golden.targets import Scope
 from .following import follows, misstatement
 from .modes import Mode
 from .operator import Alternative, Operator, Outcome, Precision, Property, Random, Rule, Support, Unspecified
+from .quantised import Quantised, Rounding
 from .rules import rules_of
 
 _FIELDS = [field.name for field in dataclasses.fields(Operator)]
@@ -48,6 +49,7 @@ def check(op: Operator) -> None:
     _check_leeway(op)
     _check_properties(op)
     _check_random(op)
+    _check_quantised(op)
     _check_data(op)
     _check_forms(op)
 
@@ -266,6 +268,18 @@ def _check_random(op: Operator) -> None:
             _require_parameters(op.random.entropy, ["c", *op.inputs])
         if not any(entry.tally for entry in op.properties):
             raise ContractError("no property has a tally, so the distribution would never be judged.")
+
+
+def _check_quantised(op: Operator) -> None:
+    if op.quantised is None:
+        return
+    with inside("quantised"):
+        require(isinstance(op.quantised, Quantised), op.quantised, "a Quantised, such as Quantised(2**-20)")
+        within, rounding = op.quantised.within, op.quantised.rounding
+        if not callable(within):
+            require(isinstance(within, int | float) and 0 <= within < 1, within, "a relative error such as 2**-20")
+        if not callable(rounding):
+            choose("rounding", rounding, get_args(Rounding))
 
 
 def _require_parameters(function: Any, names: list[str]) -> None:

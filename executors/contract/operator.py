@@ -15,6 +15,7 @@ from .call import Call, Tensor
 from .following import StatedData
 from .modes import Mode, why_unjudged
 from .prototype import Parameter, Prototype, parse_prototype
+from .quantised import Quantised
 
 NULL_POINTER = 161001
 INVALID_PARAMETER = 161002
@@ -190,6 +191,7 @@ class Operator:
     unspecified: Sequence[Unspecified] = ()
     properties: Sequence[Property] = ()
     random: Random | None = None
+    quantised: Quantised | None = None
     flushes: Sequence[str] = ()  # the products that may take subnormal operands and results for zero
     may_saturate: bool = False  # an integer result that does not fit may stop at the limit instead of wrapping
     through: Callable[[Call], DType | None] | None = None  # a coarser dtype than `compute` that sets the tolerance
@@ -299,7 +301,10 @@ class Operator:
         return format_tag(rank) if self.tagged else "ND"
 
     def is_exact(self, output: DType) -> bool:
-        return self.precision in ("moves", "exact") or not output.is_inexact
+        return self.precision in ("moves", "exact") or not output.is_inexact or self.quantises(output)
+
+    def quantises(self, output: DType) -> bool:
+        return self.quantised is not None and self.quantised.covers(output)
 
     def rounded_in(self, call: Call, output: DType) -> list[DType]:
         """The dtypes that a result passes through. The coarsest sets its tolerance."""

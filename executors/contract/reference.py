@@ -19,6 +19,7 @@ from .call import Call, Slot, Tensor
 from .chance import objection_to
 from .operands import Operands, Slab, Variant, cut_shape
 from .operator import Alternative, Operator, Property
+from .quantised import has_no_code
 from .registry import is_shipped
 from .returned import GoldenError
 from .rules import independent_dims
@@ -223,7 +224,8 @@ class _SlabGoldens:
         name, dtype = slot[0], self._reference.output(slot).dtype
         golden = returned.plain_tensor(role, name, result)
         returned.check_shape(role, name, golden, self.shape(slot))
-        returned.check_kind(role, name, golden, dtype, self._reference.operand_dtypes, self._op.is_exact(dtype))
+        if not self._op.quantises(dtype):
+            returned.check_kind(role, name, golden, dtype, self._reference.operand_dtypes, self._op.is_exact(dtype))
         return golden
 
     def _flat(self, slot: Slot, golden: torch.Tensor, round_once: bool = False) -> Array:
@@ -233,6 +235,8 @@ class _SlabGoldens:
         if self._operands.as_bits and is_integer and golden.element_size() == dtype.itemsize:
             bits = to_bits(golden, dtype)
             return dtype.decode(bits).astype(np.float64) if toleranced else bits
+        if not toleranced and self._op.quantised and self._op.quantises(dtype):
+            return self._op.quantised.bits(self._call, to_array(golden), dtype)
         if not toleranced:
             return to_bits(cast(golden, dtype, round_once), dtype)
         values = to_array(golden)
@@ -262,6 +266,8 @@ class _SlabGoldens:
         for narrowing in leeway.INEXACT_NARROWINGS:
             if narrowing.source is computed_in and output in narrowing.outputs and self._reference.applies(narrowing):
                 mask |= to_array(narrowing.is_inexact(self._results("the golden", self._primary)[name]))
+        if self._op.quantises(output):
+            mask |= has_no_code(to_array(self._results("the golden", self._primary)[name]), output)
         if name in self._reference.toleranced:
             magnitude = np.abs(flat).astype(np.float64)
             mask |= leeway.may_overflow(magnitude, scale, self._op.working_dtype(self._call), output)
@@ -272,6 +278,7 @@ class _SlabGoldens:
         flushes = self._flushes(slot)
         working = self._op.working_dtype(self._call)
         for variant in self._variants(flushes):
+            yield from self._neighbouring_steps(slot, variant)
             if variant == self._primary and not flushes:
                 continue
             golden = self._checked("an alternative", slot, self._results("an alternative", variant)[slot[0]])
@@ -284,6 +291,21 @@ class _SlabGoldens:
             real = self._results("the golden", replace(self._primary, adjust=torch.Tensor.double))[slot[0]]
             for golden in leeway.saturations(wrapped, real, self._reference.output(slot).dtype):
                 yield self._flat(slot, golden)
+
+    def _neighbouring_steps(self, slot: Slot, variant: Variant) -> Iterator[Array]:
+        """Of a quantised result. They differ from its golden only near a boundary."""
+        name, dtype, quantised = slot[0], self._reference.output(slot).dtype, self._op.quantised
+        if quantised is None or not quantised.covers(dtype):
+            return
+        golden = self._checked("the golden", slot, self._results("the golden", variant)[name])
+        scale = None
+        if find_scale := self._reference.replacement.scale or self._op.scale:
+            found = self._results("`scale`", replace(variant, golden=find_scale))[name]
+            if found is not None:
+                own = returned.checked_scale("`scale`", name, found, golden, partial(self._operands.arguments, variant))
+                scale = to_array(leeway.sizes(own).expand(golden.shape))
+        for values in quantised.extremes(self._call, to_array(golden), scale, dtype):
+            yield self._flat(slot, torch.from_numpy(values))
 
     def _flushes(self, slot: Slot) -> bool:
         is_rounded = slot[0] in self._reference.toleranced or self._op.precision == "exact"

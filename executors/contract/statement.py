@@ -8,6 +8,7 @@ from .call import Call
 from .following import StatedData
 from .modes import Mode
 from .operator import Alternative, Form, Precision, Property, Random, Rule, Support, Unspecified
+from .quantised import Quantised
 
 
 class Contract(TypedDict, total=False):
@@ -50,6 +51,7 @@ class Contract(TypedDict, total=False):
     unspecified: Sequence[Unspecified]
     properties: Sequence[Property]
     random: Random | None
+    quantised: Quantised | None
     flushes: Sequence[str]
     may_saturate: bool
     through: Callable[[Call], DType | None] | None

@@ -10,6 +10,7 @@ from opconform.runner.device.protocol import Reply
 from opconform.runner.judge.contract_golden import ContractGolden
 from opconform.runner.judge.values import Criteria, Judge
 from opconform.runner.staging import Staged
+from opconform.runner.storages import put_elements
 
 
 def judgement_of(staged, target):
@@ -24,7 +25,9 @@ def verdict(name, args, results, product="A2"):
     try:
         staged = Staged(arena, op, read_call(op, args, ""), "")
         for (slot, tensor), values in zip(staged.outputs(), results, strict=True):
-            staged.storage(slot, "first")[:] = literal(values, tensor.dtype).reshape(-1)
+            buffer = staged.buffers[staged.positions[slot]]
+            bits = literal(values, tensor.dtype).reshape(tensor.shape)
+            put_elements(staged.bytes_at(buffer.first, buffer.nbytes), tensor, bits)
         found = judgement_of(staged, Target(product, saturates=product == "910"))
     finally:
         arena.close()
