@@ -40,7 +40,7 @@ def axes_of(op: Operator) -> Axes:
     }
     if op.shape is not None:
         axes["sized"] = ["as-output"]
-    for name in op.tensors:
+    for name in op.judged_tensors:
         unwanted = ("contiguous", "expanded", "expanded_last") if name in op.written else ("contiguous",)
         axes[f"layout:{name}"] = [layout for layout in LAYOUTS if layout not in unwanted]
     for name in read_tensors(op):

@@ -106,7 +106,8 @@ def inputs_of(op: Operator, call: Call) -> Args:
 
 def read_tensors(op: Operator) -> list[str]:
     """The inputs whose values matter and may be anything."""
-    return [name for name in op.input_tensors if name not in op.data and not (op.overwrites and name in op.in_place)]
+    inputs = [name for name in op.input_tensors if name in op.judged_tensors]
+    return [name for name in inputs if name not in op.data and not (op.overwrites and name in op.in_place)]
 
 
 def ordinary_dtypes(op: Operator) -> list[DType]:

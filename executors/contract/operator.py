@@ -293,6 +293,12 @@ class Operator:
         settled = {dtype: False for support in supports if not support.disputed for dtype in support.dtypes}
         return disputed | settled
 
+    @cached_property
+    def judged_tensors(self) -> tuple[str, ...]:
+        """Without those that must be null for a call to be judged."""
+        absent = {mode.name for mode in self.modes if mode.of is None and not any(mode.judged)}
+        return tuple(name for name in self.tensors if name not in absent)
+
     def why_unjudged(self, call: Call) -> str | None:
         """Names the modes of this call that the golden does not know, if it has any."""
         return why_unjudged(self.modes, call)
