@@ -118,6 +118,12 @@ def _transposed(shape: Shape) -> Layout:
     return _reordered(shape, dims[:-2] + dims[-2:][::-1])
 
 
+def _swapped(shape: Shape) -> Layout:
+    """As attention views [batch, tokens, heads, size] with the heads before the tokens."""
+    dims = list(range(len(shape)))
+    return _reordered(shape, dims[:-3] + dims[-3:-1][::-1] + dims[-1:])
+
+
 def _row_gaps(shape: Shape) -> Layout:
     with_gaps = (*shape[:-1], shape[-1] + 3) if shape else ()
     return strided(shape, row_major(with_gaps), offset=1, spare=2)
@@ -140,6 +146,7 @@ LAYOUTS: dict[str, Callable[[Shape], Layout]] = {
     "offset": lambda shape: strided(shape, row_major(shape), offset=5, spare=35),
     "expanded": lambda shape: _expanded(shape, range(len(shape))),
     "expanded_last": lambda shape: _expanded(shape, range(len(shape))[::-1]),
+    "swapped": _swapped,
 }
 
 

@@ -7,7 +7,6 @@ from functools import cache
 from ...executors.contract.operator import Operator
 from ...golden.data import CLASSES
 from ...golden.dtypes import ORDINARY
-from ...golden.layout import LAYOUTS
 from . import shapes
 from .building import Recipe
 from .recipe import base_recipe, cheap_forms, first_valid, read_tensors
@@ -42,7 +41,7 @@ def axes_of(op: Operator) -> Axes:
         axes["sized"] = ["as-output"]
     for name in op.judged_tensors:
         unwanted = ("contiguous", "expanded", "expanded_last") if name in op.written else ("contiguous",)
-        axes[f"layout:{name}"] = [layout for layout in LAYOUTS if layout not in unwanted]
+        axes[f"layout:{name}"] = [layout for layout in shapes.CROSSED_LAYOUTS if layout not in unwanted]
     for name in read_tensors(op):
         axes[f"data:{name}"] = [label for label in CLASSES if label != "ordinary"]
     for name in op.scalars:

@@ -8,6 +8,19 @@ from ...golden.targets import BLOCK_BYTES, REPEAT_BYTES, Chip
 # From a chip and the bytes of one element to a shape, which is then fitted to the operator's ranks.
 Sizer = Callable[[Chip, int], Shape]
 
+# Cases pick these by their place, so a later layout gets a group of its own and never joins them.
+CROSSED_LAYOUTS = (
+    "contiguous",
+    "flat",
+    "transposed",
+    "permuted",
+    "gaps",
+    "row_gaps",
+    "offset",
+    "expanded",
+    "expanded_last",
+)
+
 
 def _fixed(*shape: int) -> Sizer:
     return lambda chip, width: shape

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from ...executors.contract.expectation import broken_rules
 from ...executors.contract.operator import Operator
 from ...golden.dtypes import FLOAT64, INT64, ORDINARY, DType
-from ...golden.layout import LAYOUTS
 from .axes import Choice
 from .building import Recipe, build
 from .recipe import (
@@ -20,7 +19,7 @@ from .recipe import (
     read_tensors,
     thinned,
 )
-from .shapes import EMPTY
+from .shapes import CROSSED_LAYOUTS, EMPTY
 from .values import LONE_VALUES, VALUES
 
 _EACH_RANK = ("rank0", "1", "41", "6x7", "3x343x33", "rank4", "rank5", "rank6", "rank7", "rank8", "0x3x5")
@@ -37,7 +36,7 @@ def plain_calls(op: Operator) -> Iterator[Derived]:
     base = base_recipe(op)
     for shape in _EACH_RANK:
         yield from first_valid_case("shape", op, ({**base, "shape": shape, "form": form} for form in op.forms))
-    for name, layout in itertools.product(op.tensors, LAYOUTS):
+    for name, layout in itertools.product(op.tensors, CROSSED_LAYOUTS):
         if layout != "contiguous":
             yield from first_valid_case("layout", op, [{**base, f"layout:{name}": layout}])
 
