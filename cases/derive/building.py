@@ -82,8 +82,11 @@ def _call(op: Operator, recipe: Recipe, shape: Shape) -> Call | None:
         form = op.forms[recipe["form"]](shape)
     except IndexError:
         return None  # the form needs more dimensions
-    if form is None:
-        return None
+    return None if form is None else call_from(op, recipe, shape, form)
+
+
+def call_from(op: Operator, recipe: Recipe, shape: Shape, form: Args) -> Call | None:
+    """With these arguments in the place of those of the recipe's form. A tensor that they leave out has `shape`."""
     lead = _dtype(recipe["dtype"])
     member_shapes: Any = form.get(op.tensors[0], [shape])
     nulls = {name for name, value in form.items() if value is None}
