@@ -13,21 +13,28 @@ from .errors import CaseFileError, shown, within
 from .ids import names_in
 from .model import UNKNOWN_OP, Case
 from .other_tools import OtherFiles
+from .random import random_cases
 from .selection import TIERS, Selection
 from .source import Candidate, OtherFormatError
 from .sources import SOURCES, sources_for
 
 
 def load_cases(
-    path: Path, selection: Selection, named: bool = True, others: OtherFiles | None = None
+    path: Path,
+    selection: Selection,
+    named: bool = True,
+    others: OtherFiles | None = None,
+    drawn_for: set[str] | None = None,
 ) -> list[Case] | None:
     """A file that was only found in a folder, and not `named`, gives None if it is no case file.
 
-    If it is another tool's, it is added to `others`. Raises CaseFileError, whose message names the file.
+    If it is another tool's, it is added to `others`. `drawn_for` keeps the operators to which a file of this run has
+    given random cases. Raises CaseFileError, whose message names the file.
     """
     try:
         with within(str(path)), _blaming_executors(), _without_garbage_collection():
             cases = _all_cases(Candidate(path, named), selection)
+            drawn = [] if cases is None else random_cases(path, cases, selection, drawn_for)
     except OtherFormatError as error:
         if named:
             raise CaseFileError(f"{path}: this is {error}") from None
@@ -41,7 +48,7 @@ def load_cases(
         readable = sorted((case for case in cases if not case.fault), key=lambda case: case.input_bytes)
         kept = {case.name for case in readable[: selection.smallest]}
         cases = [case for case in cases if case.fault or case.name in kept]
-    return cases
+    return cases + drawn
 
 
 def _is_wanted(case: Case, selection: Selection) -> bool:

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NoReturn
 
+from ..common.random_ids import is_random
 from ..executors.contract.call import Call
 from ..executors.contract.operator import Operator
 from ..executors.contract.overrides import Override
@@ -80,7 +81,9 @@ def _settle(obstacle: Finding, target: Target) -> NoReturn:
 
 
 def data_key(op: str, case_name: str, step: int, seed: int) -> str:
-    """What seeds the data of a case's call. Steps count from 0."""
+    """What seeds the data of a case's call. Steps count from 0. A random case has its seed in its name."""
+    if is_random(case_name):
+        seed = 0
     return f"{op}/{case_name}/{step}/{seed}"
 
 

@@ -35,6 +35,8 @@ class Selection:
     headers: Headers | None = None  # for operators with no contract
     # Where ids are asked for, the names that they may have in this file. A source need give no other cases.
     names: frozenset[str] | None = None
+    random: int = 0  # how many cases are drawn for each operator
+    rechecked: frozenset[str] = frozenset()  # the names, in this file, of random cases that come on top
 
     def wants_tier(self, tier: str | None) -> bool:
         return tier is None or TIERS.index(tier) <= TIERS.index(self.tier)

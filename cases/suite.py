@@ -24,6 +24,7 @@ class Suite:
         self.errors = list(self._found.problems.values())
         self.other_files = OtherFiles()
         self.case_files: list[Path] = []
+        self._drawn_for: set[str] = set()
 
     def cases(self) -> Iterator[tuple[Path, str, Case]]:
         """Each case with its file and its id. What cannot be read is added to `errors`."""
@@ -38,7 +39,7 @@ class Suite:
 
     def _cases_of(self, file: Path) -> list[Case]:
         try:
-            cases = load_cases(file, self._selection, file in self._named, self.other_files)
+            cases = load_cases(file, self._selection, file in self._named, self.other_files, self._drawn_for)
         except CaseFileError as error:
             self.errors.append(str(error))
             return []

@@ -51,6 +51,7 @@ from .contract.forms import (
     padding_forms,
     value_forms,
 )
+from .contract.free import free, free_choice, free_dim
 from .contract.images import as_image, half_in_mode, is_untagged, wild
 from .contract.leeway import (
     CANCELLATION,
@@ -189,6 +190,9 @@ __all__ = [
     "dtype_named",
     "dtype_table",
     "first_appearances",
+    "free",
+    "free_choice",
+    "free_dim",
     "half_in_mode",
     "indexed_along",
     "is_untagged",

@@ -25,6 +25,7 @@ from . import (
     Unspecified,
     any_status,
     define,
+    free,
     lead_dtype,
     root_mean_square,
     sizes,
@@ -62,6 +63,7 @@ def _misfits_the_loss(c: Call, name: str) -> bool:
 
 def _nll_form(reduction: int, ignored: int, batched: bool, shape: Shape) -> dict[str, Any]:
     self = _as_matrix(shape) if batched else shape[-1:]
+    ignored = ignored if ignored < 0 else free(ignored, 0, self[-1] - 1)
     return {"self": self, "target": self[:-1], "weight": self[-1:], "reduction": reduction, "ignoreIndex": ignored}
 
 

@@ -17,6 +17,7 @@ from . import (
     any_status,
     crossed_forms,
     define_matrix_product,
+    free,
     promoted,
 )
 
@@ -43,13 +44,13 @@ define_matrix_product(
     ranks=(1, 6),
     forms=crossed_forms(
         {
-            "matrix": lambda shape: {"mat2": (shape[-1], 17 if shape[-1] < 5000 else 2)},
+            "matrix": lambda shape: {"mat2": (shape[-1], free(17 if shape[-1] < 5000 else 2))},
             "vector": lambda shape: {"mat2": shape[-1:]},
-            "wide": lambda shape: {"mat2": (shape[-1], 145)},
-            "batched": lambda shape: {"mat2": (*shape[:-2], shape[-1], 2)},
-            "on-the-right": lambda shape: {"self": (2, shape[-2:][0]), "mat2": shape},
+            "wide": lambda shape: {"mat2": (shape[-1], free(145))},
+            "batched": lambda shape: {"mat2": (*shape[:-2], shape[-1], free(2))},
+            "on-the-right": lambda shape: {"self": (free(2), shape[-2:][0]), "mat2": shape},
             "vector-on-the-left": lambda shape: {"self": shape[-2:][:1], "mat2": shape},
-            "broadcast": lambda shape: {"mat2": (2, *(1,) * len(shape[:-2]), shape[-1], 3)},
+            "broadcast": lambda shape: {"mat2": (free(2), *(1,) * len(shape[:-2]), shape[-1], free(3))},
             "transposed-shape": lambda shape: {"mat2": (*shape[:-2], shape[-1], shape[-2])},
         },
         cubeMathType=_MODES,
@@ -58,12 +59,12 @@ define_matrix_product(
 
 # From the sides of the matrix under test to the rows, the inner size and the columns of a product.
 _SIDES: dict[str, Callable[[int, int], tuple[int, int, int]]] = {
-    "matrix": lambda rows, columns: (rows, columns, 17 if columns < 5000 else 2),
+    "matrix": lambda rows, columns: (rows, columns, free(17 if columns < 5000 else 2)),
     "one-column": lambda rows, columns: (rows, columns, 1),
-    "wide": lambda rows, columns: (rows, columns, 145),
-    "on-the-right": lambda rows, columns: (2, rows, columns),
+    "wide": lambda rows, columns: (rows, columns, free(145)),
+    "on-the-right": lambda rows, columns: (free(2), rows, columns),
     "one-row": lambda rows, columns: (1, rows, columns),
-    "outer": lambda rows, columns: (rows, 1, columns),
+    "outer": lambda rows, columns: (rows, free(1), columns),
     "transposed-shape": lambda rows, columns: (rows, columns, rows),
 }
 
@@ -91,7 +92,8 @@ define_matrix_product(
 def _batched(label: str, m: int, k: int, n: int) -> dict[str, Shape]:
     """The rows are dealt among as many batches as divide them."""
     batches = next((count for count in (241, 17, 3, 2) if m % count == 0), 1)
-    left, right = {"shared-left": (1, 3), "shared-right": (batches, 1)}.get(label, (batches, batches))
+    batches = free(batches, 1, m)
+    left, right = {"shared-left": (1, free(3)), "shared-right": (batches, 1)}.get(label, (batches, batches))
     return {"self": (left, m // left, k), "mat2": (right, k, n)}
 
 

@@ -19,6 +19,9 @@ from . import (
     Unspecified,
     any_status,
     define,
+    free,
+    free_choice,
+    free_dim,
     promote,
     valid_dim,
 )
@@ -40,7 +43,8 @@ def _converts_wide_unsigned(c: Call) -> bool:
 
 
 def _stack_of(count: int, dim: int, shape: Shape) -> dict[str, Any]:
-    return {"tensors": [shape] * count, "dim": dim}
+    members = count if count < 3 else free(count, 1, 16 * count)
+    return {"tensors": [shape] * members, "dim": free_dim(dim, len(shape) + 1)}
 
 
 define(
@@ -88,7 +92,12 @@ _SLICES: dict[str, Callable[[int], tuple[int, int, int]]] = {
 
 
 def _slice_of(label: str, dim: int, shape: Shape) -> dict[str, Any]:
-    start, end, step = _SLICES[label](shape[dim])
+    dim = free_dim(dim, len(shape))
+    length = shape[dim]
+    start, end, step = _SLICES[label](length)
+    if label in ("inside", "odd"):
+        start = free(start, 0, length)
+        end, step = free(end, start, length), free(step, 1, 40 if label == "odd" else 1)
     return {"dim": dim, "start": start, "end": end, "step": step}
 
 
@@ -118,7 +127,14 @@ _ORDERS: dict[str, Callable[[list[int]], list[int]]] = {
 
 
 def _in_order(order: Callable[[list[int]], list[int]]) -> Form:
-    return lambda shape: {"dims": order(list(range(len(shape))))}
+    def form(shape: Shape) -> dict[str, Any]:
+        dims = order(list(range(len(shape))))
+        for place in range(len(dims) - 1):
+            other = free_choice(place, range(place, len(dims)))
+            dims[place], dims[other] = dims[other], dims[place]
+        return {"dims": dims}
+
+    return form
 
 
 def _repeats_a_dim(c: Call) -> bool:
@@ -152,7 +168,11 @@ def _repeats_many_dims(c: Call) -> bool:
 
 
 def _repeating(*last: int, first: tuple[int, ...] = (), added: tuple[int, ...] = ()) -> Form:
-    return lambda shape: {"repeats": [*added, *first, *[1] * (len(shape) - len(first) - len(last)), *last]}
+    def form(shape: Shape) -> dict[str, Any]:
+        repeats = [*added, *first, *[1] * (len(shape) - len(first) - len(last)), *last]
+        return {"repeats": [free(times) if times > 1 else times for times in repeats]}
+
+    return form
 
 
 define(
@@ -181,6 +201,10 @@ define(
 )
 
 
+def _free_shift(usual: int, extents: Shape) -> int:
+    return free(usual, -2 * math.prod(extents), 2 * math.prod(extents))
+
+
 def _dim_out_of_range(c: Call) -> bool:
     return not all(-c.x.rank <= dim < c.x.rank for dim in c.dims)
 
@@ -197,10 +221,13 @@ define(
         Rule("contiguous output", lambda c: not c.out.is_contiguous, "disputed"),
     ],
     forms={
-        "last": lambda shape: {"shifts": [3], "dims": [-1]},
-        "first-backward": lambda shape: {"shifts": [-1], "dims": [0]},
-        "flat": lambda shape: {"shifts": [5], "dims": []},
-        "windows": lambda shape: {"shifts": [-2, -3], "dims": [-2, -1]},
+        "last": lambda shape: {"shifts": [_free_shift(3, shape[-1:])], "dims": [-1]},
+        "first-backward": lambda shape: {"shifts": [_free_shift(-1, shape)], "dims": [free_dim(0, len(shape))]},
+        "flat": lambda shape: {"shifts": [_free_shift(5, shape)], "dims": []},
+        "windows": lambda shape: {
+            "shifts": [_free_shift(-2, shape[-2:-1]), _free_shift(-3, shape[-1:])],
+            "dims": [-2, -1],
+        },
         "same-dim-twice": lambda shape: {"shifts": [1, 2], "dims": [-1, len(shape) - 1]},
         "both-dims": lambda shape: {"shifts": [1, 2], "dims": [0, 1]},
         "full-turn": lambda shape: {"shifts": [shape[-1]], "dims": [-1]},

@@ -30,6 +30,7 @@ from . import (
     define,
     dropout_mask,
     first_appearances,
+    free,
     lead_dtype,
     mask_bits,
     mask_bytes,
@@ -219,6 +220,7 @@ def _multinomial_call(self: torch.Tensor, count: int, replacement: bool, seed: i
 
 def _sampled(count: int, replacement: bool, shape: Shape) -> dict[str, Any] | None:
     """On A2, drawing again takes as much memory as the weights for each sample."""
+    count = count if count == 1 else free(count)
     if not shape or (replacement and count * math.prod(shape) > 2**26):
         return None
     return {"numsamples": count if replacement else max(min(count, shape[-1]), 1), "replacement": replacement}

@@ -25,6 +25,8 @@ from . import (
     any_status,
     broadcast_forms,
     define,
+    free,
+    free_dim,
     promote,
     promoted,
 )
@@ -54,15 +56,21 @@ def _other_sizes_differ(c: Call) -> bool:
 
 
 def _members(dim: int, lengths: Callable[[int], list[int]], shape: Shape) -> dict[str, Any]:
+    dim = free_dim(dim, len(shape))
     at = range(len(shape))[dim]
     return {"dim": dim, "tensors": [(*shape[:at], length, *shape[at + 1 :]) for length in lengths(shape[at])]}
 
 
+def _many_lengths(last: int) -> list[int]:
+    shortest, spread = free(1), free(3)
+    return [shortest + index % spread for index in range(free(32, 1, 600))] + [last]
+
+
 _LENGTHS: dict[str, Callable[[int], list[int]]] = {
-    "unequal": lambda n: [n, 1, n // 2 + 2],
+    "unequal": lambda n: [n, free(1), free(n // 2 + 2)],
     "pair": lambda n: [n, n],
     "single": lambda n: [n],
-    "some-empty": lambda n: [0, n, 0, 3],
+    "some-empty": lambda n: [0, n, 0, free(3)],
 }
 
 define(
@@ -93,7 +101,7 @@ define(
     ],
     forms={
         **{f"{name}.dim{dim}": partial(_members, dim, _LENGTHS[name]) for dim in (-1, 0, 1) for name in _LENGTHS},
-        "33-members": partial(_members, -1, lambda n: [1 + index % 3 for index in range(32)] + [n]),
+        "33-members": partial(_members, -1, _many_lengths),
     },
 )
 

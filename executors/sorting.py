@@ -20,6 +20,8 @@ from . import (
     crossed_forms,
     define_ordering,
     dim_forms,
+    free,
+    free_dim,
 )
 
 # The pages begin at rank 1, and the source takes a scalar too.
@@ -75,8 +77,10 @@ def _top(dim: int, k: float, shape: Shape) -> dict[str, Any] | None:
     """A `k` below 1 is a share of the row."""
     if not -max(len(shape), 1) <= dim:
         return None
+    dim = dim if dim == -1 else free_dim(dim, len(shape))
     length = (shape or (1,))[dim]
-    return {"dim": dim, "k": min(int(k), length) if k >= 1 or not length else max(int(k * length), 1)}
+    usual = min(int(k), length) if k >= 1 or not length else max(int(k * length), 1)
+    return {"dim": dim, "k": usual if k == 1 else free(usual, 1, length)}
 
 
 # The source has paths of its own below 8, above 2,000, from half a row on, and for a whole one.

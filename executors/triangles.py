@@ -25,6 +25,7 @@ from . import (
     crossed_forms,
     define,
     define_in_place,
+    free,
     sizes,
 )
 
@@ -42,7 +43,7 @@ _DIAGONALS: dict[str, Callable[[int, int], int]] = {
 
 
 def _at(diagonal: Callable[[int, int], int]) -> Form:
-    return lambda shape: {"diagonal": diagonal(shape[-2], shape[-1])}
+    return lambda shape: {"diagonal": free(diagonal(shape[-2], shape[-1]), -shape[-2] - 1, shape[-1] + 1)}
 
 
 _TRIANGLE: Contract = {

@@ -46,6 +46,7 @@ _SHORT_NAMES = {
     "Ascend310B": "310B",
 }
 REFERENCE_CHIP = Chip(40, 196_608)
+CHIPS = tuple(dict.fromkeys(chip for _, _, chip in _SOCS))
 
 
 @dataclass(frozen=True)

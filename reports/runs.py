@@ -10,6 +10,7 @@ from pathlib import Path
 import msgspec
 
 from ..common.errors import UsageError
+from ..common.random_ids import is_random
 from .results import FORMAT, RESULTS_FILE, RUN_FILE, Result, RunInfo
 
 _RESULT_DECODER = msgspec.json.Decoder(Result)
@@ -70,6 +71,12 @@ def parse_time(text: str | None) -> datetime | None:
 def read_results(directory: Path) -> Iterator[Result]:
     """The results so far, in the order written. A last line that was cut short is left out."""
     return (result for result, _ in read_lines(directory))
+
+
+def failed_random_ids(directory: Path) -> list[str]:
+    """Known failures too, so that their entries go stale once they pass."""
+    failing = ("fail", "crash", "timeout", "known")
+    return [result.id for result in read_results(directory) if result.verdict in failing and is_random(result.id)]
 
 
 def read_lines(directory: Path) -> Iterator[tuple[Result, bytes]]:

@@ -29,6 +29,7 @@ def _quantity(units: dict[str, float], example: str) -> Callable[[str], float]:
     return read
 
 
+_MOST_RANDOM = 1_000_000
 _PREFIXES = {"": 1.0, "k": 2.0**10, "m": 2.0**20, "g": 2.0**30, "t": 2.0**40}
 _BYTES = {f"{prefix}{ending}": factor for prefix, factor in _PREFIXES.items() for ending in ("", "b", "ib")}
 duration = _quantity({"": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}, "a time such as 90, 45m or 7h30m")
@@ -49,6 +50,14 @@ def at_least(lowest: int) -> Callable[[str], int]:
         return int(text)
 
     return read
+
+
+def _random_count(text: str) -> int:
+    if (count := at_least(0)(text)) > _MOST_RANDOM:
+        raise argparse.ArgumentTypeError(
+            f"{count:,} cases for each operator are too many. The most is {_MOST_RANDOM:,}."
+        )
+    return count
 
 
 def _shard(text: str) -> tuple[int, int]:
@@ -101,7 +110,13 @@ class Settings:
     shard: Annotated[
         tuple[int, int] | None, Flag("run part I of N; `opconform merge` joins the parts", "I/N", type=_shard)
     ] = None
-    seed: Annotated[int, Flag("other input data; 0 by default", "N", type=at_least(0))] = 0
+    seed: Annotated[int, Flag("other input data and random cases; 0 by default", "N", type=at_least(0))] = 0
+    random: Annotated[
+        int, Flag("add N cases for each operator, drawn from its contract by --seed", "N", type=_random_count)
+    ] = 0
+    recheck: Annotated[
+        tuple[str, ...], Flag("add the random cases that failed in this earlier run; repeatable", "DIR")
+    ] = ()
     out: Annotated[str | None, Flag("the run directory; by default a new one under runs/", "DIR")] = None
     resume: Annotated[bool, Flag("go on with the unfinished run in --out", action="store_true")] = False
     timeout: Annotated[
@@ -143,7 +158,8 @@ class Settings:
 
     def selection(self) -> Selection:
         ops, plugins = frozenset(map(operator_key, self.op)), tuple(Path(path).absolute() for path in self.plugin)
-        return Selection(self.tier, ops, self.smallest, self.seed, plugins, self.timeout, self.max_case_bytes)
+        limits = self.timeout, self.max_case_bytes
+        return Selection(self.tier, ops, self.smallest, self.seed, plugins, *limits, random=self.random)
 
     def changed(self) -> dict[str, Any]:
         """The options that are not at their default."""

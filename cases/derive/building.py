@@ -29,7 +29,7 @@ _dtype = cache(dtype_named)
 
 def build(op: Operator, recipe: Recipe, chip: Chip = REFERENCE_CHIP) -> Call | None:
     """None where the choices do not go together."""
-    shape = _shape(op, recipe, chip)
+    shape = shape_of(op, recipe, chip)
     call = _call(op, recipe, shape)
     if call is not None and "sized" in recipe:
         call = _with_output_as_wide(op, recipe, shape, call)
@@ -38,7 +38,13 @@ def build(op: Operator, recipe: Recipe, chip: Chip = REFERENCE_CHIP) -> Call | N
     return call
 
 
-def _shape(op: Operator, recipe: Recipe, chip: Chip) -> Shape:
+def call_on(op: Operator, recipe: Recipe, shape: Shape) -> Call | None:
+    """As `build`, on a shape that has no label, and however large the form makes it."""
+    call = _call(op, recipe, shape)
+    return call if call is not None and _layouts_show(recipe, call) else None
+
+
+def shape_of(op: Operator, recipe: Recipe, chip: Chip) -> Shape:
     rows = _ROWS[recipe["rows"]] if "rows" in recipe else ()
     shape = (*rows, *SIZERS[recipe["shape"]](chip, _dtype(recipe["dtype"]).itemsize))
     if recipe["shape"] == "rank0":

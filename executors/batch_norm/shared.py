@@ -16,6 +16,7 @@ from .. import (
     Rule,
     Shape,
     as_image,
+    free,
 )
 
 SAVED = ("saveMean", "saveInvstd")
@@ -50,6 +51,7 @@ def misfit(*names: str) -> Callable[[Call], bool]:
 
 def _form(channels: int | None, sides: int, given: Sequence[str], own: dict[str, Any], shape: Shape) -> Any:
     """With no channels, the shape under test is taken as it is, or as one channel if each would have one element."""
+    channels = channels and free(channels)
     image = shape if channels is None else as_image(shape, channels, (1,) * max(sides, 1))
     if image is None:
         return None

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from ...golden.layout import Shape
+from .free import free, free_choice, free_dim
 from .operator import Form
 
 # The pads of one dimension, given its length.
@@ -32,6 +33,18 @@ PAD_PAIRS: dict[str, Callable[[int], tuple[int, int]]] = {
 _ON_EVERY_DIMENSION = ("both", "over-width", "crop", "crop-before")
 # Around the lengths at which one kernel or another, or torch_npu, splits a list.
 _USUAL_LENGTHS = (12, 13, 16, 17, 24, 25, 32, 33, 48, 49, 50, 51, 255, 256, 257)
+_LONGEST_FREE_LIST = 256
+
+
+def _pads(label: str, length: int) -> list[int]:
+    """A drawn pad keeps its kind: it crops, stays within the length, or may be anything."""
+    return [free(pad, *_pad_bounds(pad, length)) for pad in PAD_PAIRS[label](length)]
+
+
+def _pad_bounds(usual: int, length: int) -> tuple[int, int | None]:
+    if usual < 0:
+        return -length, 0
+    return (0, length - 1) if usual < length else (0, None)
 
 
 def padding_forms(name: str, dims: int | None) -> dict[str, Form]:
@@ -42,7 +55,7 @@ def padding_forms(name: str, dims: int | None) -> dict[str, Form]:
         if count > len(shape):
             return None
         labels = [*pairs, *["zero"] * count][:count]
-        return {name: [pad for label, n in zip(labels, shape[::-1], strict=False) for pad in PAD_PAIRS[label](n)]}
+        return {name: [pad for label, n in zip(labels, shape[::-1], strict=False) for pad in _pads(label, n)]}
 
     def all_padded(cycle: Sequence[str], shape: Shape) -> dict[str, Any] | None:
         return padded([cycle[dim % len(cycle)] for dim in range(len(shape) if dims is None else dims)], shape)
@@ -60,6 +73,16 @@ def padding_forms(name: str, dims: int | None) -> dict[str, Form]:
     return forms
 
 
+def _freely_repeated(usual: Shape, shape: Shape, label: str) -> Shape:
+    """In place of alternating dimensions, a random case repeats any, and may leave out the leading ones."""
+    if not label.endswith("-dims"):
+        return usual
+    kept = free_choice(None, range(1 << len(shape)))
+    small = usual if kept is None else tuple(extent if kept >> dim & 1 else 1 for dim, extent in enumerate(shape))
+    leading = next((dim for dim, extent in enumerate(small) if extent != 1), len(small))
+    return small[free(0, 0, leading) :]
+
+
 def broadcast_forms(*names: str) -> dict[str, Form]:
     """Each operand in turn is the small one, in each way that broadcasts; then each is the only large one."""
     reductions: dict[str, Callable[[Shape], Shape]] = {
@@ -72,7 +95,7 @@ def broadcast_forms(*names: str) -> dict[str, Form]:
     }
 
     def reduced(changes: dict[str, str], shape: Shape) -> dict[str, Any] | None:
-        shapes = {name: reductions[label](shape) for name, label in changes.items()}
+        shapes = {name: _freely_repeated(reductions[label](shape), shape, label) for name, label in changes.items()}
         return shapes if any(small != shape for small in shapes.values()) else None
 
     forms: dict[str, Form] = {"same": lambda shape: {}}
@@ -92,17 +115,19 @@ def list_forms(*names: str, limits: Sequence[int] = ()) -> dict[str, Form]:
         return dict.fromkeys(names, members(shape))
 
     def long(length: int, shape: Shape) -> list[Shape]:
-        members: list[Shape] = [(1 + index * 7 % 41,) for index in range(length)]
-        members[-1 if length % 2 else length // 2] = shape
+        length = free(length, 1, max(length, _LONGEST_FREE_LIST))
+        shortest, spread, step = free(1, 0), free(41), free(7)
+        members: list[Shape] = [(shortest + index * step % spread,) for index in range(length)]
+        members[free(length - 1 if length % 2 else length // 2, 0, length - 1)] = shape
         return members
 
     members: dict[str, Callable[[Shape], list[Shape]]] = {
         "single": lambda shape: [shape],
         "pair": lambda shape: [shape, shape],
-        "unequal": lambda shape: [(3,), shape, (), (2, 33), (1,)],
-        "empty-first": lambda shape: [(0,), shape, (5,)],
-        "empty-middle": lambda shape: [shape, (2, 0), (0, 3), (9,)],
-        "empty-last": lambda shape: [(7,), shape, (0,)],
+        "unequal": lambda shape: [(free(3),), shape, (), (2, free(33)), (1,)],
+        "empty-first": lambda shape: [(0,), shape, (free(5),)],
+        "empty-middle": lambda shape: [shape, (2, 0), (0, 3), (free(9),)],
+        "empty-last": lambda shape: [(free(7),), shape, (0,)],
     }
     around_limits = {limit + step for limit in limits for step in (-1, 0, 1)}
     for length in sorted(around_limits or _USUAL_LENGTHS):
@@ -120,7 +145,8 @@ class _CrossedForm:
         own = self.form(shape)
         if own is None:
             return None
-        return {name: values[self.turn % len(values)] for name, values in self.settings.items()} | own
+        turns = {name: values[self.turn % len(values)] for name, values in self.settings.items()}
+        return {name: free_choice(usual, self.settings[name]) for name, usual in turns.items()} | own
 
 
 def crossed_forms(forms: Mapping[str, Form], **settings: Sequence[Any]) -> dict[str, Form]:
@@ -148,9 +174,14 @@ def dim_forms(name: str) -> dict[str, Form]:
         "last": lambda shape: {name: -1},
         "first": lambda shape: {name: 0},
         "last-by-number": lambda shape: {name: len(shape) - 1} if shape else None,
-        "middle": lambda shape: {name: 1} if len(shape) > 2 else None,
+        "middle": lambda shape: {name: free_dim(1, len(shape))} if len(shape) > 2 else None,
         "next-to-last": lambda shape: {name: -2} if len(shape) > 1 else None,
     }
+
+
+def _free_dims(usual: Iterable[int], rank: int) -> Iterable[int]:
+    chosen = free_choice(None, range(1, 1 << rank))
+    return usual if chosen is None else [dim for dim in range(rank) if chosen >> dim & 1]
 
 
 def dims_forms(name: str) -> dict[str, Form]:
@@ -160,11 +191,11 @@ def dims_forms(name: str) -> dict[str, Form]:
         "first": (0, lambda rank: [0]),
         "all": (1, range),
         "unnamed": (0, lambda rank: []),
-        "middle": (3, lambda rank: [1]),
+        "middle": (3, lambda rank: [free_dim(1, rank)]),
         "last-two": (3, lambda rank: [-2, -1]),
-        "outer-and-inner": (3, lambda rank: [rank - 1, -rank]),
+        "outer-and-inner": (3, lambda rank: _free_dims([rank - 1, -rank], rank)),
         "all-but-last": (2, lambda rank: range(rank - 1)),
-        "alternating": (4, lambda rank: range(1, rank, 2)),
+        "alternating": (4, lambda rank: _free_dims(range(1, rank, 2), rank)),
     }
 
     def chosen(lowest_rank: int, dims: Callable[[int], Iterable[int]], shape: Shape) -> dict[str, Any] | None:

@@ -6,6 +6,7 @@ from ...golden.dtypes import FLOAT16, FLOAT32, DType
 from ...golden.layout import Shape, format_tag
 from ...golden.tensors import torch
 from .call import Call
+from .free import free
 
 # Sums of products of two numbers up to this size stay within float32.
 _TAME = 2.0**50
@@ -23,11 +24,13 @@ def as_image(shape: Shape, channels: int, least: Shape) -> Shape | None:
         return None
     if size > _LARGEST_WHOLE:
         size //= 8
-    batch = 1 + (size + 1) % 3 if size else 0
+    batch = free(1 + (size + 1) % 3, 1, size // channels) if size else 0
     points = size // (max(batch, 1) * channels)
     side = int(points ** (1 / len(least)) + 1e-6)
-    width = points // max(side, 1) ** (len(least) - 1) + size % 2 + min(side, 1)
-    return (batch, channels, *(shortest + side for shortest in least[:-1]), least[-1] + width)
+    sides = [free(side, 0, min(8 * side, points)) for _ in least[:-1]]
+    width = points // math.prod(max(own, 1) for own in sides) + size % 2 + min(side, 1)
+    others = [shortest + own for shortest, own in zip(least, sides, strict=False)]
+    return (batch, channels, *others, free(least[-1] + width, least[-1] + width // 2, least[-1] + width))
 
 
 def is_untagged(c: Call, *names: str) -> bool:

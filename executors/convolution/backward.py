@@ -107,6 +107,7 @@ def _lacks_format(c: Call) -> bool:
 
 def _form(layer: Layer, mask: list[bool] | None, shape: Shape) -> dict[str, Any] | None:
     """A gradient that is not wanted is null. Some layers keep a tensor for it, as torch_npu does."""
+    layer = layer.freed()
     arguments = layer(shape)
     if arguments is None:
         return None

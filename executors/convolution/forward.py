@@ -86,6 +86,7 @@ def _misfit_bias(c: Call) -> bool:
 
 
 def _form(layer: Layer, shape: Shape) -> dict[str, Any] | None:
+    layer = layer.freed()
     arguments = layer(shape)
     return arguments and arguments | {"bias": (layer.outputs,) if layer.bias else None}
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -21,6 +21,8 @@ from .. import (
     Rule,
     Shape,
     as_image,
+    free,
+    free_choice,
     half_in_mode,
     promoted,
 )
@@ -185,6 +187,24 @@ class Layer:
             "groups": self.groups,
             "cubeMathType": self.mode,
         }
+
+    def freed(self) -> "Layer":
+        """A layer of the same kind: plain, grouped or depthwise, and pointwise or not."""
+        is_depthwise = self.groups == self.inputs
+        groups = self.groups if self.groups == 1 else free(self.groups, 2)
+        inputs = groups if is_depthwise else groups * free(self.inputs // self.groups)
+        outputs = groups * free(self.outputs // self.groups, 1, 3 if is_depthwise else None)
+        taps = self.taps if max(self.taps) == 1 else tuple(free(own, 1, max(2 * own, 7)) for own in self.taps)
+        stride = tuple(free(step, 1, 2 * step + 1) for step in self._each(self.stride))
+        dilation = tuple(free(step, 1, 3 * step - 1) for step in self._each(self.dilation))
+        reaches, pads = _reaches((0, 0, *taps), dilation), self._each(self.padding)
+        ends = len(pads) // len(taps)
+        padding = tuple(free(pad, 0, reaches[place // ends]) for place, pad in enumerate(pads))
+        extra = tuple(self._each(self.output_padding))
+        if self.transposed:
+            extra = tuple(free(pad, 0, step - 1) for pad, step in zip(extra, stride, strict=True))
+        layer = Layer(inputs, outputs, taps, stride, padding, dilation, groups, self.transposed, extra)
+        return replace(layer, bias=free_choice(self.bias, (True, False)), mode=free_choice(self.mode, range(4)))
 
     def _each(self, value: Shape | int) -> list[int]:
         return [value] * len(self.taps) if isinstance(value, int) else list(value)

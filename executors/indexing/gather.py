@@ -19,6 +19,7 @@ from .. import (
     Uniform,
     Unspecified,
     define,
+    free,
     indexed_along,
     listed_dtypes,
 )
@@ -33,7 +34,12 @@ def replaced(shape: Shape, dim: int, *extents: int) -> Shape:
 
 
 # How many indices there are, given how many places.
-COUNTS = {"as-many": lambda n: n, "few": lambda n: min(n, 3), "more": lambda n: 2 * n + 1, "one": lambda n: 1}
+COUNTS = {
+    "as-many": lambda n: n,
+    "few": lambda n: free(min(n, 3), 1, n),
+    "more": lambda n: free(2 * n + 1),
+    "one": lambda n: 1,
+}
 _MANY = 301  # over 100 for each row of a small table, where kernels keep the table in their buffer
 
 
@@ -65,7 +71,7 @@ def _gathered(self: torch.Tensor, dim: int, index: torch.Tensor) -> torch.Tensor
 
 define(
     "aclnnGatherV2(const aclTensor* self, int64_t dim, const aclTensor* index, aclTensor* out)",
-    indexed_along({**_VECTORS, "matrix": lambda shape, axis: {"index": (2, (shape[axis] + 1) // 2)}}),
+    indexed_along({**_VECTORS, "matrix": lambda shape, axis: {"index": (free(2), free((shape[axis] + 1) // 2))}}),
     golden=_gathered,
     precision="moves",
     shape=lambda c: replaced(c.self.shape, c.dim, *(c.index.shape or (1,))),
@@ -76,9 +82,13 @@ define(
 )
 
 
+def _free_extents(usual: Shape) -> Shape:
+    return tuple(extent and free(extent) for extent in usual)
+
+
 def _looked_up(indices: Shape | None, shape: Shape) -> dict[str, Any]:
     """Leading dimensions become those of the indices."""
-    return {"weight": shape[-2:], "indices": shape[:-1] if indices is None else indices}
+    return {"weight": shape[-2:], "indices": shape[:-1] if indices is None else _free_extents(indices)}
 
 
 define(
@@ -113,7 +123,7 @@ def elementwise_index(label: str, shape: Shape, axis: int) -> dict[str, Any]:
 
 
 def halved(shape: Shape) -> Shape:
-    return tuple((extent + 1) // 2 for extent in shape)
+    return tuple(free((extent + 1) // 2, 1, extent) for extent in shape)
 
 
 def _gathered_elements(self: torch.Tensor, dim: int, index: torch.Tensor) -> torch.Tensor:
@@ -189,16 +199,16 @@ def _index_data(c: Call) -> list[Indices | Uniform]:
 _COLON = (0,)
 _LISTS = {
     "rows": lambda shape: [shape[:1]],
-    "few-rows": lambda shape: [(min(shape[0], 3),)],
-    "matrix-of-rows": lambda shape: [(2, (shape[0] + 1) // 2)],
+    "few-rows": lambda shape: [(free(min(shape[0], 3)),)],
+    "matrix-of-rows": lambda shape: [(free(2), free((shape[0] + 1) // 2))],
     "one-row": lambda shape: [()],
-    "columns": lambda shape: [*[_COLON] * (len(shape) - 1), shape[-1:]],
-    "middle": lambda shape: [_COLON, (2, 2)],
+    "columns": lambda shape: [*[_COLON] * (len(shape) - 1), _free_extents(shape[-1:])],
+    "middle": lambda shape: [_COLON, (free(2), free(2))],
     "no-rows": lambda shape: [(0,)],
-    "pairs": lambda shape: [(shape[0] + 4,)] * 2,
-    "outer": lambda shape: [(shape[0], 1), (shape[1],)],
-    "apart": lambda shape: [(5,), _COLON, (5,)],
-    "elements": lambda shape: [(_MANY,)] * len(shape),
+    "pairs": lambda shape: [(free(shape[0] + 4),)] * 2,
+    "outer": lambda shape: [(free(shape[0]), 1), (free(shape[1]),)],
+    "apart": lambda shape: [(count := free(5),), _COLON, (count,)],
+    "elements": lambda shape: [(free(_MANY),)] * len(shape),
 }
 
 
@@ -256,10 +266,12 @@ _REPEATING: Contract = {
 
 
 def _repeated_whole(repeats: int, shape: Shape) -> dict[str, Any]:
+    repeats = repeats and free(repeats)
     return {"repeats": repeats, "outputSize": repeats * math.prod(shape)}
 
 
 def _repeated_along(repeats: int, shape: Shape, axis: int) -> dict[str, Any]:
+    repeats = repeats and free(repeats)
     return {"repeats": repeats, "outputSize": repeats * shape[axis]}
 
 

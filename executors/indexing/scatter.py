@@ -27,6 +27,7 @@ from .. import (
     Unspecified,
     Writes,
     define,
+    free,
     indexed_along,
     lead_dtype,
     scattering,
@@ -255,6 +256,10 @@ def _fill_outside(c: Call) -> bool:
     return any(not -extent <= place < extent for place in c.index)
 
 
+def _spread(length: int) -> list[int]:
+    return list(range(free(0, 0, length - 1), length, length // free(100, 1, 5000) + free(2, 1, 3)))
+
+
 _BLENDING: list[dict[str, Any]] = [{"on": BEFORE_THE_950}, {"until": (9, 0)}]
 define(
     "aclnnInplaceIndexFillTensor(aclTensor* selfRef, int64_t dim, const aclIntArray* index, const aclScalar* value)",
@@ -262,7 +267,7 @@ define(
         {
             "ends": lambda shape, axis: {"index": [shape[axis] - 1, 0]},
             "negative": lambda shape, axis: {"index": [-1, -shape[axis], shape[axis] // 2, -1]},
-            "spread": lambda shape, axis: {"index": list(range(0, shape[axis], shape[axis] // 100 + 2))},
+            "spread": lambda shape, axis: {"index": _spread(shape[axis])},
         },
         index=None,
     ),
@@ -302,7 +307,8 @@ def _rows_written(grad: torch.Tensor, indices: torch.Tensor, rows: int, padding:
 def _into_table(share: float, padding: int, by_frequency: bool, shape: Shape) -> dict[str, Any]:
     """The table has this `share` of the gradient's number of rows."""
     grad = (1,) * (2 - len(shape)) + shape
-    rows = int(math.prod(grad[:-1]) * share) + 1
+    rows = free(int(math.prod(grad[:-1]) * share) + 1)
+    padding = padding if padding < 0 else free(padding, 0, rows - 1)
     settings = {"numWeights": rows, "paddingIdx": min(padding, rows - 1) % 2**64, "scaleGradByFreq": by_frequency}
     return {"grad": grad, "indices": grad[:-1], **settings}
 

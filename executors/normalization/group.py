@@ -17,10 +17,13 @@ from .. import (
     Unspecified,
     crossed_forms,
     define,
+    free,
+    free_choice,
     root_mean_square,
 )
 from .rows import dense_off_npu, normalized, overflows
 
+_MOST_FREE_GROUPS = 128
 _ROW = [-2, -1]
 # The kernel takes the variance as the mean square less the squared mean. Beyond this ratio it may come out negative.
 _FLATTEST_ROW = 2.0**18
@@ -63,7 +66,8 @@ def _half_variance(c: Call, *inputs: Any) -> Any:
 
 def _grouped(channels: Callable[[int], int], groups: Callable[[int], int], shape: Shape, **more: Any) -> dict[str, Any]:
     count = channels(shape[1])
-    sizes = {"N": shape[0], "C": count, "HxW": math.prod(shape[2:]), "group": groups(count)}
+    divisors = [divisor for divisor in range(1, min(count, _MOST_FREE_GROUPS) + 1) if count % divisor == 0]
+    sizes = {"N": shape[0], "C": count, "HxW": math.prod(shape[2:]), "group": free_choice(groups(count), divisors)}
     return {"self": (shape[0], count, *shape[2:]), "gamma": (count,), "beta": (count,)} | sizes | more
 
 
@@ -107,7 +111,7 @@ define(
             "two-groups": _IN_TWO,
             "one-group": partial(_grouped, lambda channels: channels, lambda _: 1),
             "a-group-a-channel": partial(_grouped, lambda channels: channels, lambda channels: channels),
-            "32-groups": partial(_grouped, lambda _: 96, lambda _: 32),
+            "32-groups": partial(_grouped, lambda _: 32 * free(3, 1, 80), lambda _: 32),
             "planes": partial(_planes, 2),
             "pairs-of-planes": partial(_planes, 1),
             "no-gamma": partial(_IN_TWO, gamma=None),

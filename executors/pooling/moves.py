@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from .. import Alternative, Call, Rule, Shape, as_image, define
+from .. import Alternative, Call, Rule, Shape, as_image, define, free
 from .windows import Ints, Window, window_forms, window_rules
 
 
@@ -72,8 +72,10 @@ def _resampled_shape(c: Call) -> Shape:
 
 
 def _resized(channels: int | None, new: Callable[[int, int], Ints], shape: Shape) -> dict[str, Any] | None:
-    image = shape if channels is None else as_image(shape, channels, (2, 2))
-    return None if image is None else {"self": image, "outputSize": list(new(image[-2], image[-1]))}
+    image = shape if channels is None else as_image(shape, free(channels), (2, 2))
+    if image is None:
+        return None
+    return {"self": image, "outputSize": [free(side, 1, 2 * side) for side in new(image[-2], image[-1])]}
 
 
 define(

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from .. import Call, Form, Rule, Shape, as_image
+from .. import Call, Form, Rule, Shape, as_image, free, free_choice
 
 Ints = Sequence[int]
 Pair = tuple[int, int]
@@ -104,8 +104,25 @@ _WINDOWS: dict[str, tuple[int | None, Window]] = {
 Arguments = Callable[[Window, Shape], dict[str, Any]]
 
 
+def _freed(window: Window) -> Window:
+    """Both ends keep equal pads, unless the window has unequal ones."""
+    size = free(window.size[0], 1, 3 * window.size[0] + 2), free(window.size[1], 1, 3 * window.size[1] + 2)
+    stride = free(window.stride[0], 1, size[0] + 2), free(window.stride[1], 1, size[1] + 2)
+
+    def pads(usual: Pair) -> Pair:
+        return free(usual[0], 0, size[0] // 2), free(usual[1], 0, size[1] // 2)
+
+    before = pads(window.before)
+    behind = before if window.behind == window.before else pads(window.behind)
+    dilation = window.dilation
+    if dilation != (1, 1):
+        dilation = free(dilation[0], 1, 5), free(dilation[1], 1, 5)
+    return Window(size, stride, before, behind, free_choice(window.ceil, (False, True)), dilation)
+
+
 def _form(arguments: Arguments, channels: int | None, window: Window, shape: Shape) -> dict[str, Any] | None:
-    image = shape if channels is None else as_image(shape, channels, (window.span(0), window.span(1)))
+    window = _freed(window)
+    image = shape if channels is None else as_image(shape, free(channels), (window.span(0), window.span(1)))
     return None if image is None else {"self": image} | arguments(window, image)
 
 

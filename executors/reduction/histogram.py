@@ -17,6 +17,7 @@ from .. import (
     Unspecified,
     can_cast,
     define,
+    free,
     lead_dtype,
     listed_dtypes,
 )
@@ -91,7 +92,7 @@ def _bounds_are_plain(c: Call) -> bool:
 
 
 def _form(bins: int, low: int, high: int) -> Any:
-    return lambda shape: {"bins": bins, "min": low, "max": high}
+    return lambda shape: {"bins": free(bins), "min": low, "max": high}
 
 
 define(

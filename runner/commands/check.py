@@ -11,7 +11,7 @@ _FLAGS = ("--op", "--case", "--tier", "--smallest", "--shard", "--seed", "--out"
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_paths(parser)
-    add_options(parser.add_argument, (*_FLAGS, "--max-case-bytes", "--max-duration", "--plugin"))
+    add_options(parser.add_argument, (*_FLAGS, "--random", "--max-case-bytes", "--max-duration", "--plugin"))
 
 
 def main(args: argparse.Namespace) -> int:

@@ -25,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("paths", nargs="*", metavar="PATH", help="the cases to score; by default the shipped ones")
     parser.add_argument("--fault", action="append", default=[], metavar="NAME", help="only this one; repeatable")
     parser.add_argument("--only", choices=("faults", "quirks"), help="leave out the quirks, or the faults")
-    add_options(parser.add_argument, (*_FLAGS, "--plugin", "--cache-dir", "--no-cache"))
+    add_options(parser.add_argument, (*_FLAGS, "--random", "--plugin", "--cache-dir", "--no-cache"))
     parser.add_argument("-n", type=int, default=1, metavar="N", help="try N faults at a time")
     parser.add_argument("--out", metavar="DIR", help="write mutants.json there")
 

@@ -83,6 +83,9 @@ def _control(config: pytest.Config, settings: Settings) -> None:
         # Without a mode, xdist would pass over --tx in silence, and test this host instead.
         if config.option.dist == "no":
             config.option.dist = "load"
+        if settings.random and settings.max_duration and config.option.maxschedchunk is None:
+            # Otherwise one worker gets the fixed cases, and the others begin with random ones.
+            config.option.maxschedchunk = 16
         config.pluginmanager.register(Distribution(config, recorder, time.monotonic() + seconds))
     _work(config, settings, Assignment(0, list(recorder.done), seconds), recorder.greet)
 

@@ -17,7 +17,9 @@ from ...cases.other_tools import OtherFiles
 from ...cases.selection import Selection
 from ...common.errors import UsageError, unexpected
 from ...common.names import operator_key
+from ...common.random_ids import is_random
 from ...common.text import encodable
+from ...reports.runs import failed_random_ids
 from ..node.declared import selection_for
 from .equipment import Equipment
 
@@ -80,6 +82,7 @@ class Collector:
         self.other_files = OtherFiles()
         self.has_case_files = False
         self._selection = selection_for(self._settings)
+        self._drawn_for: set[str] = set()
         self.ops_seen: set[str] = set()
         self.ids_seen: set[str] = set()
 
@@ -159,13 +162,14 @@ class Collector:
                 # CANN can then load while torch does.
                 self._equipment.start_cards()
             self._equipment.load_project()
+            selection = self._selection_in(path)
         except UsageError as error:
             self.fatal = encodable(error)
             return []
         from ...cases.loader import load_cases
 
         try:
-            cases = load_cases(path, self._selection_in(path), path in self._named, self.other_files)
+            cases = load_cases(path, selection, path in self._named, self.other_files, self._drawn_for)
         except UsageError as error:
             self.load_errors.append(encodable(error))
             return []
@@ -177,9 +181,18 @@ class Collector:
             self.has_case_files = True
         return cases or []
 
+    @cached_property
+    def _rechecked(self) -> list[str]:
+        """The random cases that are wanted whatever is drawn: those that failed before, or are named as `file::id`."""
+        here = self._config.invocation_params.dir
+        failed = [case_id for run in self._settings.recheck for case_id in failed_random_ids(here / run)]
+        return failed + [argument.case_id for argument in self.arguments if is_random(argument.case_id)]
+
     def _selection_in(self, path: Path) -> Selection:
         if not self._settings.case:
-            return self._selection
+            start = ids.case_id(self.files.prefixes[path], "")
+            names = (case_id.removeprefix(start) for case_id in self._rechecked if case_id.startswith(start))
+            return replace(self._selection, rechecked=frozenset(names))
         return replace(self._selection, names=ids.possible_names(self._settings.case, path, self.files.prefixes[path]))
 
     def _asked_for(self, path: Path, names: set[str]) -> dict[str, str]:

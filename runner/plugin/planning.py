@@ -1,5 +1,6 @@
 """Once the cases are collected: which of them this run is to do, and what its `run.json` says of them."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -14,6 +15,7 @@ from ...cases.source import Candidate
 from ...cases.sources import sources_for
 from ...common.errors import UsageError
 from ...common.names import operator_key
+from ...common.random_ids import random_name
 from ...common.text import encodable, some, suggest
 from ...reports.results import RunInfo
 from .collecting import CaseItem, Collector
@@ -63,7 +65,19 @@ class Planner:
         greeting = self._greeting(session, selected, len(planned))
         to_do = {item for item in planned if item.name not in self._done}
         session.items[:] = [item for item in session.items if item in to_do or not isinstance(item, CaseItem)]
+        if self._settings.random and not self._settings.case:
+            session.items.sort(key=self._turn)
         self._greet(greeting)
+
+    def _turn(self, item: pytest.Item) -> int:
+        """Fixed cases go first, then those of earlier seeds. Operators then take turns, in case time runs out.
+
+        The turns grow longer, since a change of operator after a failure costs a new device process.
+        """
+        name = random_name(item.case.name) if isinstance(item, CaseItem) else None
+        if name is None:
+            return -2
+        return math.isqrt(name.number) if name.seed == self._settings.seed else -1
 
     def _greeting(self, session: pytest.Session, selected: list[CaseItem], planned: int) -> Greeting:
         collector, config = self._collector, session.config
