@@ -11,6 +11,7 @@ from . import (
     CANCELLATION,
     FLOAT32,
     FLOATS,
+    GATES,
     INT32,
     INT64,
     Alternative,
@@ -19,6 +20,7 @@ from . import (
     Rule,
     Tensor,
     Unspecified,
+    around,
     define_unary_backward,
     lead_dtype,
     promoted,
@@ -43,6 +45,7 @@ define_unary_backward(
     mixes={"self": FLOATS, "gradInput": FLOATS},
     lenient=lambda c: len(set(c.dtypes("gradOutput", "self", "gradInput"))) > 1,  # only the promoted dtype is checked
     rules=[Rule("promoted output", lambda c: c.gradInput.dtype is not promoted(c, "self"), "disputed", until=(8, 5))],
+    notable={"self": around(0, -0.75, -5, -10.06, 10.06, 40.3, -256)},
 )
 
 define_unary_backward(
@@ -57,6 +60,7 @@ define_unary_backward(
         Rule("same dtype", outcome="unsettled", on=("950",)),
         Rule("rank 1 or more", lambda c: c.self.rank == 0, "disputed"),
     ],
+    notable={"self": GATES},
 )
 
 define_unary_backward(
@@ -64,6 +68,7 @@ define_unary_backward(
     aten="tanh_backward",
     usual_data={"output": lambda c: Computed(lambda x: (x / 2).tanh(), Tensor(c.output.dtype, c.output.shape))},
     unspecified=[Unspecified(lambda c, grad, output: output.abs() > 1e19)],  # its square overflows
+    notable={"output": around(0, 1, -1)},
 )
 
 

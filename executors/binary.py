@@ -28,6 +28,7 @@ from . import (
     Rule,
     Unspecified,
     any_status,
+    around,
     broadcast_forms,
     can_cast,
     crossed_forms,
@@ -181,6 +182,7 @@ mul = define_binary(
         Rule("promotion", outcome="unsettled", on=("950",)),
         Rule("common dtype", lambda c: _common(c) is None),
     ],
+    notable={"other": around(0, 65504 / 4)},
 )
 define_in_place(mul, UNCHECKED_RANK)
 
@@ -233,6 +235,8 @@ div = define_binary(
         Rule("promotion", lambda c: _common(c) is None or not can_cast(_common(c), c.out.dtype)),
         Rule("integer quotient", lambda c: not c.out.dtype.is_inexact, "unsettled"),
     ],
+    # Where the reciprocal of the divisor leaves the range.
+    notable={"other": around(0, 1 / 65504, 60_000, 1e30)},
 )
 define_in_place(div, INTEGERS_IN_PLACE)
 
@@ -301,6 +305,7 @@ define_binary(
     may_saturate=True,
     rules=[Rule("zero divisor", _divides_integers_by_zero, "unsettled")],
     forms=value_forms("other", {"two": 2, "minus-three": -3}),
+    notable={"self": lambda c: around(0, *(c.other.value.real * times for times in (1, -7, 1000)))},
 )
 
 
@@ -327,6 +332,7 @@ addcdiv = define_binary(
     flushes=PRODUCTS,
     rules=[Rule("integer quotient", lambda c: not _of_three(c).is_inexact, "unsettled")],
     forms=crossed_forms(broadcast_forms("self", "tensor1", "tensor2"), value=[-0.5, 1, -0.001]),
+    notable={"tensor2": around(0, 60_000)},
 )
 define_in_place(addcdiv)
 

@@ -25,6 +25,7 @@ from . import (
     Rule,
     Unspecified,
     any_status,
+    around,
     broadcast_forms,
     define,
     listed_dtypes,
@@ -101,6 +102,7 @@ define(
         "narrower": lambda shape: {"dtype": lambda own: FLOAT32 if own in (FLOAT16, *_MINIFLOATS) else FLOAT16},
         **{f"to-{to}": lambda shape, to=to: {"dtype": to} for to in (FLOAT32, BFLOAT16, INT32, INT64, BOOL)},
     },
+    notable={"self": around(65520, 2.0**-24, 2.0**31, 0.5)},
 )
 
 

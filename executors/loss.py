@@ -11,6 +11,7 @@ from . import (
     FLOATS,
     INT32,
     INT64,
+    LOGITS,
     PRODUCTS,
     UINT8,
     Call,
@@ -154,6 +155,7 @@ define(
     lenient=lambda c: set(c.dtypes("out", "totalWeightOut")) != {c.self.dtype},
     rules=[Rule("output shape", lambda c: _misfits_the_loss(c, "out") or c.totalWeightOut.size != 1)],
     forms=_NLL_FORMS,
+    notable={"self": ["mean_-1000", "minus-inf-first"], "weight": ["zero-leading"]},
 )
 
 
@@ -205,6 +207,7 @@ define(
         Rule("output as the input", lambda c: c.out.dtype is not c.self.dtype, "disputed"),
     ],
     forms={label: partial(_with_gradient, form) for label, form in _NLL_FORMS.items()},
+    notable={"weight": ["zero-leading", "mean_1000"]},
 )
 
 
@@ -251,4 +254,5 @@ define(
         Rule("some classes", lambda c: c.features.shape[-1] == 0, "unsettled"),
     ],
     forms={"rows": lambda shape: dict.fromkeys(("features", "labels"), _as_matrix(shape))},
+    notable={"features": LOGITS},
 )

@@ -17,6 +17,7 @@ from . import (
     Named,
     Rule,
     Unspecified,
+    around,
     define,
     sizes,
 )
@@ -153,4 +154,6 @@ define(
         # Until then tiling looked at the storage behind the step.
         Rule("step in its own storage", lambda c: c.step.layout != "contiguous", "disputed", until=(9, 0)),
     ],
+    # Squares that leave float16, and roots as small as `eps`.
+    notable={"grad": ["within_1e-07", "within_1000", "zeros"], "vRef": ["zeros", *around(1e-14)]},
 )

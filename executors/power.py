@@ -24,6 +24,7 @@ from . import (
     Tensor,
     Uniform,
     Unspecified,
+    around,
     can_cast,
     define_binary,
     define_in_place,
@@ -69,7 +70,13 @@ def _largest(exponent: Any) -> float:
     """The size of a scalar, or the largest that a tensor may draw. Values that a case spells out are its own affair."""
     if not isinstance(exponent, Tensor):
         return abs(exponent.value)
-    if exponent.dtype is INT32 and exponent.data in (Named("full"), Named("extremes"), Named("nonfinite")):
+    if exponent.dtype is INT32 and exponent.data in (
+        Named("full"),
+        Named("extremes"),
+        Named("nonfinite"),
+        Named("spread"),
+        Named("midway"),
+    ):
         return INT32.limits[1]
     if isinstance(exponent.data, Choice):
         return max(map(abs, exponent.data.values))
@@ -117,7 +124,7 @@ def _is_negative_integer_power(c: Call) -> bool:
 
 
 # Ordinary data would make most powers NaN, or overflow the integers.
-BASES, EXPONENTS = Uniform(-1, 6), Uniform(-2, 3)
+USUAL_BASES, USUAL_EXPONENTS = Uniform(-1, 6), Uniform(-2, 3)
 # Each of these exponents has a kernel of its own.
 SHORTCUTS = {"square": 2, "cube": 3, "root": 0.5, "rsqrt": -0.5, "inverse": -1, "inverse-square": -2, "identity": 1}
 
@@ -131,8 +138,10 @@ define_binary(
         Rule("negative integer power", _is_negative_integer_power, on=("950",)),
         Rule("negative integer power", _is_negative_integer_power, "unsettled", on=BEFORE_THE_950),
     ],
-    usual_data={"self": BASES},
+    usual_data={"self": USUAL_BASES},
     forms=value_forms("exponent", SHORTCUTS),
+    # A cube overflows float16 at 40.3, and a square at 256.
+    notable={"self": around(0, 1, -1, 40.3, 256)},
 )
 
 define_binary(
@@ -141,14 +150,17 @@ define_binary(
     _power(lambda c: promoted_with_scalar(c, "self")),
     alternatives=[_in_float32("self")],
     rules=[Rule("bool base", lambda c: c.self.dtype is BOOL, "disputed")],
-    usual_data={"exponent": EXPONENTS},
+    usual_data={"exponent": USUAL_EXPONENTS},
     forms=value_forms("self", {"two": 2, "rotary": 10_000, "one": 1}),
+    # A power of 2.7 overflows float16 at 11.17, and float32 at 89.3.
+    notable={"exponent": around(0, 11.17, -14, 89.3)},
 )
 
 of_tensors = define_binary(
     "aclnnPowTensorTensor",
     "pow.Tensor_Tensor",
     _power(lambda c: promoted(c, "exponent")),
-    usual_data={"self": BASES, "exponent": EXPONENTS},
+    usual_data={"self": USUAL_BASES, "exponent": USUAL_EXPONENTS},
+    notable={"self": around(0, 1, -1), "exponent": ["halves", *around(0, 16, 128)]},
 )
 define_in_place(of_tensors, ref="self")

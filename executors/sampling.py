@@ -26,6 +26,7 @@ from . import (
     Uniform,
     Unspecified,
     any_status,
+    around,
     crossed_forms,
     define,
     dropout_mask,
@@ -102,6 +103,7 @@ define(
     ],
     lenient=_escapes_checks,
     forms={label: partial(_with_mask, prob) for label, prob in _PROBABILITIES.items()},
+    notable={"self": around(50_000)},
 )
 
 

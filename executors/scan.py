@@ -11,6 +11,7 @@ from . import (
     FLOATS,
     INT64,
     PRODUCTS,
+    TERMS,
     Call,
     Rule,
     Unspecified,
@@ -61,4 +62,5 @@ define_along_dim(
     lenient=lambda c: c.self.dtype is not c.dtype and (c.self.dtype is BFLOAT16 or c.self.dtype not in _SUMMABLE),
     rules=[Rule("rank"), Rule("lossless input", lambda c: not always_fits(c.self.dtype, c.dtype), "unsettled")],
     forms=crossed_forms(dim_forms("dim"), dtype=[lambda own: own if own.is_inexact else INT64, lambda own: own]),
+    notable={"self": TERMS},
 )

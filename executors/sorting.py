@@ -8,6 +8,7 @@ import torch
 from . import (
     BEFORE_THE_950,
     BFLOAT16,
+    CANDIDATES,
     FLOAT16,
     FLOAT32,
     INT32,
@@ -47,12 +48,14 @@ define_ordering(
     # The source never looks at the output's dtype, and takes any two shapes of one element for the same.
     lenient=lambda c: c.out.dtype not in (INT32, INT64) or c.self.size == 0 or c.out.size < 2,
     forms=crossed_forms(dim_forms("dim"), keepdim=[False, True]),
+    notable={"self": CANDIDATES},
 )
 
 define_ordering(
     "aclnnArgsort(const aclTensor* self, int64_t dim, bool descending, aclTensor* out)",
     rules=[_HAS_A_DIMENSION, Rule("no lone bfloat16", _is_lone_bfloat16, status=None, on=BEFORE_THE_950)],
     forms=crossed_forms(dim_forms("dim"), descending=[True, False]),
+    notable={"self": CANDIDATES},
 )
 
 define_ordering(
@@ -70,6 +73,7 @@ define_ordering(
         Rule("no lone bfloat16", _is_lone_bfloat16, "disputed", on=BEFORE_THE_950),
     ],
     forms=crossed_forms(dim_forms("dim"), stable=[True, False, False, True], descending=[False, True]),
+    notable={"self": CANDIDATES},
 )
 
 
@@ -112,4 +116,5 @@ define_ordering(
     ],
     lenient=lambda c: c.self.size == 0 or min(c.valuesOut.size, c.indicesOut.size) < 2,
     forms=crossed_forms(_TOP_FORMS, largest=[True, True, False], sorted=[True]),
+    notable={"self": CANDIDATES},
 )

@@ -7,7 +7,7 @@ no such promise for its distributions; nor does torch. So the bytes are the same
 import math
 import statistics
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +15,10 @@ import numpy as np
 import xxhash
 from msgspec import Struct
 
+from ..common.text import suggest
 from .dtypes import BOOL, FLOAT16, INT4, Array, DType, Number
 from .npy import read_bits
+from .patterns import PATTERNS, SHOWN, Pattern, Stretch, pattern_bits, pattern_named
 
 _BLOCK = 1 << 16
 # No float type holds it, so a scalar of this value shows in which type it was added.
@@ -55,7 +57,7 @@ class Stored(Struct, frozen=True):
 
 
 class Named(Struct, frozen=True):
-    """One of `CLASSES`."""
+    """One of `CLASSES`, or of the classes in patterns.py."""
 
     name: str
 
@@ -83,8 +85,8 @@ class Stream:
         return low * (1 - share) + high * share
 
 
-def generate(data: Data, dtype: DType, key: str, out: Array) -> None:
-    """Fill the one-dimensional array of bits `out`."""
+def generate(data: Data, dtype: DType, key: str, out: Array, shape: tuple[int, ...] = ()) -> None:
+    """Fill the one-dimensional array of bits `out`. Some classes of values follow the `shape` that it stands for."""
     if isinstance(data, Given):
         out[:] = data.bits
         return
@@ -96,13 +98,39 @@ def generate(data: Data, dtype: DType, key: str, out: Array) -> None:
             out[:] = dtype.encode(data.values).take(Stream(key).draw(len(out), 2) % len(data.values))
             return
         dtype, out = dtype.part, out.view(dtype.part.storage)
+        shape = (*shape[:-1], 2 * shape[-1]) if shape else ()
     stream = Stream(key)
+    if isinstance(data, Named) and (pattern := pattern_named(data.name)):
+        _fill_with_pattern(pattern, dtype, shape or out.shape, stream, out)
+        return
     with np.errstate(all="ignore"):
         fill = _filler(data, dtype, stream, len(out))
         for start in range(0, len(out), _BLOCK):
             fill(stream, out[start : start + _BLOCK])
     if dtype is INT4:
         out &= 0xF
+
+
+def _fill_with_pattern(pattern: Pattern, dtype: DType, shape: tuple[int, ...], stream: Stream, out: Array) -> None:
+    width = max(dtype.itemsize, 4)
+
+    def fractions(count: int) -> Array:
+        return _fractions(stream.draw(count, width))
+
+    for start in range(0, len(out), _BLOCK):
+        count = min(_BLOCK, len(out) - start)
+        out[start : start + count] = pattern_bits(
+            pattern, Stretch(dtype, shape, start, count, partial(fractions, count))
+        )
+
+
+def is_class(name: str) -> bool:
+    return name in CLASSES or pattern_named(name) is not None
+
+
+def unknown_class(name: str) -> str:
+    hint = suggest(name, [*CLASSES, *PATTERNS]) or f" The classes are {', '.join([*CLASSES, *SHOWN])} and the like."
+    return f'unknown class of values "{name}".{hint}'
 
 
 def sample(data: Data, dtype: DType, key: str) -> Number:

@@ -182,7 +182,7 @@ class Staged:
                 raise Settled("case", str(error)) from None
         else:
             data = self._following(slot, tensor, computing) if tensor.data == FOLLOWING else tensor.data
-            generate(data, tensor.dtype, f"{self._key}/{slot_text(slot)}", out.reshape(-1))
+            generate(data, tensor.dtype, f"{self._key}/{slot_text(slot)}", out.reshape(-1), out.shape)
         return out
 
     def _following(self, slot: Slot, tensor: Tensor, computing: tuple[Slot, ...]) -> Data:

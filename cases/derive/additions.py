@@ -14,7 +14,7 @@ from ...executors.contract.forms import at_turn
 from ...executors.contract.operator import Form, Operator, Rule, Support
 from ...golden.dtypes import DType
 from ...golden.targets import REFERENCE_CHIP
-from . import crossing, large, refusals, sweeps
+from . import crossing, halves, large, notable, pairs, refusals, sweeps
 from .axes import Choice, medium_axes
 from .recipe import WHOLE, Derived, Shares, costly_forms, find_base_recipe
 
@@ -123,10 +123,15 @@ def _ci(op: Operator, choice: Choice, shares: Shares) -> Iterator[Derived]:
     if axis == "dtype":
         for group in (sweeps.dtype_pairs, sweeps.scalar_values, sweeps.lone_values, large.each_dtype):
             yield from group(op, share)
+        for unthinned in (notable.cases, pairs.cases, halves.each_form):
+            yield from unthinned(op)
     elif axis == "form":
         yield from sweeps.tiny_shapes(op, share)
+        yield from notable.named(op, only_by_call=True)
+        yield from halves.each_form(op)
     else:
         yield from sweeps.dtype_pairs(op, share, choice)
+        yield from pairs.cases(op, choice)
 
     if axis in ("dtype", "form"):
         yield from crossing.long_lists(op, share)

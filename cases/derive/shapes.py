@@ -109,6 +109,11 @@ BEYOND_32_BITS: dict[str, Sizer] = {
     "over-2p31-rows": _fixed(2**21 + 3, 1025),
     "over-2p32-bytes": lambda chip, width: (2**16 + 1, 2**16 // width + 1),
 }
+# For classes of values: rows within a repeat, within a tile and beyond the buffer; a long first axis; and three axes.
+ROW_LENGTHS: dict[str, Sizer] = {
+    "x".join(map(str, shape)): _fixed(*shape) for shape in ((19, 45), (4, 2501), (2, 50_021), (9001, 3), (3, 5, 300))
+}
 
 SIZERS = {**SMALL, **EMPTY, **ROWS, **TILE_A_CORE, **SEVERAL_TILES, **BEYOND_24_BITS, **BEYOND_32_BITS}
 SIZERS |= {label: sizer for group in AROUND.values() for label, sizer in group.items()}
+SIZERS |= ROW_LENGTHS

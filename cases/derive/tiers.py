@@ -6,7 +6,7 @@ A baseline's cases are fixed for good: a new kind of case is a new group here, a
 from collections.abc import Iterator, Sequence
 
 from ...executors.contract.operator import Operator
-from . import crossing, large, refusals, sequences, sweeps
+from . import crossing, halves, large, notable, pairs, refusals, sequences, sweeps
 from .recipe import WHOLE, Derived, Shares
 
 
@@ -26,6 +26,7 @@ def _smoke(op: Operator) -> Iterator[Derived]:
     yield from sweeps.forms_on_a_matrix(op)
     yield from sweeps.formats(op)
     yield from sweeps.shared_outputs(op)
+    yield from halves.smoke(op)
 
 
 def _ci(op: Operator, shares: Shares) -> Iterator[Derived]:
@@ -42,6 +43,9 @@ def _ci(op: Operator, shares: Shares) -> Iterator[Derived]:
     yield from large.each_dtype(op, share)
     yield from large.each_size(op, share)
     yield from large.each_form_and_layout(op, share)
+    yield from notable.cases(op)
+    yield from pairs.cases(op)
+    yield from halves.each_form(op)
 
 
 def _nightly(op: Operator, shares: Shares, companions: Sequence[Operator]) -> Iterator[Derived]:

@@ -8,6 +8,7 @@ import msgspec
 from ...executors.contract.overrides import Override
 from ...golden.data import CLASSES
 from ...golden.layout import LAYOUTS
+from ...golden.patterns import NUMBERED_NAME, PATTERNS
 from ..selection import TIERS
 
 FORMAT = 1
@@ -57,7 +58,9 @@ DATA_KEYS = {
     "range": _key("uniform from the first to the second, both included", _PAIR),
     "normal": _key("the mean and the deviation; a range beside it clips the values", _PAIR),
     "choice": _key("each element is one of these", _array(_NUMBER, minItems=1)),
-    "data": _key("a class of values", {"enum": list(CLASSES)}),
+    "data": _key(
+        "a class of values", {"anyOf": [{"enum": [*CLASSES, *PATTERNS]}, {"type": "string", "pattern": NUMBERED_NAME}]}
+    ),
 }
 TENSOR_KEYS = {
     "dtype": _DTYPE,

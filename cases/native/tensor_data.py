@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 from msgspec import structs
 
-from ...common.text import suggest
 from ...executors.contract.call import Tensor
 from ...golden.conversion import fits, readings
-from ...golden.data import CLASSES, Choice, Data, Given, Named, Normal, Stored, Uniform, encode_exactly
+from ...golden.data import Choice, Data, Given, Named, Normal, Stored, Uniform, encode_exactly, is_class, unknown_class
 from ...golden.dtypes import Array, DType, Number
 from ...golden.layout import Layout, Shape, layout_named
 from ...golden.npy import read_bits, read_elements
@@ -66,9 +65,8 @@ def _data(source: str, value: Any, dtype: DType, folder: Path) -> Data:
 
 
 def _named(value: Any) -> Named:
-    if (name := name_of(value).lower()) not in CLASSES:
-        hint = suggest(value, CLASSES) or f" The classes are {', '.join(CLASSES)}."
-        raise CaseFileError(f"unknown class of values {shown(value)}.{hint}")
+    if not is_class(name := name_of(value).lower()):
+        raise CaseFileError(unknown_class(value))
     return Named(name)
 
 

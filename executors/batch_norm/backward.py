@@ -159,4 +159,5 @@ define(
         outputMask=[[True, True, True]],
         eps=[1e-5, 1e-3, 0.5],
     ),
+    notable={"gradOut": ["mean_2"], "input": ["mean_100"]},
 )

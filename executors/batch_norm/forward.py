@@ -8,6 +8,7 @@ from .. import (
     CANCELLATION,
     FLOAT32,
     FLOATS,
+    MOMENTS,
     Alternative,
     Call,
     Named,
@@ -140,4 +141,5 @@ define(
         momentum=[0.1, 0.1, 1.0, 0.0, 0.7],
         eps=[1e-5, 1e-3, 0.5],
     ),
+    notable={"input": MOMENTS},
 )

@@ -192,7 +192,7 @@ class FollowingData:
             bits = self._bits_of((source, None)).copy()
         else:
             bits = np.empty(tensor.shape, tensor.dtype.storage)
-            generate(tensor.data, tensor.dtype, f"{self._key}/hidden/{tensor}", bits.reshape(-1))
+            generate(tensor.data, tensor.dtype, f"{self._key}/hidden/{tensor}", bits.reshape(-1), tensor.shape)
         values = from_bits(bits, tensor.dtype)
         if values.is_complex():
             return values.to(torch.complex128)

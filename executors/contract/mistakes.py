@@ -8,11 +8,12 @@ from typing import Any, get_args
 
 from ...common.names import PRODUCTS
 from ...common.text import suggest
-from ...golden.data import CLASSES, Data, Named
+from ...golden.data import CLASSES, Data, Named, is_class
 from ...golden.dtypes import DType
 from ...golden.targets import Scope
 from .following import follows, misstatement
 from .modes import Mode
+from .notable import misnamed
 from .operator import Alternative, Operator, Outcome, Precision, Property, Random, Rule, Support, Unspecified
 from .quantised import Quantised, Rounding
 from .rules import rules_of
@@ -51,6 +52,7 @@ def check(op: Operator) -> None:
     _check_random(op)
     _check_quantised(op)
     _check_data(op)
+    _check_notable(op)
     _check_forms(op)
 
 
@@ -303,8 +305,18 @@ def _check_data(op: Operator) -> None:
 def check_values(op: Operator, name: str, values: object) -> None:
     if not isinstance(values, Data) and (flaw := misstatement(op, name, values)):
         raise ContractError(f"it {flaw}.")
-    if isinstance(values, Named):
+    if isinstance(values, Named) and not is_class(values.name):
         choose("class of data", values.name, CLASSES)
+
+
+def _check_notable(op: Operator) -> None:
+    with inside("notable"):
+        for name, classes in _mapping(op.notable).items():
+            choose("input tensor", name, op.input_tensors)
+            if name in op.data and follows(op.data[name]):
+                raise ContractError(f'"{name}" has `data` that follows the call, so no other values are valid.')
+            if not callable(classes) and (flaw := misnamed(classes)):
+                raise ContractError(f'"{name}": {flaw}')
 
 
 def _check_forms(op: Operator) -> None:

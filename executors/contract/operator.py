@@ -14,6 +14,7 @@ from ...golden.targets import PRODUCTS, Release, Scope, as_products
 from .call import Call, Tensor
 from .following import StatedData
 from .modes import Mode, why_unjudged
+from .notable import Notable
 from .prototype import Parameter, Prototype, parse_prototype
 from .quantised import Quantised
 
@@ -202,6 +203,7 @@ class Operator:
     forms: Mapping[str, Form] = field(default_factory=lambda: {"plain": lambda shape: {}})
     data: Mapping[str, StatedData] = field(default_factory=dict)
     usual_data: Mapping[str, StatedData] = field(default_factory=dict)  # unlike `data`, special values still apply
+    notable: Mapping[str, Notable] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         for name in ("products", "flushes"):

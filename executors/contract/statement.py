@@ -7,6 +7,7 @@ from ...golden.dtypes import DType, Number
 from .call import Call
 from .following import StatedData
 from .modes import Mode
+from .notable import Notable
 from .operator import Alternative, Form, Precision, Property, Random, Rule, Support, Unspecified
 from .quantised import Quantised
 
@@ -62,6 +63,7 @@ class Contract(TypedDict, total=False):
     forms: Mapping[str, Form]
     data: Mapping[str, StatedData]
     usual_data: Mapping[str, StatedData]
+    notable: Mapping[str, Notable]
 
 
 def joined(*parts: Contract) -> Contract:

@@ -54,6 +54,10 @@ class _Twin:
         fields |= {name: self._by_argument(fields[name]) for name in _BY_ARGUMENT}
         for field in ("data", "usual_data"):
             fields[field] = {name: self._data(stated) for name, stated in self._by_argument(fields[field]).items()}
+        fields["notable"] = {
+            name: self._function(stated) if callable(stated) else stated
+            for name, stated in self._by_argument(op.notable).items()
+        }
         return cast(Contract, fields) | {
             "lead": op.lead and self._renamed(op.lead),
             "converts": self._converts(op.converts),

@@ -159,4 +159,5 @@ define(
         Rule("contiguous outputs", lambda c: not all(t.is_contiguous for t in c.members(*_GRADIENTS)), "disputed"),
     ],
     forms={label: partial(_form, layer, _MASKS.get(label)) for label, layer in LAYERS.items()},
+    notable={"gradOutput": ["mean_2"]},
 )

@@ -125,4 +125,5 @@ define(
         ),
     ],
     forms={label: partial(_form, layer) for label, layer in LAYERS.items()},
+    notable={"input": ["mean_2"], "bias": ["within_1000"]},
 )

@@ -77,6 +77,7 @@ class _Factors:
             "unspecified": [Unspecified(self.overflows)],
             "alternatives": self.in_halves(),
             "flushes": PRODUCTS,
+            "notable": {self.right: ["mean_100"]},  # partial sums then leave float16, though the result may not
             # The pages promise equal bits from launch to launch only for some products.
             "deterministic": False,
             "rules": [

@@ -7,6 +7,7 @@ import torch
 
 from .. import (
     BEFORE_THE_950,
+    EXPONENTS,
     FLOAT32,
     FLOAT64,
     INT8,
@@ -14,6 +15,7 @@ from .. import (
     INT32,
     INT64,
     PRODUCTS,
+    SQUARES,
     TILING_ERROR,
     UINT8,
     Alternative,
@@ -23,6 +25,7 @@ from .. import (
     Named,
     Rule,
     Unspecified,
+    around,
     crossed_forms,
     define,
     define_foreach,
@@ -104,6 +107,7 @@ define_foreach(
     # CANN's main branch checks the lists before tiling, with another status, and allows no larger output.
     rules=[*_TILING_RULES_OF_ANY_STATUS, Rule("no larger output", other_shapes("x"), "disputed", since=(9, 2))],
     usual_data={"x": Named("positive")},
+    notable={"x": around(0, 1, 65504, 1e-30, 1e30)},
 )
 
 define_foreach(
@@ -112,6 +116,7 @@ define_foreach(
     _UNARY,
     rules=_TILING_RULES,
     lenient=has_narrow_integers,
+    notable={"x": EXPONENTS},
 )
 
 
@@ -181,4 +186,5 @@ define(
         Rule("finite order before 9.0", lambda c: c.scalar.value == math.inf, "unsettled", until=(8, 5)),
         _LONGEST_LIST,
     ],
+    notable={"x": SQUARES},
 )

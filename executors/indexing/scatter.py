@@ -105,6 +105,7 @@ define(
     golden=_scattered,
     torch_call=_scatter_out,
     rules=[Rule("a listed reduction", lambda c: c.reduce not in (_REPLACE, _ADD, _MULTIPLY), "unsettled")],
+    notable={"src": ["mean_2"]},
 )
 define(
     "aclnnScatterAdd(const aclTensor* self, int64_t dim, const aclTensor* index, const aclTensor* src, aclTensor* out)",
@@ -114,6 +115,7 @@ define(
     golden=_scattered,
     torch_call=lambda self, dim, index, src, out: self.scatter_add(dim, index, src),
     rules=[Rule("contiguous src and out", lambda c: not (c.src.is_contiguous and c.out.is_contiguous), "disputed")],
+    notable={"src": ["mean_2"]},
 )
 
 
@@ -169,6 +171,7 @@ define(
         # The source then returns at once, and leaves a separate output unwritten.
         Rule("something to add", lambda c: c.self.size and not c.source.size and c.out is not c.self, "outside"),
     ],
+    notable={"source": ["mean_2"]},
 )
 
 
@@ -233,6 +236,7 @@ define(
         Rule("values broadcast", _values_misfit, "unsettled"),
         Rule("a mask stands alone and fits", _is_odd_mask, "unsettled"),
     ],
+    notable={"values": ["mean_2"]},
 )
 
 
@@ -341,4 +345,5 @@ define(
         "by-frequency": partial(_into_table, 0.5, -1, True),
         "padded-by-frequency": partial(_into_table, 1, 2, True),
     },
+    notable={"grad": ["mean_2"]},
 )

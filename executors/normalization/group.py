@@ -10,6 +10,7 @@ import torch
 from .. import (
     CANCELLATION,
     FLOAT16,
+    MOMENTS,
     PRODUCTS,
     Call,
     Rule,
@@ -119,4 +120,5 @@ define(
         },
         eps=[1e-5, 0.5, 1e-3],
     ),
+    notable={"self": MOMENTS},
 )

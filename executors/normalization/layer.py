@@ -12,6 +12,7 @@ from .. import (
     FLOAT16,
     FLOAT32,
     FLOATS,
+    MOMENTS,
     PRODUCTS,
     Alternative,
     Call,
@@ -124,4 +125,5 @@ define(
         },
         eps=[1e-5, 0.5, 1e-6],
     ),
+    notable={"input": MOMENTS},
 )

@@ -185,4 +185,5 @@ define(
         "parameters-only": _form(1, (False, True, True), gradInputOut=None),
         "weight-masked-off": _form(1, (True, False, True)),
     },
+    notable={"input": ["mean_100", "within_1000", "within_0.003"], "gradOut": ["mean_2"]},
 )

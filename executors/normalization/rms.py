@@ -11,6 +11,7 @@ from .. import (
     FLOAT32,
     FLOATS,
     PRODUCTS,
+    SQUARES,
     Rule,
     Unspecified,
     any_status,
@@ -73,4 +74,5 @@ define(
         {label: partial(row_form, count, ("gamma",)) for label, count in (("rows", 1), ("planes", 2), ("whole", None))},
         epsilon=[1e-6, 0.5, 1e-5],
     ),
+    notable={"x": [*SQUARES, "mean_100", "zero-rows"]},
 )

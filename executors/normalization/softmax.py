@@ -9,7 +9,9 @@ from .. import (
     FLOAT32,
     FLOAT64,
     FLOATS,
+    LOGITS,
     PRODUCTS,
+    TERMS,
     Alternative,
     Call,
     Computed,
@@ -50,6 +52,7 @@ _FORWARD: Contract = {
     "mixes": {"out": (*FLOATS, FLOAT64)},
     "unspecified": [Unspecified(_lone_and_not_finite)],
     "rules": any_status("output shape"),
+    "notable": {"self": LOGITS},
 }
 
 define_along_dim(
@@ -84,6 +87,7 @@ def _backward(forward: Callable[..., torch.Tensor]) -> Contract:
         "data": {"output": lambda c: Computed(lambda x: forward(x, c.dim), Tensor(FLOAT32, c.output.shape))},
         "lenient": lambda c: c.gradOutput.size == 0 or c.output.size == 0 or unchecked_output(c, FLOATS),
         "rules": any_status("same dtype"),
+        "notable": {"gradOutput": TERMS},
     }
 
 

@@ -61,6 +61,7 @@ def _backward(name: str, dims: int, *rules: Rule) -> Contract:
         "forms": {label: partial(_with_gradient, form) for label, form in padding_forms("padding", dims).items()},
         # `self` gives only its shape. Whether a sum of the largest values overflows depends on its order.
         "data": dict.fromkeys(("gradOutput", "self"), Named("ordinary")),
+        "notable": {"gradOutput": ["mean_2"]},
     }
 
 

@@ -144,4 +144,5 @@ define(
         divisorOverride=[0, 0, 0, 0, 0, 7, -3],
         cubeMathType=[KEEP_DTYPE, KEEP_DTYPE, KEEP_DTYPE, KEEP_DTYPE, USE_FP16, KEEP_DTYPE, ALLOW_LOWER, KEEP_DTYPE],
     ),
+    notable={"self": ["mean_2", "mean_30000"]},
 )

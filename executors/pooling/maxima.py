@@ -114,6 +114,7 @@ define(
         Rule("windows meet data", _misses_data, "unsettled"),
     ],
     forms=window_forms(_onnx_arguments, uneven=(4, Window((3, 4), (2, 1), before=(0, 3), behind=(2, 1)))),
+    notable={"self": ["mean_-1000", "mean_-100000"]},
 )
 
 
@@ -225,6 +226,7 @@ define(
     ],
     rules=[Rule("rounding down", lambda c: c.ceilMode, "outside", on=("310P",))],
     forms=window_forms(_arguments),
+    notable={"self": ["mean_-1000", "mean_-100000"]},
 )
 
 
@@ -268,4 +270,5 @@ define(
         Rule("a batch", lambda c: c.self.rank == 3, "disputed"),
     ],
     forms=window_forms(_backward_arguments),
+    notable={"gradOutput": ["mean_2"], "self": ["halves"]},
 )

@@ -9,6 +9,7 @@ import torch
 
 from .. import (
     BOOL,
+    CANDIDATES,
     INT64,
     PRODUCTS,
     UINT8,
@@ -73,6 +74,7 @@ define_reduction(
     "aclnnAll(const aclTensor* self, const aclIntArray* dim, bool keepdim, aclTensor* out)",
     _logical(torch.all, lambda values, is_odd: _nonzero_where(values, ~is_odd)),
     lenient=None,
+    notable={"self": ["zero-last", "within_1e-30", "constant"]},
 )
 
 define_reduction(
@@ -83,6 +85,7 @@ define_reduction(
         Rule("distinct dims", outcome="unsettled"),
         Rule("bool output", lambda c: c.out.dtype is UINT8, "disputed"),
     ],
+    notable={"self": ["zeros", "within_1e-30", "zero-rows"]},
 )
 
 
@@ -118,4 +121,5 @@ define(
         Rule("lossless output", lambda c: not always_fits(c.self.dtype, c.out.dtype), "unsettled"),
         Rule("some elements", lambda c: c.self.size == 0, "unsettled"),
     ],
+    notable={"self": CANDIDATES},
 )

@@ -8,6 +8,7 @@ import torch
 from .. import (
     FLOAT32,
     FLOATS,
+    SQUARES,
     Call,
     Contract,
     Rule,
@@ -55,6 +56,7 @@ def _vector_norm(order: str, dims: str, keep: str) -> Contract:
         "scale": lambda *inputs: 0.0,  # no term cancels another
         "unspecified": [Unspecified(_powers_leave_range)],
         "deterministic": False,
+        "notable": {"self": [*SQUARES, "zero-rows"]},
         # From CANN 9.0 only the 950 checks the dtypes, and the others cast to float32 and back.
         "lenient": lambda c: not set(c.dtypes("self", "out")) <= set(FLOATS),
         "rules": [

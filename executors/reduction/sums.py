@@ -11,6 +11,7 @@ from .. import (
     COMPLEX,
     FLOAT32,
     INT64,
+    TERMS,
     Call,
     Contract,
     Rule,
@@ -42,6 +43,7 @@ def _overflows(c: Call, self: torch.Tensor, dims: list[int], keep: bool, dtype: 
 
 _ADDS_IN_DTYPE: Contract = {
     "compute": lambda c: c.dtype,
+    "notable": {"self": TERMS},
     "unspecified": [Unspecified(_overflows)],
     "rules": [Rule("no empty complex", lambda c: c.self.size == 0 and c.out.dtype in COMPLEX, status=None)],
 }

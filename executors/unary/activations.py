@@ -14,12 +14,14 @@ from .. import (
     FLOAT32,
     FLOAT64,
     FLOATS,
+    GATES,
     INT32,
     Alternative,
     Call,
     Contract,
     Rule,
     Unspecified,
+    around,
     define_unary,
     lead_dtype,
     listed_dtypes,
@@ -70,6 +72,12 @@ def _at_the_threshold(product: torch.Tensor, threshold: float) -> torch.Tensor:
     return (product != threshold) & torch.isclose(product, torch.full_like(product, threshold), rtol=2.0**-22, atol=0)
 
 
+def _softplus_points(c: Call) -> tuple[str, ...]:
+    """Where it becomes the identity, where its exponential overflows, and where that is lost beside 1."""
+    beta = c.beta.value.real or 1
+    return around(*(point / beta for point in (c.threshold.value.real, 11.09, 88.7, -16.6)))
+
+
 def _beyond_float32(c: Call, self: torch.Tensor, threshold: float, value: float) -> Any:
     """The page of aclnnThreshold warns that int32 is exact only where float32 is."""
     if c.self.dtype is not INT32:
@@ -83,6 +91,8 @@ define_unary(
     golden=lambda self: functional.gelu(self, approximate="tanh"),
     torch_call=lambda self, out: torch.ops.aten.gelu.out(self, approximate="tanh", out=out),
     scale=lambda self: self * CANCELLATION,
+    # The exponential overflows float32 at 10.06. The cube overflows float16 at 40.3, and the square at 256.
+    notable={"self": around(0, -3, -5, -10.06, 10.06, 40.3, -256)},
 )
 
 define_unary(
@@ -92,6 +102,7 @@ define_unary(
     scale=lambda self: self.clamp(min=-2 * _LARGEST_EXPONENT) * CANCELLATION,
     may_alias={"out": "self"},
     rules=[_ANY_RANK],
+    notable={"self": GATES},
 )
 
 define_unary(
@@ -100,6 +111,7 @@ define_unary(
     precision="exact",
     alternatives=[Alternative(lambda self: self.masked_fill(self <= 0, 0))],  # torch keeps -0, and the page gives 0
     in_place=True,
+    notable={"self": around(0)},
 )
 
 define_unary(
@@ -109,6 +121,7 @@ define_unary(
     scale=_ramp_scale,
     # The page does not say which way an integer result is rounded.
     alternatives=[Alternative(lambda self: (self > -3).to(self.dtype), when=lambda c: c.self.dtype is INT32)],
+    notable={"self": around(-3, 3)},
 )
 
 define_unary(
@@ -119,6 +132,7 @@ define_unary(
     mixes={"out": FLOATS},
     scale=lambda self: self * _ramp_scale(self),
     rules=[_ANY_RANK],
+    notable={"self": around(-3, 0, 3, 65504 / 6)},
 )
 
 define_unary(
@@ -128,6 +142,7 @@ define_unary(
     aten="leaky_relu",
     tries={"negativeSlope": [0.01, 0.2, 3.0, -0.5]},
     alternatives=[Alternative(converts={"negativeSlope": lead_dtype})],
+    notable={"self": around(0, -30_000)},
 )
 
 define_unary(
@@ -144,6 +159,8 @@ define_unary(
     scale=_elu_scale,
     unspecified=[Unspecified(lambda c, self, alpha, scale, rate: (self < 0) & (self * rate > _LARGEST_EXPONENT))],
     rules=[_cast_to_float("alpha", "scale", "inputScale")],
+    # A series stands in for exp(x) - 1 within 0.1. The branch that is not taken overflows at 11.09 or 88.7.
+    notable={"self": around(0, -0.1, -17, -88.7, 11.09, 88.7)},
 )
 
 define_unary(
@@ -159,6 +176,7 @@ define_unary(
         Unspecified(lambda c, self, beta, limit: _at_the_threshold(self.double() * beta, limit)),
     ],
     rules=[Rule("nonzero beta", lambda c: c.beta.value == 0, "outside"), _cast_to_float("beta", "threshold")],
+    notable={"self": _softplus_points},
 )
 
 define_unary(

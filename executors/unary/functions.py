@@ -11,8 +11,10 @@ from .. import (
     BOOL,
     CANCELLATION,
     COMPLEX,
+    EXPONENTS,
     FLOAT64,
     FLOATS,
+    GATES,
     Alternative,
     Call,
     Contract,
@@ -20,6 +22,7 @@ from .. import (
     Rule,
     Uniform,
     Unspecified,
+    around,
     define_unary,
     unchecked_output,
 )
@@ -30,6 +33,11 @@ _UNCHECKED: Contract = {"lenient": lambda c: unchecked_output(c, (*BASE, BOOL, *
 _POSITIVE: Contract = {"usual_data": {"self": Uniform(0.05, 9)}}
 # The source lets a complex result go to a real output.
 _ANY_CAST = Rule("promotion", outcome="unsettled")
+
+# Roots and logarithms take the exponent apart, and scale subnormal numbers first.
+_OVER_ALL_EXPONENTS: Contract = {"notable": {"self": around(0, 1, 2.0**-14, 65504, 1e-30, 1e30)}}
+# Zeros of the sine and the cosine, and ever larger angles to reduce.
+_ANGLES = around(0, math.pi / 2, math.pi, -100 * math.pi, 30_000, 1e6)
 
 
 def _function(aten: str, awkward: Callable[..., Any], outputs: Sequence[DType] = INEXACT) -> Contract:
@@ -69,17 +77,31 @@ def _angle_beyond(limit: float) -> Callable[[Call, torch.Tensor], Any]:
     return lambda c, angle: c.lead.dtype is not FLOAT64 and angle.abs() > limit
 
 
-define_unary("aclnnExp", _function("exp", _far_out), _UNCHECKED, in_place=True)
-define_unary("aclnnSqrt", _function("sqrt", _on_the_cut), _POSITIVE, _UNCHECKED)
-define_unary("aclnnTanh", _function("tanh", _far_out, FLOATS), scale=lambda self: CANCELLATION)
-define_unary("aclnnReciprocal", _function("reciprocal", lambda z: z == 0), rules=[_ANY_CAST])
-define_unary("aclnnSin", _wave("sin"), _UNCHECKED, in_place=True)
-define_unary("aclnnCos(const aclTensor* input, aclTensor* out)", _wave("cos"), in_place=True)
+define_unary("aclnnExp", _function("exp", _far_out), _UNCHECKED, in_place=True, notable={"self": EXPONENTS})
+define_unary("aclnnSqrt", _function("sqrt", _on_the_cut), _POSITIVE, _OVER_ALL_EXPONENTS, _UNCHECKED)
+define_unary(
+    "aclnnTanh",
+    _function("tanh", _far_out, FLOATS),
+    scale=lambda self: CANCELLATION,
+    # A polynomial serves below 0.6, and 1 beyond 9.01. exp(2 x) overflows float16 at 5.55, and float32 at 44.4.
+    notable={"self": around(0, 0.6, -0.6, 5.55, 9.0109138, -9.0109138, 44.4, -44.4)},
+)
+define_unary(
+    "aclnnReciprocal",
+    _function("reciprocal", lambda z: z == 0),
+    rules=[_ANY_CAST],
+    notable={"self": around(0, 1 / 65504, 2.0**14, -65504, 1e-30, 1e30)},
+)
+define_unary("aclnnSin", _wave("sin"), _UNCHECKED, in_place=True, notable={"self": _ANGLES})
+define_unary(
+    "aclnnCos(const aclTensor* input, aclTensor* out)", _wave("cos"), in_place=True, notable={"input": _ANGLES}
+)
 
 define_unary(
     "aclnnLog",
     _function("log", _on_the_cut),
     _POSITIVE,
+    _OVER_ALL_EXPONENTS,
     scale=lambda self: CANCELLATION,
     rules=[
         Rule("rank 1 or more", lambda c: c.self.rank == 0, "disputed"),
@@ -97,11 +119,13 @@ define_unary(
     _UNCHECKED,
     scale=lambda self: CANCELLATION,
     rules=[Rule("rank", status=None), _ANY_CAST],
+    notable={"self": GATES},
 )
 
 define_unary(
     "aclnnRsqrt",
     _POSITIVE,
+    _OVER_ALL_EXPONENTS,
     _UNCHECKED,
     aten="rsqrt",
     mixes={"out": INEXACT},
