@@ -67,7 +67,7 @@ class _Forward:
         normalised = (self.x - self.mean).mul_(self.rstd).abs_().clamp_(min=1)
         out = normalised.mul_(growth * self.weight.abs()).add_(self.bias.abs())
         of_mean = (self.squares / max(values_a_channel(self.x.shape), 1)).sqrt() + self.mean.abs()
-        of_var = self.var + CANCELLATION * self.squares
+        of_var = self.var + 2 * CANCELLATION * self.squares  # each of the two is a sum, and errs
         running = (self._moved(self.old_mean.abs(), of_mean), self._moved(self.old_var, of_var * self.bessel))
         return as_outputs(out, *running, of_mean, self.rstd * growth if saves_inverse else of_var)
 

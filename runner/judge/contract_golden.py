@@ -21,8 +21,10 @@ from ...golden.targets import Target
 from ...golden.tolerance import Tolerance
 from ...reports.results import Finding
 from ..staging import Staged
+from .comparing import pieces_for
 from .golden import Output
 from .launches import Launches
+from .lowering import tightened
 from .properties import Properties
 from .survey import Survey
 
@@ -101,6 +103,10 @@ class ContractGolden:
 
     def more_precise(self, slots: Collection[Slot]) -> None:
         """It is computed at a higher precision than the result already."""
+
+    def if_lowered(self, output: Output) -> Output | None:
+        """With the tolerance that it then fails, if it was computed at a lower precision than the call allows."""
+        return tightened(output, self._reference, lambda: pieces_for([output], self.pieces()))
 
     def extent(self, slot: Slot) -> int | None:
         if self._op.reshapes:

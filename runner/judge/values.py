@@ -19,6 +19,7 @@ from ...reports.results import Finding, Metrics, StandardResult
 from ..device.protocol import Reply
 from ..staging import Staged
 from .comparing import Compared, compare, golden_bits, pieces_for
+from .contract_golden import ContractGolden
 from .diagnosis import Evidence, diagnose
 from .golden import Golden, Output
 from .launches import Launches, did_nothing
@@ -98,6 +99,10 @@ class Judge:
     def _compare(self, outputs: list[Output]) -> tuple[dict[Slot, Compared], Totals]:
         contract, policy, totals = self._criteria.contract, self._criteria.policy, Totals()
         compared = compare(outputs, self._golden.pieces(), contract, policy, totals)
+        if lowered := self._lowered(compared):
+            totals = Totals()
+            outputs = [lowered.get(output.slot, output) for output in outputs]
+            return compare(outputs, self._golden.pieces(), contract, policy, totals), totals
         failing = [slot for slot, one in compared.items() if one.fails]
         # A kernel must not fail for being more precise than its golden.
         if failing and (pieces := self._golden.more_precise(failing)) is not None:
@@ -108,6 +113,13 @@ class Judge:
                 self._warn("standard", why)
                 return precisely, precise_totals
         return compared, totals
+
+    def _lowered(self, compared: dict[Slot, Compared]) -> dict[Slot, Output]:
+        """The outputs that would pass, but were computed at a lower precision than their contract allows."""
+        if not (isinstance(self._golden, ContractGolden) and self._criteria.policy.is_ours):
+            return {}
+        coarse = [one.output for one in compared.values() if not one.fails and one.ours.tight_used > 1]
+        return {output.slot: strict for output in coarse if (strict := self._golden.if_lowered(output))}
 
     def _warn_of_leeway(self) -> None:
         if unjudged := sum(one.ours.unjudged for one in self._compared.values()):

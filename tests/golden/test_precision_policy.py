@@ -55,13 +55,9 @@ def test_a_defect_fails(defect):
     assert wrong and used > at_least
 
 
-@pytest.mark.parametrize(
-    ("name", "kernel", "share"),
-    [("Tanh", lambda x: x.tanh().half(), 0.28), ("Gelu", lambda x: gelu(x, approximate="none"), 0.48)],
-    ids=["tanh through float16", "the other gelu form"],
-)
-def test_a_small_float32_defect_warns(name, kernel, share):
-    assert judged(name, FLOAT32, [LENGTH], kernel) == (pytest.approx(share, abs=0.02), 0, {"precision"})
+def test_a_small_float32_defect_warns():
+    found = judged("Gelu", FLOAT32, [LENGTH], lambda x: gelu(x, approximate="none"))
+    assert found == (pytest.approx(0.48, abs=0.02), 0, {"precision"})
 
 
 def product(x, y):
