@@ -23,7 +23,8 @@ def tiers(op, tier="ci", extent="budget", baseline=None):
 
 @pytest.mark.parametrize("op", [PLAIN, BLEND, WIDE], ids=["plain", "blend", "wide"])
 def test_small_and_large_contracts_get_about_as_many_cases(op):
-    assert 170 < list(tiers(op).values()).count("ci") < 330
+    on_top = ("values", "mixed", "half")
+    assert 170 < [tier for name, tier in tiers(op).items() if name.split("/")[1] not in on_top].count("ci") < 330
 
 
 def test_the_main_dtypes_meet_every_class_of_values():

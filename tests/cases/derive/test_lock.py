@@ -58,7 +58,8 @@ def test_wider_ranks_add_a_line(defined, lock):
 def test_a_wider_copy_of_a_shipped_contract_has_its_ids_too(defined):
     shipped = registry.find_operator("Gelu")
     copy = defined("FLOAT64, *FLOATS", declaration=shipped.declaration)
-    assert ids(shipped) < ids(copy)
+    # The copy names no notable values.
+    assert {name for name in ids(shipped) if "-around_" not in name} < ids(copy)
 
 
 def test_a_contract_that_gives_no_cases_is_not_recorded(defined, lock):
