@@ -231,4 +231,9 @@ def _is_less_accurate(old: Result, new: Result) -> bool:
     was, now = (result.metrics.allowance_used if result.metrics else None for result in (old, new))
     if was is None or now is None:
         return False
+    return is_markedly_more(was, now)
+
+
+def is_markedly_more(was: float, now: float) -> bool:
+    """Of two shares of an allowance."""
     return any(now >= factor * was and now - was >= step for factor, step in LESS_ACCURATE)

@@ -41,6 +41,7 @@ def settings(info: RunInfo) -> dict[str, str]:
         "Simulator faults": ", ".join(info.sim_faults),
         "Host": info.host,
         "Seed": str(info.seed),
+        "Random cases for each operator": str(info.options.get("random") or ""),
         "Deciding standard": info.standard,
         "Shard": "{}/{}".format(*info.shard) if info.shard else None,
         "opconform": info.opconform,

@@ -138,6 +138,11 @@ def _tried_all(info: RunInfo, entry: Entry) -> bool:
     # A derived id never goes away, so one that did not run belongs to a higher tier.
     if options.get("tier") != "nightly" and any("derived/" in case for case in entry.cases.patterns):
         return False
+    # A random case may just not have been drawn.
+    if any("random/" in case for case in entry.cases.patterns):
+        return False
+    if options.get("random") and not options.get("recheck") and not entry.cases.patterns:
+        return False
     return not options.get("op") or entry.ops.name_only(set(map(operator_key, options["op"])))
 
 

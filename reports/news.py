@@ -7,6 +7,7 @@ import pandas as pd
 from .frames import FAILING, TESTED, Run
 from .history import Loss, Night
 from .known import FAILED
+from .open_failures import Failure
 from .tables import NO_DTYPE, Row, listed, records, with_dtype
 
 NEW, OLD = "new", "old"
@@ -88,6 +89,24 @@ def loss_groups(run: Run, losses: list[Loss], nights: list[Night]) -> list[Row]:
         for (op, reason, age), lost in members.items()
     ]
     return sorted(groups, key=lambda group: (group["age"] != NEW, not group["is_whole_operator"], -group["cases"]))
+
+
+def untried_groups(untried: list[Failure]) -> list[Row]:
+    """By operator and symptom, each with the case that failed last. The latest come first."""
+    members: dict[tuple[str, str | None], list[Failure]] = {}
+    for failure in sorted(untried, key=lambda failure: -failure.night):
+        members.setdefault((failure.op, failure.symptom), []).append(failure)
+    return [
+        {
+            "op": op,
+            "symptom": symptom,
+            "cases": len(failures),
+            "last": failures[0].night,
+            "dtypes": listed(failure.dtype or NO_DTYPE for failure in failures),
+            "example": failures[0],
+        }
+        for (op, symptom), failures in members.items()
+    ]
 
 
 def as_sheet(groups: list[Row], columns: list[str], nights: list[Night]) -> pd.DataFrame:

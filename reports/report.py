@@ -16,6 +16,7 @@ from .frames import TESTED, Run, in_time_order
 from .history import History
 from .known import FAILED, KnownFailures
 from .results import VERDICTS
+from .words import symptom_words
 from .workload import Workload
 
 # The kind of warning for a call that CANN took, though our contract calls it invalid.
@@ -31,7 +32,7 @@ class Report:
         for directory in earlier:
             self.history.add(Run.read(directory))
         self.run = run = Run.read(latest)
-        self.since, self.losses = self.history.add(run)
+        self.since, self.losses, self.untried = self.history.add(run)
         self.nights = self.history.nights
         self.has_history = bool(earlier)
 
@@ -48,6 +49,7 @@ class Report:
 
         self.groups = news.failure_groups(run, self.since, self.nights)
         self.loss_groups = news.loss_groups(run, self.losses, self.nights)
+        self.untried_groups = news.untried_groups(self.untried)
         shown = tables.without_false_comfort(precision, precision["mismatches"])
         self.cells = tables.records(shown.assign(failed=tables.failed_count(precision)))
         self.largest_errors = tables.largest_errors(frame, precision)
@@ -84,7 +86,7 @@ class Report:
         has_new_losses = any(group["age"] == news.NEW for group in self.loss_groups)
         if self.failed or self.counts["error"] or self.run.info.load_errors or has_new_losses:
             return "bad"
-        is_whole = self.run.complete and not (self.losses or self.untested or self.counts["unjudged"])
+        is_whole = self.run.complete and not (self.losses or self.untried or self.untested or self.counts["unjudged"])
         return "good" if is_whole and self._has_passes_on_values() else "warn"
 
     def _has_passes_on_values(self) -> bool:
@@ -122,13 +124,18 @@ class Report:
             gaps.append(f"{plural(len(self.losses), 'case')} lost coverage")
         elif self.untested and self.counts["pass"] and not self.failed:
             gaps.append(f"{plural(len(self.untested), 'operator')} went untested")
+        if self.untried:
+            gaps.append(f"{plural(len(self.untried), 'earlier failure')} went untried")
         if load_errors := self.run.info.load_errors:
             gaps.append(f"{plural(len(load_errors), 'case file')} did not load whole")
         return gaps
 
     def remarks(self) -> list[str]:
-        """Unjudged cases, skips, warnings, overrides, standards and known failures, a line each."""
+        """Untried failures, unjudged cases, skips, warnings, overrides, standards and known failures, a line each."""
         lines = []
+        for group in self.untried_groups:
+            cases, night = plural(group["cases"], "case"), self.nights[group["last"]].name
+            lines.append(f"Not tried again since {night}: {cases} of {group['op']}, {symptom_words(group['symptom'])}")
         if self.unjudged:
             operators = some(dict.fromkeys(group["op"] for group in self.unjudged))
             lines.append(f"Unjudged, so compare two runs with opconform diff: {operators}")

@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from .classify import is_markedly_more
 from .frames import FAILING, TESTED
 from .history import Night
 from .tables import PASS_COLUMNS, dtype_order, pass_split, plain_rows, records, without_false_comfort
@@ -34,7 +35,9 @@ class Trend:
 
 def trend_table(nights: list[Night]) -> pd.DataFrame:
     """One row for each run, operator and dtype."""
-    frames = [night.table.assign(run=night.name, started=night.info.started, cann=night.info.cann) for night in nights]
+    frames = [
+        night.fixed_table.assign(run=night.name, started=night.info.started, cann=night.info.cann) for night in nights
+    ]
     joined = pd.concat([frame for frame in frames if len(frame)] or frames[:1], ignore_index=True)
     # One text in place of many columns, since cells are what makes a long history slow to write.
     split = joined[list(PASS_COLUMNS.values())]
@@ -66,7 +69,7 @@ def _blank_trend(op: str, dtype: str, nights: list[Night]) -> Trend:
 
 
 def _tested_cells(night: Night) -> pd.DataFrame:
-    table = without_false_comfort(night.table, night.table["mismatches"])
+    table = without_false_comfort(night.fixed_table, night.fixed_table["mismatches"])
     table = table.assign(failing=table[list(FAILING)].sum(axis=1))
     is_tested = (table[list(TESTED)].sum(axis=1) > 0) & night.info.backend_info.launches
     return table.loc[is_tested, ["op", "dtype", "failing", "allowance_used", "unjudged"]]
@@ -75,7 +78,16 @@ def _tested_cells(night: Night) -> pd.DataFrame:
 def _has_moved(trend: Trend, nights: list[Night]) -> bool:
     if trend.lacks_cases or any(lost for lost, night in zip(trend.lost, nights, strict=True) if night.complete):
         return True
-    return _differ(trend.failing, nights) or _differ(trend.used, nights)
+    if _differ(trend.failing, nights):
+        return True
+    has_one_seed = len({night.info.seed for night in nights}) == 1
+    return _differ(trend.used, nights) and (has_one_seed or _differ_markedly(trend.used))
+
+
+def _differ_markedly(used: list[float | None]) -> bool:
+    """On other inputs, the worst error is always a little different."""
+    known = [share for share in used if share is not None]
+    return is_markedly_more(min(known), max(known))
 
 
 def _differ(values: list[Any], nights: list[Night]) -> bool:

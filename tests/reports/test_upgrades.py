@@ -75,13 +75,15 @@ def test_the_upgrade_recipe_uses_each_install(node, baseline):
     assert [read_info(node / "upgrade" / side).cann for side in ("old", "new")] == ["8.5.0", "9.0.0"]
 
 
-def test_the_nightly_recipe_keeps_its_history_and_the_next_release_is_approved(node, baseline):
+def test_the_nightly_recipe_keeps_its_history_and_takes_a_new_seed(node, baseline):
     (node / "history").mkdir()
     (node / "history" / "2000-01-01").symlink_to(baseline)
-    call(node, "bash", RECIPES / "nightly.sh", set_env("9.1"), "history", "night", *SELECTION, code=0)
+    call(node, "bash", RECIPES / "nightly.sh", set_env("9.1"), "history", "night", *SELECTION, "--random=2", code=0)
     assert "Trends over 2 runs" in (node / "night" / "index.html").read_text(encoding="utf-8")
     assert (node / "night" / "junit.xml").exists()
-    assert command("diff", *sorted((node / "history").iterdir())) == 0
+    tonight = read_info(max((node / "history").iterdir()))
+    assert (tonight.seed > 0, tonight.options["recheck"]) == (True, ["history/2000-01-01"])
+    assert "lost coverage" not in (node / "night" / "summary.md").read_text(encoding="utf-8").lower()
 
 
 @pytest.mark.parametrize(
