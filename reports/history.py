@@ -191,10 +191,14 @@ class History:
         versions = [night.info.cann or "unknown" for night in self.nights]
         return {index: version for index, version in enumerate(versions) if not index or version != versions[index - 1]}
 
+    @property
+    def has_random_cases(self) -> bool:
+        return any(night.info.options.get("random") for night in self.nights)
+
     def mixed(self) -> list[str]:
         """Sentences on what else differs between the runs, and so bends their trends."""
         keys = {"soc": "SoC", "backend": "back end", "seed": "seed", "simulated": "being simulated"}
-        if any(night.info.options.get("random") for night in self.nights):
+        if self.has_random_cases:
             del keys["seed"]  # that is how such runs find new cases
         return [
             f"The runs in the trends differ in {words}."

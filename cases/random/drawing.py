@@ -12,9 +12,10 @@ from ...executors.contract.operator import Operator
 from ...executors.contract.rules import overlong_lists
 from ...golden.dtypes import BFLOAT16, FLOAT16, FLOAT32, ORDINARY, DType
 from ...golden.targets import REFERENCE_CHIP
+from ..derive.axes import Axes
 from ..derive.building import Recipe, shape_of
 from ..derive.recipe import base_recipe
-from .axes import axes_for
+from .axes import axes_of_kind
 from .chance import Chance
 from .drawn import Drawn, call_with
 from .sizes import Sizes
@@ -23,7 +24,7 @@ from .sizes import Sizes
 _MAIN_DTYPES = {FLOAT16: 26, BFLOAT16: 26, FLOAT32: 16}
 _ORDINARY_TO_RARE = 4
 # How many cases in 100 vary an axis of this kind at all. Kernels have their fastest paths for plain calls.
-_VARYING = {"layout": 45, "data": 55, "dtype": 35, "format": 4}
+_VARYING = {"dtype": 30, "layout": 45, "data": 55, "format": 4}
 _IN_PLACE_PERCENT, _USUAL_FORM_PERCENT, _USUAL_NUMBER_PERCENT, _DISPUTED_PERCENT = 15, 20, 25, 30
 # A form and a dtype get this many shapes, so that those which are hard to suit are not rare.
 _SHAPES_TRIED, _VARIATIONS_TRIED, _FORMS_TRIED = 12, 4, 40
@@ -41,7 +42,7 @@ def draw(op: Operator, seed: int, number: int) -> tuple[Drawn, Call]:
         drawing = _Drawing(op, chance, Sizes(chance, dtype.itemsize), takes_disputed or tried >= _FORMS_TRIED // 4)
         found = drawing.plain(dtype) if tried < _FORMS_TRIED else _base_call(op)
         if found is not None:
-            return drawing.varied(found[0]) or found
+            return drawing.varied(*found)
     raise AssertionError("count() does not end")
 
 
@@ -55,6 +56,13 @@ def _dtype_weights(op: Operator) -> dict[DType, int]:
     total = max(total, 4 * _ORDINARY_TO_RARE)
     main = {dtype: share * total for dtype, share in _MAIN_DTYPES.items() if dtype in op.all_dtypes}
     return main | {dtype: weight * left for dtype, weight in others.items()}
+
+
+def _weight_of(label: str) -> int:
+    """A tensor that holds one value throughout hides most faults, and most mixes in use are of the main dtypes."""
+    if label.startswith("all-") or label == "zeros":
+        return 1
+    return 18 if label in [dtype.name for dtype in _MAIN_DTYPES] else 6
 
 
 def _base_call(op: Operator) -> tuple[Drawn, Call]:
@@ -110,36 +118,33 @@ class _Drawing:
                 return Drawn(recipe, shape, tuple(free.numbers), in_place), call
         return None
 
-    def varied(self, plain: Drawn) -> tuple[Drawn, Call] | None:
+    def varied(self, drawn: Drawn, call: Call) -> tuple[Drawn, Call]:
         """Each kind is added apart, so that one which the contract seldom takes does not crowd out the others."""
-        op, found = plain.operator(self.op), None
+        op = drawn.operator(self.op)
         for kind, share in _VARYING.items():
-            axes = [axis for axis in axes_for(op) if axis.partition(":")[0] == kind]
-            if not axes or not self.chance.percent(share):
+            if not self.chance.percent(share) or not (axes := axes_of_kind(op, call, kind)):
                 continue
-            so_far = found[0] if found else plain
             for _ in range(_VARIATIONS_TRIED):
-                drawn = replace(so_far, recipe=so_far.recipe | self._choices(op, axes))
-                call = drawn.call(self.op)
-                if call is not None and self._is_wanted(op, call):
-                    found = drawn, call
+                other = replace(drawn, recipe=drawn.recipe | self._choices(axes))
+                its_call = other.call(self.op)
+                if its_call is not None and its_call.args != call.args and self._is_wanted(op, its_call):
+                    drawn, call = other, its_call
                     break
-        return found
+        return drawn, call
 
-    def _choices(self, op: Operator, axes: list[str]) -> Recipe:
+    def _choices(self, axes: Axes) -> Recipe:
         """On one of the axes, on some, or the same on all that have it."""
-        chance, labels = self.chance, axes_for(op)
-        first = chance.one_of(axes)
-        label = self._label(labels[first])
+        chance = self.chance
+        first = chance.one_of(list(axes))
+        label = self._label(axes[first])
         way = chance.weighted({"one": 2, "some": 2, "same": 1})
         if way == "same":
-            return {axis: label for axis in axes if label in labels[axis]}
+            return {axis: label for axis in axes if label in axes[axis]}
         others = [axis for axis in axes if way == "some" and chance.percent(50)]
-        return {axis: self._label(labels[axis]) for axis in others} | {first: label}
+        return {axis: self._label(axes[axis]) for axis in others} | {first: label}
 
     def _label(self, labels: list[str]) -> str:
-        """A tensor that holds one value throughout hides most faults."""
-        return self.chance.weighted({label: 1 if label.startswith("all-") else 6 for label in labels})
+        return self.chance.weighted({label: _weight_of(label) for label in labels})
 
     def _is_wanted(self, op: Operator, call: Call) -> bool:
         broken = broken_rules(op, call)

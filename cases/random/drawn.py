@@ -11,7 +11,7 @@ from ...executors.contract.operator import Operator
 from ...golden.layout import Shape
 from ..derive.building import Recipe, call_on
 from ..derive.recipe import id_part
-from .axes import axes_for
+from .axes import choice_named
 
 Numbers = tuple[int | None, ...]  # for a form's calls of `free`, in order; None leaves the usual value
 
@@ -79,25 +79,19 @@ def parse(op: Operator, text: str) -> Drawn:
     dtype, shape, form, *others = text.split("/")
     label, _, numbers = form.partition("+")
     in_place = bool(op.may_alias) and _IN_PLACE in others
-    _check(dtype in [known.name for known in op.all_dtypes], op, "dtype", dtype)
-    _check(unquote(label) in op.forms, op, "form", label)
+    if dtype not in [known.name for known in op.all_dtypes]:
+        raise ValueError(f'{op.name} has no dtype "{dtype}"')
+    if unquote(label) not in op.forms:
+        raise ValueError(f'{op.name} has no form "{label}"')
     recipe = {"dtype": dtype, "form": unquote(label)}
-    choices = _choices_by_part(op.aliased if in_place else op)
     for part in others:
-        if not (in_place and part == _IN_PLACE):
-            _check(part in choices, op, "choice", part)
-            axis, choice = choices[part]
-            recipe[axis] = choice
+        if in_place and part == _IN_PLACE:
+            continue
+        choice = choice_named(op.aliased if in_place else op, part)
+        if choice is None:
+            raise ValueError(f'"{part}" is no layout, dtype or class of values of an argument of {op.name}')
+        recipe[choice[0]] = choice[1]
     return Drawn(recipe, _shape(shape), _numbers(numbers), in_place)
-
-
-def _check(is_known: bool, op: Operator, kind: str, word: str) -> None:
-    if not is_known:
-        raise ValueError(f'{op.name} has no {kind} "{word}"')
-
-
-def _choices_by_part(op: Operator) -> dict[str, tuple[str, str]]:
-    return {id_part(axis, label): (axis, label) for axis, labels in axes_for(op).items() for label in labels}
 
 
 def _shape(text: str) -> Shape:

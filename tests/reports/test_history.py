@@ -1,8 +1,11 @@
 import openpyxl
 import pytest
 
+from opconform.reports.diff import Diff
+from opconform.reports.frames import Run
 from opconform.reports.report import Report
 from opconform.reports.results import Finding
+from opconform.reports.runs import RunError
 from opconform.reports.trends import trends
 
 from .builders import command, crashed, failing, passing, refused, without_verdict, write_run
@@ -119,3 +122,70 @@ def test_trends_follow_failures_and_errors_but_not_the_gaps_of_an_unfinished_nig
         "aclnnDrift": ([0, None, 0], [0.1, None, 0.3], True),
         "aclnnOld": ([3, 1, 3], [None] * 3, False),
     }
+
+
+def drawn(seed):
+    return f"aclnnAdd/random/seed{seed}-0/float16/3/same"
+
+
+def with_seed(seed, *results, **info):
+    return [KEPT, *results], {"seed": seed, "options": {"random": 1}, **info}
+
+
+def test_other_random_cases_and_other_inputs_are_no_news(nights):
+    report = nights(
+        with_seed(1, passing(used=0.30), passing(drawn(1), used=0.9), passing(drawn(1) + "/x", dtype="int8")),
+        with_seed(2, passing(used=0.31), passing(drawn(2), used=0.1)),
+    )
+    assert (report.outcome()[0], report.losses, report.cautions) == ("good", [], [])
+    assert not any(trend.moved for trend in trends(report.nights))
+
+
+def test_a_marked_loss_of_accuracy_shows_across_seeds(nights):
+    report = nights(with_seed(1, passing(used=0.3)), with_seed(2, passing(used=0.8)))
+    assert [trend.op for trend in trends(report.nights) if trend.moved] == ["aclnnAdd"]
+
+
+@pytest.mark.parametrize(
+    ("between", "tonight", "label", "since"),
+    [
+        (passing(drawn(2)), failing(drawn(3)), "old", 0),
+        (passing(drawn(2)), crashed(drawn(3)), "new", 2),
+        (passing(drawn(2)), failing(drawn(3), op="aclnnSub"), "new", 2),
+        (passing(drawn(1)), failing(drawn(3)), "new", 2),
+    ],
+)
+def test_a_random_failure_is_as_old_as_its_operators_symptom(nights, between, tonight, label, since):
+    (group,) = nights(with_seed(1, failing(drawn(1))), with_seed(2, between), with_seed(3, tonight)).groups
+    assert (group["label"], group["since"]) == (label, since)
+
+
+@pytest.mark.parametrize(
+    ("failed", "tonight", "is_open"),
+    [
+        (failing(drawn(1)), with_seed(2, passing(drawn(2))), True),
+        (failing(drawn(1)), with_seed(2, passing(drawn(2)), cann="9.1.0"), True),
+        (failing(drawn(1)), with_seed(2, passing(drawn(1))), False),
+        (failing(), with_seed(2, passing()), True),
+        (failing(), with_seed(2, passing(), cann="9.1.0"), False),
+        (failing(), with_seed(1, passing()), False),
+        (crashed(), with_seed(2, passing()), False),
+    ],
+)
+def test_a_failure_does_not_look_mended_by_another_draw(nights, tmp_path, failed, tonight, is_open):
+    tone, headline = nights(with_seed(1, failed), tonight).outcome()
+    assert (tone, "1 earlier failure went untried" in headline) == ("warn" if is_open else "good", is_open)
+    command("report", *tmp_path.glob("night*"), "--out", tmp_path)
+    assert ('id="untried"' in (tmp_path / "index.html").read_text(encoding="utf-8")) == is_open
+
+
+@pytest.mark.parametrize("scope", [{"case": drawn(1)}, {"case": "*/random/*"}, {"op": "aclnnAdd"}])
+def test_a_known_failure_is_not_stale_for_want_of_a_draw(nights, scope):
+    entry = {**scope, "kind": "values", "reason": "why"}
+    assert nights(with_seed(2, passing(drawn(2)), known_failures=[entry])).stale == []
+
+
+def test_runs_of_two_seeds_get_no_decision(nights, tmp_path):
+    nights(with_seed(1, passing(drawn(1))), with_seed(2, passing(drawn(2))))
+    with pytest.raises(RunError, match="different seeds"):
+        Diff(*map(Run.read, sorted(tmp_path.glob("night*"))))
