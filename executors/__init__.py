@@ -93,6 +93,7 @@ from .contract.products import (
 )
 from .contract.quantised import Quantised
 from .contract.registry import define
+from .contract.routes import Channels, Convolution, Lookup, Pooling, Product
 from .contract.rules import any_status, valid_dim
 from .contract.statement import Contract
 from .contract.twins import define_in_place
@@ -149,16 +150,21 @@ __all__ = [
     "WIDE_UNSIGNED",
     "Alternative",
     "Call",
+    "Channels",
     "Choice",
     "Computed",
     "Contract",
+    "Convolution",
     "DType",
     "Form",
     "Indices",
+    "Lookup",
     "Mode",
     "Named",
     "Number",
     "Outcome",
+    "Pooling",
+    "Product",
     "Property",
     "Quantised",
     "Random",

@@ -12,6 +12,7 @@ from . import (
     FLOAT32,
     Contract,
     Form,
+    Product,
     Rule,
     Shape,
     any_status,
@@ -134,6 +135,14 @@ define_matrix_product(
     forms=_product_forms(_with_bias, "whole-bias", "column-bias", "one-bias", "row-bias", "beta-zero", "alpha-zero"),
 )
 
+
+def _by_a_vector(form: Form, sizes: Product) -> dict[str, Any] | None:
+    """The matrix is the larger factor."""
+    if sizes.left_batch or sizes.right_batch or min(sizes.m, sizes.n) > 32:
+        return None
+    return (form((6, 7)) or {}) | {"self": (max(sizes.m, sizes.n), sizes.k), "vec": (sizes.k,)}
+
+
 define_matrix_product(
     "aclnnMv(const aclTensor* self, const aclTensor* vec, aclTensor* out, int8_t cubeMathType)",
     function=torch.mv,
@@ -142,6 +151,7 @@ define_matrix_product(
     rules=[Rule("a vector", lambda c: c.vec.rank != 1)],
     # The source does not look at the dtype of an empty matrix.
     lenient=lambda c: c.self.size == 0,
+    routes={Product: _by_a_vector},
     forms=crossed_forms(
         {
             "rows": lambda shape: {"self": (math.prod(shape[:-1]), shape[-1]), "vec": shape[-1:]},

@@ -61,6 +61,7 @@ define_along_dim(
     # The source never looks at the input's dtype.
     lenient=lambda c: c.self.dtype is not c.dtype and (c.self.dtype is BFLOAT16 or c.self.dtype not in _SUMMABLE),
     rules=[Rule("rank"), Rule("lossless input", lambda c: not always_fits(c.self.dtype, c.dtype), "unsettled")],
+    shapes=[(_CUBE_ROWS, _CUBE_LENGTH), (_CUBE_ROWS + 3, _CUBE_LENGTH + 9)],
     forms=crossed_forms(dim_forms("dim"), dtype=[lambda own: own if own.is_inexact else INT64, lambda own: own]),
     notable={"self": TERMS},
 )

@@ -17,6 +17,7 @@ from ...golden.targets import REFERENCE_CHIP
 from . import crossing, halves, large, notable, pairs, refusals, sweeps
 from .axes import Choice, medium_axes
 from .recipe import WHOLE, Derived, Shares, costly_forms, find_base_recipe
+from .sizes import size_cases
 
 
 @dataclass(frozen=True)
@@ -108,6 +109,10 @@ def _alone(restored: Operator, addition: _Addition, tier: str, shares: Shares) -
         yield from _ci(op, choice, shares)
     else:
         yield from _nightly(op, choice, shares)
+    if tier != "smoke" and axis == "dtype":
+        yield from size_cases(op, tier)
+    if tier == "nightly" and axis == "form":
+        yield from size_cases(op, "ci")  # a whole design for one form is too much for ci
 
 
 def _smoke(op: Operator, axis: str) -> Iterator[Derived]:

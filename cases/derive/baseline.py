@@ -49,6 +49,7 @@ class Frame(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True)
     lengths: dict[str, int] = {}
     converts: Names = ()
     computes: bool = False
+    routes: Names = ()
 
     @classmethod
     def of(cls, op: Operator) -> "Frame":
@@ -61,6 +62,7 @@ class Frame(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True)
             lengths=dict(op.lengths),
             converts=tuple(sorted(op.converts)),
             computes=op.compute is not None,
+            routes=tuple(sorted(kind.__name__ for kind in op.routes)),
         )
 
     def is_within(self, other: "Frame") -> bool:
@@ -72,6 +74,7 @@ class Frame(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True)
             and self.lengths.items() <= other.lengths.items()
             and set(self.converts) <= set(other.converts)
             and (other.computes or not self.computes)
+            and set(self.routes) <= set(other.routes)
         )
 
 
@@ -125,6 +128,7 @@ class Baseline(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tr
             lengths=self.frame.lengths,
             converts={name: op.converts[name] for name in self.frame.converts},
             compute=op.compute if self.frame.computes else None,
+            routes={kind: route for kind, route in op.routes.items() if kind.__name__ in self.frame.routes},
         )
 
     def added_rules(self, op: Operator) -> list[Rule]:

@@ -4,18 +4,20 @@ A baseline's cases are fixed for good: a new kind of case is a new group here, a
 """
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 
 from ...executors.contract.operator import Operator
 from . import crossing, halves, large, notable, pairs, refusals, sequences, sweeps
 from .recipe import WHOLE, Derived, Shares
+from .sizes import size_cases
 
 
 def tier_cases(op: Operator, tier: str, shares: Shares, companions: Sequence[Operator]) -> Iterator[Derived]:
     if tier == "smoke":
         return _smoke(op)
     if tier == "ci":
-        return _ci(op, shares)
-    return _nightly(op, shares, companions)
+        return chain(_ci(op, shares), size_cases(op, tier))
+    return chain(_nightly(op, shares, companions), size_cases(op, tier))
 
 
 def _smoke(op: Operator) -> Iterator[Derived]:

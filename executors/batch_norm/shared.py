@@ -11,6 +11,7 @@ from .. import (
     BEFORE_THE_950,
     PRODUCTS,
     Call,
+    Channels,
     Contract,
     Form,
     Rule,
@@ -76,7 +77,15 @@ def norm_forms(given: Sequence[str], inference: dict[str, Any], **more: dict[str
     return {label: partial(_form, channels, sides, given, own) for label, (channels, sides, own) in table.items()}
 
 
+def _route(form: Form, sizes: Channels) -> dict[str, Any]:
+    """Each of the form's tensors is an image, or has a value for each channel."""
+    given = form((3, 4, 11)) or {}
+    shapes = {name: value for name, value in given.items() if isinstance(value, tuple)}
+    return given | {name: sizes.image if len(shape) > 1 else sizes.image[1:2] for name, shape in shapes.items()}
+
+
 NORMALISATION: Contract = {
+    "routes": {Channels: _route},
     "precision": "accumulates",
     "ranks": (2, 8),
     "tagged": True,

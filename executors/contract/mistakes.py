@@ -16,6 +16,7 @@ from .modes import Mode
 from .notable import misnamed
 from .operator import Alternative, Operator, Outcome, Precision, Property, Random, Rule, Support, Unspecified
 from .quantised import Quantised, Rounding
+from .routes import ROUTED_SIZES
 from .rules import rules_of
 
 _FIELDS = [field.name for field in dataclasses.fields(Operator)]
@@ -54,6 +55,7 @@ def check(op: Operator) -> None:
     _check_data(op)
     _check_notable(op)
     _check_forms(op)
+    _check_routes(op)
 
 
 @contextmanager
@@ -317,6 +319,18 @@ def _check_notable(op: Operator) -> None:
                 raise ContractError(f'"{name}" has `data` that follows the call, so no other values are valid.')
             if not callable(classes) and (flaw := misnamed(classes)):
                 raise ContractError(f'"{name}": {flaw}')
+
+
+def _check_routes(op: Operator) -> None:
+    with inside("shapes"):
+        for shape in _members(op.shapes, "[(4096, 1024)]"):
+            is_shape = isinstance(shape, tuple) and all(type(extent) is int and extent > 0 for extent in shape)
+            require(is_shape, shape, "a shape such as (4096, 1024)")
+    with inside("routes"):
+        for kind, route in _mapping(op.routes).items():
+            require(kind in ROUTED_SIZES, kind, f"one of {', '.join(known.__name__ for known in ROUTED_SIZES)}")
+            with inside(kind.__name__):
+                _require_function(route)
 
 
 def _check_forms(op: Operator) -> None:

@@ -46,6 +46,7 @@ class Operands:
     ) -> None:
         self._op, self._call, self._inputs = op, call, inputs
         self._member, self._shape, self._slab = member, shape, slab
+        self._common_dtypes: dict[Callable[[Call], DType | None], DType | None] = {}
         self.as_bits = op.precision == "moves" and self._have_one_dtype() and self._cannot_be_widened()
 
     def _have_one_dtype(self) -> bool:
@@ -89,12 +90,18 @@ class Operands:
         tensor = from_bits(bits, dtype)
         if dtype is UINT64 and self._needs_unsigned_values():
             tensor = tensor.view(torch.uint64)  # it is held as int64, which torch can do more with
-        common = variant.compute(self._call) if variant.compute else None
+        common = self._common_dtype(variant.compute) if variant.compute else None
         if common is not None and is_promoted:
             tensor = cast(tensor, common, variant.round_once)
         if variant.adjust:
             tensor = variant.adjust(tensor)
         return self._widened(tensor)
+
+    def _common_dtype(self, compute: Callable[[Call], DType | None]) -> DType | None:
+        """Found once, since it may look at every member of a list of thousands."""
+        if compute not in self._common_dtypes:
+            self._common_dtypes[compute] = compute(self._call)
+        return self._common_dtypes[compute]
 
     def _needs_unsigned_values(self) -> bool:
         """An integer result has the same bits if uint64 is read as signed. A float, a truth or an order does not."""

@@ -17,6 +17,7 @@ from .modes import Mode, why_unjudged
 from .notable import Notable
 from .prototype import Parameter, Prototype, parse_prototype
 from .quantised import Quantised
+from .routes import Route
 
 NULL_POINTER = 161001
 INVALID_PARAMETER = 161002
@@ -201,6 +202,8 @@ class Operator:
     deterministic: bool = True
 
     forms: Mapping[str, Form] = field(default_factory=lambda: {"plain": lambda shape: {}})
+    shapes: Sequence[Shape] = ()  # at which a kernel changes its route
+    routes: Mapping[type, Route] = field(default_factory=dict)
     data: Mapping[str, StatedData] = field(default_factory=dict)
     usual_data: Mapping[str, StatedData] = field(default_factory=dict)  # unlike `data`, special values still apply
     notable: Mapping[str, Notable] = field(default_factory=dict)

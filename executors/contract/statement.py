@@ -4,12 +4,14 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypedDict
 
 from ...golden.dtypes import DType, Number
+from ...golden.layout import Shape
 from .call import Call
 from .following import StatedData
 from .modes import Mode
 from .notable import Notable
 from .operator import Alternative, Form, Precision, Property, Random, Rule, Support, Unspecified
 from .quantised import Quantised
+from .routes import Route
 
 
 class Contract(TypedDict, total=False):
@@ -61,6 +63,8 @@ class Contract(TypedDict, total=False):
     deterministic: bool
 
     forms: Mapping[str, Form]
+    shapes: Sequence[Shape]
+    routes: Mapping[type, Route]
     data: Mapping[str, StatedData]
     usual_data: Mapping[str, StatedData]
     notable: Mapping[str, Notable]

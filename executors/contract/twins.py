@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 # A twin has its own row in the table of dtypes, and its own way from torch.
-_NOT_INHERITED = ("dtypes", "products", "torch_call", "outputs", "unused", "partly_written", "may_alias")
+_NOT_INHERITED = ("dtypes", "products", "torch_call", "outputs", "unused", "partly_written", "may_alias", "routes")
 _BY_ARGUMENT = ("mixes", "fixed", "lengths")
 
 

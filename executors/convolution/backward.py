@@ -6,7 +6,21 @@ from typing import Any
 
 import torch
 
-from .. import OLDER, Call, Named, Rule, Shape, Unspecified, define, is_untagged, listed_dtypes, sizes, wild
+from .. import (
+    OLDER,
+    Call,
+    Convolution,
+    Form,
+    Named,
+    Rule,
+    Shape,
+    Unspecified,
+    define,
+    is_untagged,
+    listed_dtypes,
+    sizes,
+    wild,
+)
 from .shared import (
     CONVOLUTION,
     KEEP_DTYPE,
@@ -106,11 +120,20 @@ def _lacks_format(c: Call) -> bool:
 
 
 def _form(layer: Layer, mask: list[bool] | None, shape: Shape) -> dict[str, Any] | None:
-    """A gradient that is not wanted is null. Some layers keep a tensor for it, as torch_npu does."""
     layer = layer.freed()
     arguments = layer(shape)
-    if arguments is None:
-        return None
+    return None if arguments is None else _with_gradients(layer, mask, arguments)
+
+
+def _route(form: Form, sizes: Convolution) -> dict[str, Any]:
+    """The form gives the mode and the mask."""
+    given = form((6, 7)) or {}
+    layer = Layer.of(sizes, given["outputMask"][2], given["cubeMathType"])
+    return _with_gradients(layer, given["outputMask"], layer.on(sizes.image))
+
+
+def _with_gradients(layer: Layer, mask: list[bool] | None, arguments: dict[str, Any]) -> dict[str, Any]:
+    """A gradient that is not wanted is null. Some layers keep a tensor for it, as torch_npu does."""
     mask = mask or [True, True, layer.bias]
     absent = {name: None for name, is_wanted in zip(_GRADIENTS, mask, strict=True) if not is_wanted}
     if not layer.bias and layer.mode != KEEP_DTYPE and mask[0]:
@@ -158,6 +181,7 @@ define(
         Rule("some samples", lambda c: not c.input.size, "unsettled", on=OLDER),
         Rule("contiguous outputs", lambda c: not all(t.is_contiguous for t in c.members(*_GRADIENTS)), "disputed"),
     ],
+    routes={Convolution: _route},
     forms={label: partial(_form, layer, _MASKS.get(label)) for label, layer in LAYERS.items()},
     notable={"gradOutput": ["mean_2"]},
 )

@@ -6,7 +6,21 @@ from typing import Any
 
 import torch
 
-from .. import FLOAT32, Call, Named, Rule, Shape, Unspecified, define, is_untagged, listed_dtypes, sizes, wild
+from .. import (
+    FLOAT32,
+    Call,
+    Convolution,
+    Form,
+    Named,
+    Rule,
+    Shape,
+    Unspecified,
+    define,
+    is_untagged,
+    listed_dtypes,
+    sizes,
+    wild,
+)
 from .shared import (
     CONVOLUTION,
     KEEP_DTYPE,
@@ -91,6 +105,13 @@ def _form(layer: Layer, shape: Shape) -> dict[str, Any] | None:
     return arguments and arguments | {"bias": (layer.outputs,) if layer.bias else None}
 
 
+def _route(form: Form, sizes: Convolution) -> dict[str, Any]:
+    """The form gives the mode, and says whether there is a bias."""
+    given = form((6, 7)) or {}
+    layer = Layer.of(sizes, given["bias"] is not None, given["cubeMathType"])
+    return layer.on(sizes.image) | {"bias": (layer.outputs,) if layer.bias else None}
+
+
 _ALL = (*MIXED, *(dtype for dtype in listed_dtypes("aclnnConvolution") if dtype not in MIXED))
 
 define(
@@ -124,6 +145,7 @@ define(
             on=("A2", "A3"),
         ),
     ],
+    routes={Convolution: _route},
     forms={label: partial(_form, layer) for label, layer in LAYERS.items()},
     notable={"input": ["mean_2"], "bias": ["within_1000"]},
 )

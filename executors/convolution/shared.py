@@ -17,6 +17,7 @@ from .. import (
     Alternative,
     Call,
     Contract,
+    Convolution,
     DType,
     Rule,
     Shape,
@@ -169,19 +170,28 @@ class Layer:
     mode: int = KEEP_DTYPE
 
     def __call__(self, shape: Shape) -> dict[str, Any] | None:
-        wide, narrow = (self.inputs, self.outputs) if self.transposed else (self.outputs, self.inputs)
-        weight = (wide, narrow // self.groups, *self.taps)
-        dilation = self._each(self.dilation)
-        least = tuple(2 if self.transposed else reach + 1 for reach in _reaches(weight, dilation))
+        least = tuple(
+            2 if self.transposed else reach + 1 for reach in _reaches(self._weight, self._each(self.dilation))
+        )
         image = as_image(shape, self.inputs, least)
-        if image is None:
-            return None
+        return None if image is None else self.on(image)
+
+    @classmethod
+    def of(cls, sizes: Convolution, bias: bool, mode: int) -> "Layer":
+        return cls(sizes.image[1], *sizes[1:], bias=bias, mode=mode)
+
+    @property
+    def _weight(self) -> Shape:
+        wide, narrow = (self.inputs, self.outputs) if self.transposed else (self.outputs, self.inputs)
+        return (wide, narrow // self.groups, *self.taps)
+
+    def on(self, image: Shape) -> dict[str, Any]:
         return {
             "input": image,
-            "weight": weight,
+            "weight": self._weight,
             "stride": self._each(self.stride),
             "padding": self._each(self.padding),
-            "dilation": dilation,
+            "dilation": self._each(self.dilation),
             "transposed": self.transposed,
             "outputPadding": self._each(self.output_padding),
             "groups": self.groups,

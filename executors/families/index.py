@@ -13,6 +13,7 @@ from ..contract.call import Call
 from ..contract.forms import dim_forms
 from ..contract.leeway import sizes
 from ..contract.operator import Form, Property, Rule, Unspecified
+from ..contract.routes import Lookup
 from ..contract.rules import valid_dim
 from ..contract.statement import Contract
 
@@ -44,9 +45,18 @@ def indexed_along(forms: Mapping[str, AxisForm], index: str | None = "index") ->
         },
     }
     if index is not None:
+        contract["routes"] = {Lookup: partial(_route, index)}
         contract["fixed"] = {index: (INT64, INT32)}
         contract["data"] = {index: lambda c: Indices((c.lead.shape or (1,))[c.dim])}
     return contract
+
+
+def _route(index: str, form: Form, sizes: Lookup) -> dict[str, Any] | None:
+    """A form with an index for each place gets the shape of what is selected. The lead has that of the table."""
+    given = form(sizes.selected)
+    if given is None or given["dim"] % len(sizes.table) != sizes.axis:
+        return None
+    return given if given[index] in (sizes.selected, (sizes.indices,)) else None
 
 
 class Writes(NamedTuple):

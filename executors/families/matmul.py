@@ -18,10 +18,11 @@ from ...golden.tensors import torch
 from ..contract.call import Call
 from ..contract.leeway import sizes
 from ..contract.mistakes import ContractError
-from ..contract.operator import Alternative, Operator, Rule, Unspecified
+from ..contract.operator import Alternative, Form, Operator, Rule, Unspecified
 from ..contract.products import OLDER
 from ..contract.prototype import parse_prototype
 from ..contract.registry import define
+from ..contract.routes import Product
 from ..contract.statement import Contract, joined
 
 if TYPE_CHECKING:
@@ -29,6 +30,8 @@ if TYPE_CHECKING:
 
 KEEP_DTYPE, ALLOW_LOWER, USE_FP16, USE_HF32, USE_FP32_ADD = range(5)
 _LOWERING = (ALLOW_LOWER, USE_FP16, USE_HF32)
+# These take turns wherever a form does not keep the dtype.
+_OTHER_MODES = (ALLOW_LOWER, USE_HF32, ALLOW_LOWER, USE_FP16, USE_FP32_ADD)
 _BIASED = ["self", "beta", "alpha"]
 
 
@@ -80,6 +83,7 @@ class _Factors:
             "notable": {self.right: ["mean_100"]},  # partial sums then leave float16, though the result may not
             # The pages promise equal bits from launch to launch only for some products.
             "deterministic": False,
+            "routes": {Product: self._route},
             "rules": [
                 Rule("rank", status=status),
                 Rule("inner sizes", self._inner_sizes_differ, status=status),
@@ -91,6 +95,23 @@ class _Factors:
                 Rule("grouped addition", lambda c: c.cubeMathType == USE_FP32_ADD, "unsettled", on=OLDER),
             ],
         }
+
+    def _route(self, form: Form, sizes: Product) -> dict[str, Any] | None:
+        """The form gives the mode and the coefficients, and shows along which sides a bias repeats."""
+        m, k, n, left_batch, right_batch = sizes
+        given = form((6, 7))
+        if given is None:
+            return None
+        factors = {self.left: (*left_batch, m, k), self.right: (*right_batch, k, n)}
+        others = {name: value for name, value in given.items() if name not in factors}
+        if "self" in others:
+            bias = others["self"]
+            others["self"] = tuple(
+                1 if own == 1 else due for own, due in zip(bias, (m, n)[2 - len(bias) :], strict=True)
+            )
+        if others.get("cubeMathType") == ALLOW_LOWER:
+            others["cubeMathType"] = _OTHER_MODES[(m + k + n) % len(_OTHER_MODES)]
+        return factors | others
 
     def common(self, c: Call) -> DType | None:
         return promote(c.args[self.left].dtype, c.args[self.right].dtype)

@@ -13,7 +13,9 @@ from .. import (
     INT64,
     Call,
     Contract,
+    Form,
     Indices,
+    Lookup,
     Rule,
     Shape,
     Uniform,
@@ -91,6 +93,11 @@ def _looked_up(indices: Shape | None, shape: Shape) -> dict[str, Any]:
     return {"weight": shape[-2:], "indices": shape[:-1] if indices is None else _free_extents(indices)}
 
 
+def _rows_of_a_table(form: Form, sizes: Lookup) -> dict[str, Any] | None:
+    is_matrix = len(sizes.table) == 2 and sizes.axis == 0
+    return {"weight": sizes.table, "indices": (sizes.indices,)} if is_matrix else None
+
+
 define(
     "aclnnEmbedding(const aclTensor* weight, const aclTensor* indices, const aclTensor* out)",
     aten="embedding",
@@ -105,6 +112,7 @@ define(
         Rule("output shape", outcome="unsettled"),
         Rule("weight is a matrix", lambda c: c.weight.rank != 2, "unsettled"),
     ],
+    routes={Lookup: _rows_of_a_table},
     forms={
         label: partial(_looked_up, indices)
         for label, indices in {"rows": None, "batch": (2, 7), "token": (1, 1), "many": (3, _MANY), "none": (0,)}.items()
@@ -219,6 +227,7 @@ def indexed_by_list(name: str) -> Contract:
         "fixed": {"indices": (INT64, INT32, BOOL)},
         "data": {"indices": _index_data},
         "forms": {label: partial(_listed_indices, label) for label in _LISTS},
+        "routes": {Lookup: _one_listed_index},
         "rules": [
             Rule("dtype", lambda c: c.lead.dtype not in listed),
             Rule("some index", lambda c: not _dims_indexed_in(c), "unsettled"),
@@ -229,6 +238,11 @@ def indexed_by_list(name: str) -> Contract:
 
 def _listed_indices(label: str, shape: Shape) -> dict[str, Any]:
     return {"indices": _LISTS[label](shape)}
+
+
+def _one_listed_index(form: Form, sizes: Lookup) -> dict[str, Any] | None:
+    given = form(sizes.selected)
+    return given if given and given["indices"] == [*[_COLON] * sizes.axis, (sizes.indices,)] else None
 
 
 def has_foreign_index(c: Call) -> bool:

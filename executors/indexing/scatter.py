@@ -21,6 +21,7 @@ from .. import (
     Contract,
     Form,
     Indices,
+    Lookup,
     Rule,
     Shape,
     Tensor,
@@ -317,6 +318,11 @@ def _into_table(share: float, padding: int, by_frequency: bool, shape: Shape) ->
     return {"grad": grad, "indices": grad[:-1], **settings}
 
 
+def _rows_into_a_table(form: Form, sizes: Lookup) -> dict[str, Any] | None:
+    is_matrix = len(sizes.table) == 2 and sizes.axis == 0
+    return (form(sizes.selected) or {}) | {"numWeights": sizes.table[0]} if is_matrix else None
+
+
 define(
     "aclnnEmbeddingDenseBackward(const aclTensor* grad, const aclTensor* indices, uint64_t numWeights, "
     "uint64_t paddingIdx, bool scaleGradByFreq, const aclTensor* out)",
@@ -337,6 +343,7 @@ define(
         Rule("padding within the table", lambda c: _padding(c.paddingIdx) >= c.numWeights, "disputed"),
         Rule("no scaling on the 910", lambda c: c.scaleGradByFreq, "disputed", on=("910",)),
     ],
+    routes={Lookup: _rows_into_a_table},
     forms={
         "plain": partial(_into_table, 1, -1, False),
         "sparse": partial(_into_table, 2, -1, False),

@@ -13,6 +13,8 @@ from .. import (
     MOMENTS,
     PRODUCTS,
     Call,
+    Channels,
+    Form,
     Rule,
     Shape,
     Unspecified,
@@ -77,6 +79,12 @@ def _planes(groups: int, shape: Shape, **more: Any) -> dict[str, Any] | None:
     return _grouped(lambda _: 2, lambda _: groups, (math.prod(shape[:-1]), 2, shape[-1]), **more)
 
 
+def _route(form: Form, sizes: Channels) -> dict[str, Any]:
+    given = form((3, 4, 11)) or {}
+    absent = {name: None for name, value in given.items() if value is None}
+    return given | _grouped(lambda channels: channels, lambda _: sizes.groups, sizes.image, **absent)
+
+
 def _sizes_misfit(c: Call) -> bool:
     return (*c.self.shape[:2], math.prod(c.self.shape[2:])) != (c.N, c.C, c.HxW)
 
@@ -107,6 +115,7 @@ define(
         Rule("one format", lambda c: c.self.format != c.out.format),
         Rule("no empty groups", lambda c: c.C * c.HxW == 0, "unsettled"),
     ],
+    routes={Channels: _route},
     forms=crossed_forms(
         {
             "two-groups": _IN_TWO,

@@ -24,7 +24,7 @@ from .. import (
     lead_dtype,
     root_mean_square,
 )
-from .rows import last_dims, normalized, normalized_around, overflows, per_row, row_form
+from .rows import MANY_LONG_ROWS, last_dims, normalized, normalized_around, overflows, per_row, row_form
 
 # Of a float32 mean, relative to the size of its terms: 64 roundings, far less than one step of a 16-bit float.
 _MEAN_ERROR = 2.0**-18
@@ -112,6 +112,7 @@ define(
         Rule("shape of the statistics", _statistics_misfit, "unsettled", tightened=True),
         Rule("no empty rows", lambda c: 0 in c.normalizedShape, "unsettled"),
     ],
+    shapes=MANY_LONG_ROWS,
     forms=crossed_forms(
         {
             "rows": partial(row_form, 1, _AFFINE),

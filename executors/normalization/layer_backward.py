@@ -25,7 +25,7 @@ from .. import (
     sum_overflows,
     sum_size,
 )
-from .rows import dense_off_npu, last_dims, per_row, row_form
+from .rows import MANY_LONG_ROWS, dense_off_npu, last_dims, per_row, row_form
 
 _AFFINE = ("weightOptional", "biasOptional")
 _GRADIENTS = ("gradInputOut", "gradWeightOut", "gradBiasOut")
@@ -176,6 +176,7 @@ define(
         Rule("dtypes as listed", _dtypes_not_as_listed, "disputed"),
         Rule("some elements", lambda c: c.input.size == 0, "disputed"),
     ],
+    shapes=MANY_LONG_ROWS,
     forms={
         "rows": _form(1),
         "planes": _form(2),

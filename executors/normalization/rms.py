@@ -19,7 +19,7 @@ from .. import (
     define,
     root_mean_square,
 )
-from .rows import last_dims, overflows, per_row, row_form
+from .rows import MANY_LONG_ROWS, last_dims, overflows, per_row, row_form
 
 
 def _rms_norm(x: torch.Tensor, gamma: torch.Tensor, epsilon: float) -> tuple[torch.Tensor, torch.Tensor]:
@@ -70,6 +70,7 @@ define(
         Rule("some rows", lambda c: c.x.size == 0, "disputed"),
         Rule("contiguous output", lambda c: not (c.yOut.is_contiguous and c.rstdOut.is_contiguous), "outside"),
     ],
+    shapes=MANY_LONG_ROWS,
     forms=crossed_forms(
         {label: partial(row_form, count, ("gamma",)) for label, count in (("rows", 1), ("planes", 2), ("whole", None))},
         epsilon=[1e-6, 0.5, 1e-5],

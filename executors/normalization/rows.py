@@ -10,6 +10,9 @@ from .. import (
     Shape,
 )
 
+# From 4,096 rows of 1,024 on, the kernels take other templates.
+MANY_LONG_ROWS = [(4099, 1040)]
+
 
 def dense_off_npu(*tensors: Any) -> list[Any]:
     """torch's own kernels ignore the strides of these operands."""

@@ -25,7 +25,7 @@ from .. import (
     sizes,
     wild,
 )
-from .windows import Ints, Window, is_overpadded, window_forms, window_rules
+from .windows import Ints, Window, is_overpadded, window_forms, window_routes, window_rules
 
 KEEP_DTYPE, ALLOW_LOWER, USE_FP16 = range(3)
 
@@ -138,6 +138,7 @@ define(
         Rule("mode suits the dtype", _mode_lacks_dtype, "disputed"),
         Rule("some samples", lambda c: not c.self.size, "disputed"),
     ],
+    routes=window_routes(_arguments),
     forms=crossed_forms(
         window_forms(_arguments),
         countIncludePad=[True, False, True, False, True],

@@ -32,7 +32,7 @@ from .. import (
     sizes,
     wild,
 )
-from .windows import Ints, Window, is_overpadded, pair, window_forms, window_rules
+from .windows import Ints, Window, is_overpadded, pair, window_forms, window_routes, window_rules
 
 
 def _maxima(x: torch.Tensor, window: Window) -> torch.Tensor:
@@ -113,6 +113,7 @@ define(
         Rule("pads within the window", _pads_exceed_window),
         Rule("windows meet data", _misses_data, "unsettled"),
     ],
+    routes=window_routes(_onnx_arguments),
     forms=window_forms(_onnx_arguments, uneven=(4, Window((3, 4), (2, 1), before=(0, 3), behind=(2, 1)))),
     notable={"self": ["mean_-1000", "mean_-100000"]},
 )
@@ -225,6 +226,7 @@ define(
         Unspecified(lambda c, *arguments: (False, True), on=OLDER),
     ],
     rules=[Rule("rounding down", lambda c: c.ceilMode, "outside", on=("310P",))],
+    routes=window_routes(_arguments),
     forms=window_forms(_arguments),
     notable={"self": ["mean_-1000", "mean_-100000"]},
 )
@@ -269,6 +271,7 @@ define(
         Rule("published mask", lambda c: True, "unsettled", on=OLDER),
         Rule("a batch", lambda c: c.self.rank == 3, "disputed"),
     ],
+    routes=window_routes(_backward_arguments),
     forms=window_forms(_backward_arguments),
     notable={"gradOutput": ["mean_2"], "self": ["halves"]},
 )

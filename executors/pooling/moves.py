@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from .. import Alternative, Call, Rule, Shape, as_image, define, free
-from .windows import Ints, Window, window_forms, window_rules
+from .windows import Ints, Window, window_forms, window_routes, window_rules
 
 
 def _window_of(c: Call) -> Window:
@@ -45,6 +45,7 @@ define(
         Rule("same dtype", outcome="unsettled"),
         Rule("no negative padding", lambda c: min(c.padding) < 0),
     ],
+    routes=window_routes(_arguments),
     forms=window_forms(
         _arguments,
         dilated=(3, Window.of([3, 2], [2, 1], [2, 0], dilation=[2, 3])),

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from .. import Call, Form, Rule, Shape, as_image, free, free_choice
+from .. import Call, Form, Pooling, Rule, Shape, as_image, free, free_choice
 
 Ints = Sequence[int]
 Pair = tuple[int, int]
@@ -136,3 +136,13 @@ def window_forms(arguments: Arguments, **more: tuple[int, Window]) -> dict[str, 
     """`arguments` gives an operator's own for a window and the shape of its input."""
     forms: dict[str, Form] = {label: partial(_form, arguments, *entry) for label, entry in (_WINDOWS | more).items()}
     return forms | {"whole-planes": partial(_whole_planes, arguments)}
+
+
+def window_routes(arguments: Arguments) -> dict[type, Callable[[Form, Pooling], dict[str, Any]]]:
+    """A form gives the arguments that do not follow from the window."""
+
+    def route(form: Form, sizes: Pooling) -> dict[str, Any]:
+        window = Window.of(sizes.size, sizes.stride, sizes.padding, sizes.ceil)
+        return (form((3, 4, 11)) or {}) | {"self": sizes.image} | arguments(window, sizes.image)
+
+    return {Pooling: route}

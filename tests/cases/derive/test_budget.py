@@ -5,6 +5,7 @@ from released_ids import BLEND
 
 from opconform.cases.derive import budget, derived_cases
 from opconform.cases.derive.baseline import Baseline
+from opconform.cases.derive.sizes import size_cases
 from opconform.cases.errors import CaseFileError
 from opconform.cases.native.load import load_native
 from opconform.cases.selection import Selection
@@ -24,7 +25,9 @@ def tiers(op, tier="ci", extent="budget", baseline=None):
 @pytest.mark.parametrize("op", [PLAIN, BLEND, WIDE], ids=["plain", "blend", "wide"])
 def test_small_and_large_contracts_get_about_as_many_cases(op):
     on_top = ("values", "mixed", "half")
-    assert 170 < [tier for name, tier in tiers(op).items() if name.split("/")[1] not in on_top].count("ci") < 330
+    sized = {f"derived/{derived.name}" for derived in size_cases(op, "ci")}
+    budgeted = [tier for name, tier in tiers(op).items() if name.split("/")[1] not in on_top and name not in sized]
+    assert 170 < budgeted.count("ci") < 330
 
 
 def test_the_main_dtypes_meet_every_class_of_values():
