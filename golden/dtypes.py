@@ -217,7 +217,7 @@ FP4 = (DType("float4_e2m1", 40, 4, "float", ("fp4e2m1",)), DType("float4_e1m2", 
 ORDINARY = (*BASE, BOOL, *COMPLEX, *WIDE_UNSIGNED)
 TENSOR_DTYPES = (*ORDINARY, *FP8, *FP4)
 DTYPES = (*TENSOR_DTYPES, *FP6)
-# No contract takes int4, and torch cannot compute with it. Only calls that have no golden use it.
+# Only quantised operators take int4, and no others are tried with it.
 CASE_DTYPES = (*DTYPES, INT4)
 
 DTYPE_BY_CODE = {dtype.code: dtype for dtype in CASE_DTYPES}

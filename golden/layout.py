@@ -94,6 +94,9 @@ class Layout(Struct, frozen=True, repr_omit_defaults=True):
         width = storage.itemsize
         return np.ndarray(shape, storage.dtype, storage, self.offset * width, [s * width for s in self.strides])
 
+    def put(self, storage: Array, bits: Array) -> None:
+        self.view(storage, bits.shape)[...] = bits
+
 
 def row_major(shape: Sequence[int]) -> Shape:
     strides = [1] * len(shape)

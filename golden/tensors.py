@@ -2,6 +2,8 @@
 
 import os
 
+import numpy as np
+
 # With torch_npu installed, plain `import torch` loads CANN, or fails without it. Goldens need only the CPU.
 _autoload = os.environ.get("TORCH_DEVICE_BACKEND_AUTOLOAD")
 os.environ["TORCH_DEVICE_BACKEND_AUTOLOAD"] = "0"
@@ -13,7 +15,7 @@ else:
     os.environ["TORCH_DEVICE_BACKEND_AUTOLOAD"] = _autoload
 
 from .conversion import round_to_odd  # noqa: E402
-from .dtypes import BASE, BFLOAT16, BOOL, COMPLEX, Array, DType  # noqa: E402
+from .dtypes import BASE, BFLOAT16, BOOL, COMPLEX, INT4, Array, DType  # noqa: E402
 
 __all__ = ["HALVES", "NATIVE", "as_integers", "cast", "from_bits", "to_array", "to_bits", "torch"]
 
@@ -33,6 +35,8 @@ def from_bits(bits: Array, dtype: DType) -> torch.Tensor:
     """The same memory where torch has the dtype, else the values in a type that holds them."""
     if dtype in NATIVE:
         return as_integers(bits).view(NATIVE[dtype])
+    if dtype is INT4:
+        return torch.from_numpy(np.asarray(dtype.decode(bits)))
     return torch.from_numpy(dtype.decode(bits).astype("float32" if dtype.is_minifloat else "int64"))
 
 

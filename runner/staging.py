@@ -138,7 +138,8 @@ class Staged:
             layout, dtype, (source, result) = tensor.placement, tensor.dtype, starts[slot]
             where = (tensor.nbytes, source, first + result, second + result)
             view = (dtype.name, dtype.code, tensor.shape, layout.strides, layout.offset, layout.storage)
-            buffers.append(Buffer(slot_text(slot), roles[slot], *(*where, *view, format_code(tensor.format))))
+            stored = (format_code(tensor.format), tensor.in_fractals)
+            buffers.append(Buffer(slot_text(slot), roles[slot], *where, *view, *stored))
         shared = []
         for members, (role, nbytes, source, result, again) in zip(self.allocations, placed, strict=True):
             name = f"the memory of {' and '.join(map(slot_text, members))}"

@@ -24,7 +24,7 @@ def storage_of(raw: Array, tensor: Tensor) -> Array:
 def put_elements(raw: Array, tensor: Tensor, bits: Array) -> None:
     """An expanded dimension has one element in `bits`."""
     storage = storage_of(raw, tensor)
-    tensor.placement.view(storage, bits.shape)[...] = bits
+    tensor.placement.put(storage, bits)
     if tensor.dtype.bits == 4:
         codes = np.pad(storage, (0, len(storage) % 2))
         raw[:] = codes[::2] | codes[1::2] << 4
@@ -36,9 +36,9 @@ def start_of(tensor: Tensor) -> int:
 
 
 def bytes_of(allocation: Array, tensor: Tensor) -> Array:
-    """The part of an array of bytes that holds the tensor's elements. Packed elements claim their whole storage."""
+    """The part of an array of bytes that holds the tensor's elements. Fractals and nibbles claim their storage."""
     raw = allocation[start_of(tensor) :][: tensor.nbytes]
-    if tensor.dtype.bits == 4:
+    if tensor.dtype.bits == 4 or tensor.in_fractals:
         return raw
     elements = tensor.placement.view(raw.view(f"V{tensor.dtype.itemsize}"), tensor.shape)
     return elements[..., None].view(allocation.dtype)
@@ -71,6 +71,8 @@ def race_in(op: Operator, call: Call) -> str | None:
 def _elements_key(tensor: Tensor) -> tuple[object, ...]:
     layout, width = tensor.placement, tensor.dtype.bits
     first = 8 * start_of(tensor) + layout.offset * width
+    if tensor.in_fractals:
+        return first, layout
     if tensor.is_contiguous:
         return first, width, tensor.size
     return first, width, [(n, stride) for n, stride in zip(tensor.shape, layout.strides, strict=True) if n > 1]

@@ -50,6 +50,7 @@ BOOL = DType("bool", 12, "b", "bool_")
 COMPLEX64 = DType("complex64", 16, "c")
 COMPLEX128 = DType("complex128", 17, "c")
 BFLOAT16 = DType("bfloat16", 27, "f", bits=16)
+INT4 = DType("int4", 29, "x", "uint8", bits=4)
 HIFLOAT8 = DType("hifloat8", 34, "x", "uint8")
 FLOAT8_E5M2 = DType("float8_e5m2", 35, "x", "float8_e5m2", bits=8)
 FLOAT8_E4M3FN = DType("float8_e4m3fn", 36, "x", "float8_e4m3fn", bits=8)
@@ -126,6 +127,8 @@ _TABLES = {
 
 def decode(values: Array, dtype: DType) -> Array:
     """Stored elements as numbers that NumPy understands."""
+    if dtype is INT4:
+        return (values ^ 8).view(np.int8) - np.int8(8)
     return np.asarray(np.take(_TABLES[dtype], values, mode="wrap")) if dtype in _TABLES else values
 
 

@@ -89,7 +89,9 @@ def _write(path: Path, text: str) -> None:
 def _write_libraries(folder: Path, entries: list[Entry], wheel: list[Path]) -> None:
     def operators(repository: str, needs: list[Path]) -> Path:
         source = prototypes.source_text(entry for entry in entries if entry.library == repository)
-        return build.library(f"libopapi_{repository}.so", source, needs, ["-O0"])
+        if repository == "math":
+            source += build.native_source("format_sizes")
+        return build.library(f"libopapi_{repository}.so", source, needs, ["-O0", "-l:libstdc++.so.6"])
 
     parts = ("state", "log", "device", "memory", "helper", "stream", "torch_support")
     runtime = build.library("libacl_rt.so", build.native_source(*parts))

@@ -10,6 +10,7 @@ from ...executors.contract.operator import Operator
 from ...golden.conversion import fits
 from ...golden.data import ORDINARY_DATA, Choice, Data, Named
 from ...golden.dtypes import BOOL, DType, dtype_named
+from ...golden.fractals import FRACTAL_LAYOUTS, NZ
 from ...golden.layout import Shape
 from ...golden.targets import REFERENCE_CHIP, Chip
 from .shapes import SIZERS
@@ -95,6 +96,8 @@ def call_from(op: Operator, recipe: Recipe, shape: Shape, form: Args) -> Call | 
     """With these arguments in the place of those of the recipe's form. A tensor that they leave out has `shape`."""
     lead = _dtype(recipe["dtype"])
     member_shapes: Any = form.get(op.tensors[0], [shape])
+    if _form_fields(form.get(op.tensors[0]), lead).get("dtype", lead) is not lead:
+        return None
     nulls = {name for name, value in form.items() if value is None}
     args = dict(form)
     for name in op.names("dtype"):
@@ -102,18 +105,9 @@ def call_from(op: Operator, recipe: Recipe, shape: Shape, form: Args) -> Call | 
     for name in op.tensors:
         if name in nulls:
             continue
-        fields = _tensor_fields(op, name, recipe, lead)
-        if fields is None:
+        args[name] = _tensor_argument(op, name, recipe, shape, form)
+        if args[name] is None:
             return None
-        if name in op.pure_outputs:
-            if op.tagged:
-                del fields["format"]  # it follows the lead's
-            args[name] = {**fields, "shape": form[name]} if name in form else fields
-        elif op.parameters[name].kind == "tensors":
-            args[name] = [Tensor(shape=tuple(member), **fields) for member in form.get(name, member_shapes)]
-        else:
-            own_shape = tuple(form.get(name, shape))
-            args[name] = Tensor(shape=own_shape, **_with_format(op, recipe, fields, len(own_shape)))
     for name in op.scalars:
         if name in nulls:
             continue
@@ -125,6 +119,37 @@ def call_from(op: Operator, recipe: Recipe, shape: Shape, form: Args) -> Call | 
     return op.call(args)
 
 
+def _tensor_argument(op: Operator, name: str, recipe: Recipe, shape: Shape, form: Args) -> Any:
+    """None where the recipe's data does not suit the dtype."""
+    lead = _dtype(recipe["dtype"])
+
+    def fields_of(given: Any) -> Args | None:
+        return _tensor_fields(op, name, recipe, lead, _form_fields(given, lead))
+
+    if op.parameters[name].kind == "tensors" and name not in op.pure_outputs:
+        given, usual = form.get(name, form.get(op.tensors[0], [shape])), fields_of(None)
+        if usual is None:
+            return None
+        members = [fields_of(one) if isinstance(one, dict) else {"shape": tuple(one), **usual} for one in given]
+        return [Tensor(**fields) for fields in members if fields] if all(members) else None
+    fields = fields_of(form.get(name))
+    if fields is None:
+        return None
+    if name in op.pure_outputs:
+        if op.tagged:
+            del fields["format"]  # it follows the lead's
+        return fields
+    fields.setdefault("shape", shape)
+    return Tensor(**_with_format(op, recipe, fields, len(fields["shape"])))
+
+
+def _form_fields(given: Any, lead: DType) -> Args:
+    """A form gives a tensor by its shape, or by some of its fields. The dtype may be a function of the lead's."""
+    if not isinstance(given, dict):
+        return {} if given is None else {"shape": tuple(given)}
+    return {key: value(lead) if callable(value) else value for key, value in given.items()}
+
+
 def _dtype_argument(name: str, recipe: Recipe, lead: DType, form: Args) -> Any:
     """A form may give it as a function of the lead's dtype."""
     if f"dtype:{name}" in recipe:
@@ -133,9 +158,11 @@ def _dtype_argument(name: str, recipe: Recipe, lead: DType, form: Args) -> Any:
     return given(lead) if callable(given) else given
 
 
-def _tensor_fields(op: Operator, name: str, recipe: Recipe, lead: DType) -> Args | None:
-    """All but the shape. An output's dtype is left to the contract, unless the recipe names it."""
-    fields: Args = {"layout": recipe.get(f"layout:{name}", "contiguous"), "format": recipe.get("format", "ND")}
+def _tensor_fields(op: Operator, name: str, recipe: Recipe, lead: DType, from_form: Args) -> Args | None:
+    """The recipe outranks the form. An output's dtype is left to the contract, unless one of them names it."""
+    layout = recipe.get(f"layout:{name}", from_form.get("layout", "contiguous"))
+    tag = NZ if layout in FRACTAL_LAYOUTS else recipe.get("format", "ND")
+    fields: Args = from_form | {"layout": layout, "format": tag}
     if f"dtype:{name}" in recipe:
         fields["dtype"] = _dtype(recipe[f"dtype:{name}"])
     if not op.input_tensors:

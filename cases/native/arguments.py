@@ -7,13 +7,15 @@ from typing import Any
 
 from msgspec import structs
 
+from ...common.text import suggest
 from ...executors.contract.call import Call, Memory, Scalar, Tensor
 from ...executors.contract.described import Described
 from ...executors.contract.following import unstated_data
 from ...executors.contract.operator import Operator
 from ...golden.data import Given, Stored, sample
-from ...golden.dtypes import DTYPE_BY_CODE, FLOAT32, FP6, DType, dtype_named
-from ...golden.layout import Layout, Shape, format_named, format_numbered, layout_named, strided
+from ...golden.dtypes import DTYPE_BY_CODE, FLOAT32, FP6, INT4, DType, dtype_named
+from ...golden.fractals import FRACTAL_LAYOUTS, NZ
+from ...golden.layout import LAYOUTS, Layout, Shape, format_named, format_numbered, strided
 from ..coerce import coerce
 from ..errors import CaseFileError, within
 from ..fields import integer, list_of, name_of, number, real, required, table, text_of
@@ -39,7 +41,7 @@ def read_call(op: Operator, written: Any, key: str, folder: Path = Path()) -> Ca
     call = op.call(args)
     for (name, _), tensor in call.slots(op.tensors):
         with within(f'"{name}"'):
-            check_tensor(tensor, op)
+            check_tensor(tensor, op, name)
     return call
 
 
@@ -62,7 +64,7 @@ def _argument(op: Operator, name: str, value: Any, lead: DType, key: str, folder
 
     def tensor(written: Any) -> Any:
         if _follows_from_contract(op, name):
-            return _output_fields(written)
+            return _output_fields(written, name in op.fractals)
         return _whole_tensor(op, name, written, folder)
 
     match parameter.kind:
@@ -113,15 +115,15 @@ def _members(value: Any, read: Callable[[Any, int], Any]) -> list[Any]:
     return members
 
 
-def _output_fields(value: Any) -> dict[str, Any]:
+def _output_fields(value: Any, takes_fractals: bool) -> dict[str, Any]:
     """Whatever is left out follows from the contract."""
     written = table(value, TENSOR_KEYS, '{"dtype": "float16", "shape": [2, 3]}')
     if written.keys() & DATA_KEYS.keys():
         raise CaseFileError('an output takes no data. Its values go under "expect".')
-    return _fields(written)
+    return _fields(written, takes_fractals)
 
 
-def _fields(written: dict[str, Any]) -> dict[str, Any]:
+def _fields(written: dict[str, Any], takes_fractals: bool) -> dict[str, Any]:
     fields: dict[str, Any] = {}
     for key, read in _FIELD_READERS.items():
         if key in written:
@@ -130,6 +132,10 @@ def _fields(written: dict[str, Any]) -> dict[str, Any]:
     if isinstance(fields.get("layout"), dict):
         with within('"layout"'):
             fields["layout"] = _strides(fields["layout"], fields.get("shape"))
+    if takes_fractals and fields.get("format") == NZ:
+        fields.setdefault("layout", "nz")
+    if fields.get("layout") in FRACTAL_LAYOUTS:
+        fields.setdefault("format", NZ)
     return fields
 
 
@@ -140,7 +146,7 @@ def _whole_tensor(op: Operator, name: str, value: Any, folder: Path) -> Tensor:
     if isinstance(data, Given | Stored) and "shape" not in written:
         written = {"shape": list(shape_of(data, dtype)), **written}
     required(written, "shape")
-    fields = _fields(written)
+    fields = _fields(written, name in op.fractals)
     fields.setdefault("format", op.usual_format(len(fields["shape"])))
     tensor = Tensor(**fields, data=data or unstated_data(op, name))
     if not isinstance(op, Described):
@@ -171,7 +177,10 @@ def _layout(value: Any) -> Any:
     if isinstance(value, dict):
         return table(value, LAYOUT_KEYS, "")
     name = name_of(value).lower()
-    layout_named(name, ())
+    names = [*LAYOUTS, *FRACTAL_LAYOUTS]
+    if name not in names:
+        hint = suggest(name, names) or f" The layouts are {', '.join(names)}."
+        raise CaseFileError(f'unknown layout "{name}".{hint}')
     return name
 
 
@@ -192,13 +201,14 @@ _FIELD_READERS: dict[str, Callable[[Any], Any]] = {
 }
 
 
-def check_tensor(tensor: Tensor, op: Operator | None = None) -> None:
+def check_tensor(tensor: Tensor, op: Operator | None = None, name: str = "") -> None:
     """Refuse what could not be built."""
     if tensor.dtype in FP6:
         raise CaseFileError(f"{tensor.dtype} is only for scalars")
     if max(math.prod(extent or 1 for extent in tensor.shape), tensor.placement.size) > _MAX_ELEMENTS:
         raise CaseFileError(f"the shape {list(tensor.shape)} is more than 64 bits can address")
-    if tensor.is_packed_with_gaps and not isinstance(op, Described):
+    is_quantised_input = tensor.dtype is INT4 and op is not None and name not in op.written
+    if tensor.is_packed_with_gaps and not isinstance(op, Described) and not is_quantised_input:
         raise CaseFileError(f"{tensor.dtype} lies two to a byte, so it must be contiguous")
     if tensor.size and not isinstance(tensor.layout, str):
         first, last = tensor.layout.span(tensor.shape)

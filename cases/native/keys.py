@@ -7,6 +7,7 @@ import msgspec
 
 from ...executors.contract.overrides import Override
 from ...golden.data import CLASSES
+from ...golden.fractals import FRACTAL_LAYOUTS
 from ...golden.layout import LAYOUTS
 from ...golden.patterns import NUMBERED_NAME, PATTERNS
 from ..selection import TIERS
@@ -62,11 +63,14 @@ DATA_KEYS = {
         "a class of values", {"anyOf": [{"enum": [*CLASSES, *PATTERNS]}, {"type": "string", "pattern": NUMBERED_NAME}]}
     ),
 }
+_LAYOUT_NAMES = [*LAYOUTS, *FRACTAL_LAYOUTS]
 TENSOR_KEYS = {
     "dtype": _DTYPE,
     "shape": _key("may be left out beside values", _SIZES),
     **DATA_KEYS,
-    "layout": _key("a name, or strides", {"anyOf": [{"enum": list(LAYOUTS)}, _object(LAYOUT_KEYS, "strides")]}),
+    "layout": _key(
+        "a name, or strides", {"anyOf": [{"enum": [*LAYOUTS, *FRACTAL_LAYOUTS]}, _object(LAYOUT_KEYS, "strides")]}
+    ),
     "format": _key(
         "the aclFormat, by name or number; ND by default, or that of its rank for a `tagged` operator",
         {"type": ["string", "integer"]},

@@ -19,6 +19,7 @@ from ...executors.contract.overrides import Override
 from ...executors.contract.prototype import Prototype
 from ...golden.data import Choice, Data, Given, Named, Normal, Uniform, encode_exactly
 from ...golden.dtypes import Array, DType
+from ...golden.fractals import FRACTAL_LAYOUTS, NZ
 from ...golden.layout import Layout, Shape, strided
 from ...golden.npy import write_bits
 from ..model import Step
@@ -139,11 +140,11 @@ def _output(value: Any, usual: Any) -> Any:
 
 def _format_and_layout(tensor: Tensor, usual_format: str) -> dict[str, Any]:
     fields: dict[str, Any] = {}
-    if tensor.format != usual_format:
+    if tensor.format != (NZ if tensor.layout in FRACTAL_LAYOUTS else usual_format):
         fields["format"] = tensor.format
     if isinstance(tensor.layout, Layout):
         fields["layout"] = _strides(tensor.layout, tensor.shape)
-    elif tensor.layout != "contiguous":
+    elif tensor.layout != "contiguous" or tensor.format == NZ:
         fields["layout"] = tensor.layout
     if tensor.memory:
         fields["memory"] = {"name": tensor.memory.name, "at": tensor.memory.at}

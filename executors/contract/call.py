@@ -9,6 +9,7 @@ from msgspec import Struct
 from ...common.text import suggest
 from ...golden.data import ORDINARY_DATA, Data
 from ...golden.dtypes import DType, Number
+from ...golden.fractals import FRACTAL_LAYOUTS, NZ, fractals_named
 from ...golden.layout import PLAIN_FORMATS, Layout, Shape, layout_named
 
 # A tensor of a call: the name of its parameter, and its position if that is a list.
@@ -40,7 +41,16 @@ class Tensor(Struct, frozen=True):
 
     @property
     def placement(self) -> Layout:
-        return layout_named(self.layout, self.shape) if isinstance(self.layout, str) else self.layout
+        if not isinstance(self.layout, str):
+            return self.layout
+        if self.in_fractals:
+            return fractals_named(self.layout, self.shape, self.dtype.bits)
+        return layout_named("contiguous" if self.layout in FRACTAL_LAYOUTS else self.layout, self.shape)
+
+    @property
+    def in_fractals(self) -> bool:
+        """Whether it is laid out as FRACTAL_NZ says, and does not merely carry that tag. Only matrices can be."""
+        return self.layout in FRACTAL_LAYOUTS and self.rank >= 2
 
     @property
     def is_contiguous(self) -> bool:
@@ -58,7 +68,7 @@ class Tensor(Struct, frozen=True):
     @property
     def is_packed_with_gaps(self) -> bool:
         """Whether its elements lie two to a byte, and not simply one after the other."""
-        return self.dtype.bits == 4 and not self.placement.is_dense(self.shape)
+        return self.dtype.bits == 4 and not self.in_fractals and not self.placement.is_dense(self.shape)
 
     @property
     def nbytes(self) -> int:
@@ -68,6 +78,8 @@ class Tensor(Struct, frozen=True):
     def __str__(self) -> str:
         layout = self.layout if isinstance(self.layout, str) else f"strides {list(self.layout.strides)}"
         details = [word for word in (layout, self.format) if word not in ("contiguous", "ND")]
+        if self.in_fractals and self.format == NZ:
+            details = [layout]
         if self.memory:
             details.append(f"in {self.memory.name}+{self.memory.at}")
         return " ".join([f"{self.dtype}{list(self.shape)}", *details])

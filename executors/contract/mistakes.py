@@ -165,6 +165,7 @@ def _check_arguments(op: Operator) -> None:
         ("outputs", "tensor parameter", tensors),
         ("updated", "output", op.outputs),
         ("partly_written", "output", op.outputs),
+        ("fractals", "tensor parameter", op.tensors),
         ("optional", "parameter", op.parameters),
     ):
         with inside(field):

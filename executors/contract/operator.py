@@ -168,6 +168,7 @@ class Operator:
     updated: tuple[str, ...] = ()  # outputs that are read too, though their names do not end in Ref
     partly_written: tuple[str, ...] = ()  # outputs of which `unspecified` or a property leaves some elements free
     tagged: bool = False  # formats name the dimensions, and a tensor usually has that of its rank
+    fractals: tuple[str, ...] = ()  # the tensors that may lie in FRACTAL_NZ
     optional: tuple[str, ...] = ()
     unused: Callable[[Call], Sequence[str]] | None = None  # the outputs that a call is given and need not fill
     overwrites: bool = False
@@ -306,6 +307,9 @@ class Operator:
 
     def why_unjudged(self, call: Call) -> str | None:
         """Names the modes of this call that the golden does not know, if it has any."""
+        for (name, _), tensor in call.slots(self.tensors):
+            if name not in self.fractals and tensor.in_fractals:
+                return f"its contract does not judge calls with {name} in FRACTAL_NZ"
         return why_unjudged(self.modes, call)
 
     def usual_format(self, rank: int) -> str:
@@ -387,7 +391,7 @@ class Operator:
         if self.parameters[name].kind == "tensors":
             shapes = shape if self.per_member and shape else [member.shape for member in first]
             pairs = zip(first, shapes, strict=False)
-            models = [Tensor(member.dtype, own, format=member.format) for member, own in pairs]
+            models = [Tensor(member.dtype, own, format=self._format_like(member)) for member, own in pairs]
             models = models or [Tensor(self.all_dtypes[0], (1,))]
             fields = given if isinstance(given, list) else [given] * len(models)
             return [_with_fields(models[min(index, len(models) - 1)], member) for index, member in enumerate(fields)]
@@ -397,8 +401,12 @@ class Operator:
         except (AttributeError, LookupError, TypeError, ValueError):
             dtype = lead.dtype
         shape = lead.shape if shape is None else tuple(max(extent, 0) for extent in shape)
-        own_format = lead.format if len(shape) == lead.rank else self.usual_format(len(shape))
+        own_format = self._format_like(lead) if len(shape) == lead.rank else self.usual_format(len(shape))
         return _with_fields(Tensor(dtype, shape, format=own_format), given)
+
+    def _format_like(self, model: Tensor) -> str:
+        """An output takes over a tag, but not a way of storing."""
+        return self.usual_format(model.rank) if model.in_fractals else model.format
 
 
 def _with_fields(model: Tensor, fields: Any) -> Any:

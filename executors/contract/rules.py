@@ -7,6 +7,7 @@ from functools import cache, partial
 from ...common.text import suggest
 from ...golden.conversion import can_cast, fits
 from ...golden.dtypes import DType
+from ...golden.fractals import NZ
 from .call import Call, Tensor
 from .following import follows, has_no_valid_data
 from .operator import NULL_POINTER, Operator, Rule
@@ -138,7 +139,8 @@ def _rank(op: Operator, call: Call) -> bool:
 
 
 def _format(op: Operator, call: Call) -> bool:
-    return any(tensor.format != op.usual_format(tensor.rank) for tensor in call.members(*op.tensors))
+    tensors = call.members(*op.tensors)
+    return any(tensor.format != (NZ if tensor.in_fractals else op.usual_format(tensor.rank)) for tensor in tensors)
 
 
 def _output_shape(op: Operator, call: Call) -> bool:

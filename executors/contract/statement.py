@@ -30,6 +30,7 @@ class Contract(TypedDict, total=False):
     updated: tuple[str, ...]
     partly_written: tuple[str, ...]
     tagged: bool
+    fractals: tuple[str, ...]
     optional: tuple[str, ...]
     unused: Callable[[Call], Sequence[str]] | None
     overwrites: bool

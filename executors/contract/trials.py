@@ -98,12 +98,16 @@ def _try_form(op: Operator, form: Form) -> None:
                     _check_argument(op.parameters[name].kind, value)
 
 
+def _is_tensor(value: Any) -> bool:
+    return _is_shape(value) or (isinstance(value, dict) and value.keys() <= {"shape", "dtype", "layout"})
+
+
 def _check_argument(kind: str, value: Any) -> None:
     match kind:
         case "tensor":
-            require(_is_shape(value), value, "a shape such as (7,)")
+            require(_is_tensor(value), value, 'a shape such as (7,), or a dict with "shape", "dtype" or "layout"')
         case "tensors":
-            require(_is_sequence_of(_is_shape, value), value, "a list of shapes")
+            require(_is_sequence_of(_is_tensor, value), value, "a list of shapes")
         case "int":
             require(_is_whole(value), value, "a whole number")
         case "scalar" | "float" | "bool":

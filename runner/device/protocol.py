@@ -86,6 +86,7 @@ class Buffer(NamedTuple):
     offset: int
     storage: tuple[int, ...]
     format: int
+    in_fractals: bool = False  # then the strides do not say where its elements are
 
 
 class Shared(NamedTuple):

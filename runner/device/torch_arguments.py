@@ -7,6 +7,7 @@ import torch
 
 from .backend import Place
 from .protocol import Buffer, DTypeValue, Request, ScalarValue, Stop
+from .torch_fractals import fractal_tensor
 
 _TORCH_NAMES = {"float8_e8m0": "float8_e8m0fnu"}
 
@@ -27,6 +28,8 @@ def tensor_at(place: Place, buffer: Buffer) -> torch.Tensor:
         # torch_npu 2.7 lets no empty storage have an address.
         return tensor.as_strided(buffer.shape, buffer.strides)
     storage = place.block[place.offset : place.offset + buffer.nbytes]
+    if buffer.in_fractals:
+        return fractal_tensor(storage, tensor.dtype, buffer)
     return tensor.set_(storage, buffer.offset, buffer.shape, buffer.strides)
 
 

@@ -18,6 +18,7 @@ from .protocol import REFUSED_DIRECTLY, Buffer, CardError, NodeError, Reply, Req
 from .torch_arguments import item_size
 from .torch_backend import Torch, output_sizes
 from .torch_errors import TORCH_ERRORS, culprit_and_status, first_line, is_out_of_memory, npu_text, stand_in_named
+from .torch_fractals import formats_allowed, may_be_stored_as
 
 # torch_npu names a profiler event after each operator that it launches: aclnnAdds, or PadV3 on the older interface.
 _OPERATOR_EVENT = re.compile(r"aclnn\w+|[A-Z][A-Za-z0-9]*")
@@ -112,7 +113,8 @@ class TorchNpu(Torch):
             if self._refusal(request, places, reply) is None:
                 return
             print(REFUSED_DIRECTLY, flush=True)
-        super().call(request, places, workspace, reply)
+        with formats_allowed(self._npu, request.buffers):
+            super().call(request, places, workspace, reply)
 
     def _refusal(self, request: Request, places: Sequence[Place], reply: Reply) -> Stop | None:
         """What the first phase says of the tensors as torch_npu describes them."""
@@ -190,7 +192,11 @@ class TorchNpu(Torch):
 
     def check_result(self, result: torch.Tensor, given: torch.Tensor, buffer: Buffer) -> None:
         super().check_result(result, given, buffer)
-        if int(self._npu.get_npu_format(result)) not in _PLAIN_FORMATS:
+        made = int(self._npu.get_npu_format(result))
+        if buffer.in_fractals:
+            if made != buffer.format or not may_be_stored_as(result, buffer):
+                raise Stop("not_exercised", f"torch_npu made its own {buffer.name}, in another storage than the case's")
+        elif made not in _PLAIN_FORMATS:
             raise Stop("not_exercised", f"torch_npu made its own {buffer.name}, in a private format")
 
 
@@ -215,6 +221,8 @@ def _version(torch_npu: Any) -> str:
 
 
 def _as_described(buffer: Buffer) -> Buffer:
+    if buffer.in_fractals:
+        return buffer
     storage = (buffer.nbytes // item_size(buffer),)
     return buffer._replace(format=FORMATS[format_tag(len(buffer.shape))], storage=storage)
 

@@ -152,7 +152,8 @@ class Torch:
 
 
 def output_sizes(buffers: Sequence[Buffer]) -> list[int]:
-    return [math.prod(buffer.shape) * item_size(buffer) for buffer in buffers if buffer.role == "output"]
+    outputs = [buffer for buffer in buffers if buffer.role == "output"]
+    return [output.nbytes if output.in_fractals else math.prod(output.shape) * item_size(output) for output in outputs]
 
 
 def _load_executors(setup: Setup) -> tuple[Path, ...]:

@@ -51,6 +51,9 @@ def place_result(backend: Backend, result: torch.Tensor, place: Place, buffer: B
     width, storage = result.element_size(), result.untyped_storage()
     source = np.empty(storage.nbytes(), np.uint8)
     backend.read(storage, 0, source.ctypes.data, source.nbytes)
+    if buffer.in_fractals:
+        backend.write(place.block, place.offset, source.ctypes.data, buffer.nbytes)
+        return
     elements = _view(source, width, result.shape, result.stride(), int(result.storage_offset())).reshape(-1)[:count]
 
     whole = np.empty(buffer.nbytes, np.uint8)

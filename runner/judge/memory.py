@@ -55,9 +55,9 @@ def _as_slack(overrun: Finding, damage: Damage, target: Target) -> Finding | Non
 
 
 def gap_damage(name: str, tensor: Tensor, storage: Array, gap_byte: int) -> Finding | None:
-    """What lies in the storage but outside the view must be unchanged, with no slack."""
+    """What lies in the storage but outside the view must be unchanged, with no slack. Fractals may be padded."""
     layout = tensor.placement
-    if tensor.layout == "contiguous" or layout.is_dense(tensor.shape):
+    if tensor.layout == "contiguous" or tensor.in_fractals or layout.is_dense(tensor.shape):
         return None
     changed = storage.view(np.uint8) != gap_byte
     by_element = changed.view(f"V{storage.itemsize}")

@@ -76,7 +76,7 @@ class ContractSource:
 
 def _memory_needed(step: Step, device_is_on_host: bool) -> int:
     inputs, outputs = call_bytes(step.op, step.call)
-    views = [tensor for tensor in step.call.members(*step.op.tensors) if not tensor.is_contiguous]
+    views = [t for t in step.call.members(*step.op.tensors) if t.in_fractals or not t.is_contiguous]
     needed = inputs + outputs + sum(view.size * view.dtype.itemsize for view in views)
     needed += outputs // 2  # for the masks of a failure
     if step.op.in_place:

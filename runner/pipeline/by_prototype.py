@@ -14,9 +14,11 @@ from ...executors.contract.following import unstated_data
 from ...executors.contract.operator import Operator
 from ...executors.contract.overrides import Override
 from ...executors.contract.registry import operators
-from ...golden.data import FOLLOWING, ORDINARY_DATA, Data
-from ...golden.dtypes import DType
+from ...golden.data import FOLLOWING, ORDINARY_DATA, Data, Given, Stored
+from ...golden.dtypes import INT4, DType
+from ...golden.fractals import NZ, name_of_fractals
 from ...golden.layout import PLAIN_FORMATS
+from ...golden.npy import read_bits
 from ...golden.targets import Target
 from ...reports.results import Finding
 from ..judge.no_golden import NoGolden
@@ -89,10 +91,11 @@ def replayed(step: Step, target: Target, overrides: Sequence[Override]) -> Repla
         return Replayed(alone, f"{op.name} has no contract")
     if step.status not in (None, 0, "per-contract"):
         return Replayed(alone, "it is to be refused")
-    if why := _unreadable(step):
+    call = op.call({name: _with_fractals_read(value) for name, value in step.call.args.items()})
+    if why := _unreadable(op, call):
         return Replayed(alone, why)
     try:
-        as_stated = _contracts_step(op, step.call, contract)
+        as_stated = _contracts_step(op, call, contract)
         expected = expect(as_stated.op, as_stated.call, target, overrides)
     except Exception as error:
         # A contract's rules may raise anything for a call that its author did not foresee.
@@ -115,12 +118,29 @@ def _not_covered(step: Step, reason: str) -> Replayed:
     return Replayed(step, f"its contract does not cover it, as {reason}", note)
 
 
-def _unreadable(step: Step) -> str | None:
+def _with_fractals_read(value: Any) -> Any:
+    """A recording gives a tensor in FRACTAL_NZ by its storage, and a contract knows it as the matrix."""
+    if isinstance(value, list):
+        return list(map(_with_fractals_read, value))
+    if not (isinstance(value, Tensor) and value.format == NZ and value.is_blocked):
+        return value
+    name = name_of_fractals(value.placement, value.shape, value.dtype.bits)
+    if name is None:
+        return value
+    matrix = structs.replace(value, layout=name)
+    if not isinstance(value.data, Given | Stored):
+        return matrix
+    storage = value.data.bits if isinstance(value.data, Given) else read_bits(value.data.path, value.dtype)
+    elements = matrix.placement.view(storage.reshape(-1)[: matrix.placement.size], matrix.shape)
+    return structs.replace(matrix, data=Given(elements.reshape(-1)))
+
+
+def _unreadable(op: Described, call: Call) -> str | None:
     """A golden needs the elements of every tensor."""
-    for slot, tensor in step.call.slots(step.op.tensors):
-        if tensor.format not in PLAIN_FORMATS:
+    for slot, tensor in call.slots(op.tensors):
+        if tensor.format not in PLAIN_FORMATS and not tensor.in_fractals:
             return f"{slot_text(slot)} lies in the private format {tensor.format}"
-        if tensor.is_packed_with_gaps:
+        if tensor.is_packed_with_gaps and (tensor.dtype is not INT4 or slot[0] in op.written):
             return f"{slot_text(slot)} is a view of packed {tensor.dtype}"
     return None
 

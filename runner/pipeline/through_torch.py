@@ -13,7 +13,8 @@ from ...executors.contract.call import Call, Scalar, Tensor, slot_text
 from ...executors.contract.expectation import Expectation, expect
 from ...executors.contract.operator import Operator
 from ...executors.contract.overrides import Override
-from ...golden.dtypes import BOOL, COMPLEX128, FLOAT64, INT64, WIDE_UNSIGNED
+from ...golden.dtypes import BOOL, COMPLEX128, FLOAT64, INT4, INT64, WIDE_UNSIGNED
+from ...golden.fractals import NZ
 from ...golden.layout import format_tag
 from ...golden.targets import Target
 from ...golden.tensors import NATIVE, torch
@@ -91,9 +92,11 @@ def _check_expressible(op: Operator, call: Call) -> None:
         if (value is None and name not in op.optional) or (isinstance(value, list) and None in value):
             raise _skip(f"torch cannot pass a null pointer as {name}")
     for slot, tensor in call.slots(op.tensors):
+        if tensor.dtype is INT4:
+            raise _skip(f"torch cannot give {slot_text(slot)} as int4, which it carries in int32")
         if torch_dtype(tensor.dtype.name) is None:
             raise _skip(f"torch {torch.__version__} has no {tensor.dtype}")
-        if tensor.format not in ("ND", format_tag(tensor.rank)):
+        if tensor.format not in ((NZ,) if tensor.in_fractals else ("ND", format_tag(tensor.rank))):
             raise _skip(f"torch cannot give {slot_text(slot)} the format {tensor.format}: the rank decides the format")
         if tensor.layout != "contiguous" and min(tensor.placement.strides, default=0) < 0:
             raise _skip(f"torch cannot give {slot_text(slot)} a negative stride")
@@ -104,13 +107,13 @@ def _check_expressible(op: Operator, call: Call) -> None:
 
 def _sent(op: Operator, call: Call) -> Call:
     """Unless the operator needs tags, a call that is all ND stays so: torch_npu's are no excuse for refusing it."""
-    tagged = op.tagged or any(tensor.format != "ND" for tensor in call.members(*op.tensors))
+    tagged = op.tagged or any(t.format != "ND" and not t.in_fractals for t in call.members(*op.tensors))
 
     def send(value: Any) -> Any:
         if isinstance(value, Scalar):
             dtype, python_type = _SCALAR_TYPES[value.dtype.kind]
             return Scalar(dtype, python_type(value.value))
-        if isinstance(value, Tensor) and tagged:
+        if isinstance(value, Tensor) and tagged and not value.in_fractals:
             return structs.replace(value, format=format_tag(value.rank))
         return list(map(send, value)) if isinstance(value, list) else value
 

@@ -48,6 +48,8 @@ def tensor_lines(index: int, saved: SavedTensor) -> list[str]:
     ]
     if saved.is_whole_storage and buffer.role != "input":
         lines.append(f"call.takeWholeStorage({index});")
+    if buffer.in_fractals and buffer.role != "input":
+        lines.append(f"call.takeFractals({index});")
     if golden := saved.golden:
         reading = f"{text(saved.reading)}, /*parts*/ {dtype.bits // dtype.part.bits}, {text(saved.table)}"
         lines.append(f"call.expect({index}, {braces(golden.shape)}, {braces(golden.files)}, {reading});")

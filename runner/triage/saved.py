@@ -274,7 +274,7 @@ def save_actual(folder: Path, saved: SavedCall, staged: Staged) -> None:
         storage, golden = staged.storage(slot, "first"), saved.tensors[staged.positions[slot]].golden
         elements = np.ascontiguousarray(tensor.placement.view(storage, tensor.shape)).reshape(-1)
         files = {".bin": elements[: math.prod(golden.shape) if golden else None]}
-        if len(files[".bin"]) != len(storage) or not tensor.is_contiguous:
+        if len(files[".bin"]) != len(storage) or tensor.in_fractals or not tensor.is_contiguous:
             files[".storage.bin"] = storage
         for ending, array in files.items():
             with _created(folder / f"actual/{_stem(slot)}{ending}") as stream:

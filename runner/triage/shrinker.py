@@ -254,8 +254,8 @@ class Shrinker:
             try:
                 is_meant = step.op.name == steps[-1].op.name if only is None else number == only
                 new = change(step) if is_meant else step
-                for tensor in new.call.members(*new.op.tensors):
-                    check_tensor(tensor, new.op)
+                for (name, _), tensor in new.call.slots(new.op.tensors):
+                    check_tensor(tensor, new.op, name)
                     check_values(tensor, new.op)
                 if new is not step and not self._is_as_valid(step, new):
                     return None

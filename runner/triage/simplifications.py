@@ -64,11 +64,15 @@ def _lists_then_tensors(step: Step, names: tuple[str, ...]) -> list[tuple[Slot, 
 
 
 def _plainer_tensors(step: Step) -> Iterator[Change]:
-    yield editing_tensors(lambda slot, tensor: changed(tensor, format="ND"))
+    yield editing_tensors(lambda slot, tensor: tensor if tensor.in_fractals else changed(tensor, format="ND"))
     yield editing_tensors(lambda slot, tensor: changed(tensor, memory=None))
     yield from (_setting_fields(slot, memory=None) for slot, one in step.call.slots(step.op.tensors) if one.memory)
     for slot, tensor in _lists_then_tensors(step, step.op.tensors):
-        yield _setting_fields(slot, layout="contiguous")
+        if tensor.in_fractals:
+            yield _setting_fields(slot, layout="contiguous", format="ND")
+            yield _setting_fields(slot, layout="nz")
+        else:
+            yield _setting_fields(slot, layout="contiguous")
         if isinstance(tensor.layout, Layout):
             yield from (_setting_fields(slot, layout=name) for name in LAYOUTS)
             yield from (setting_offset(slot, 0), setting_spare(slot, 0))

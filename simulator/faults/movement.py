@@ -5,7 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from ..dtypes import INT8, INT64, Array
-from ..kernels.movement import fractals, rotated
+from ..fractals import fractals
+from ..kernels.movement import rotated
 from . import mechanisms as m
 from .model import Fault, has_gaps
 

@@ -32,6 +32,7 @@ from ..dtypes import (
     can_cast,
 )
 from ..errors import INNER_NULL
+from ..fractals import fractals
 from ..hardware import BLOCK
 from ..registry import Kernel, operator
 from .numerics import step
@@ -142,16 +143,6 @@ def roll(call: Call, x: Tensor, shifts: list[int], dims: list[int], out: Tensor)
         call.move(out, values.reshape(x.shape))
 
     return kernel
-
-
-def fractals(weight: Array, width: int) -> Array:
-    """Strips of `width` columns follow each other, and each has its rows filled up to a multiple of 16."""
-    *batch, rows, columns = weight.shape
-    strips = np.zeros((*batch, -(-columns // width), -(-rows // 16) * 16, width), weight.dtype)
-    for number, first in enumerate(range(0, columns, width)):
-        strip = weight[..., first : first + width]
-        strips[..., number, :rows, : strip.shape[-1]] = strip
-    return strips
 
 
 @operator("aclnnTransMatmulWeight(aclTensor* mmWeightRef)", products=("950", "A3", "A2", "310P"))

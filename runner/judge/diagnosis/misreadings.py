@@ -35,12 +35,14 @@ def _reread(staged: Staged, slot: Slot, layout: Layout, beyond: int) -> Array:
     own = tensor.placement
     storage = np.full(max(own.size, layout.span(tensor.shape)[1] + 1) * bits.itemsize, beyond, np.uint8)
     storage[: own.size * bits.itemsize] = GAP_BYTES[staged.buffers[staged.positions[slot]].role]
-    own.view(storage.view(bits.dtype), tensor.shape)[...] = bits
+    own.put(storage.view(bits.dtype)[: own.size], bits)
     return layout.view(storage.view(bits.dtype), tensor.shape)
 
 
 def _as_dense(tensor: Tensor) -> Layout | None:
-    return None if tensor.is_contiguous else Layout(row_major(tensor.shape), tensor.placement.offset, ())
+    if tensor.is_contiguous and not tensor.in_fractals:
+        return None
+    return Layout(row_major(tensor.shape), tensor.placement.offset, ())
 
 
 def _without_offset(tensor: Tensor) -> Layout | None:
@@ -191,7 +193,7 @@ def rounded_arguments(evidence: Sequence[Evidence]) -> Claim | None:
 
 def written_as_dense(evidence: Sequence[Evidence]) -> Claim | None:
     for one in evidence:
-        if one.staged is None or (tensor := one.staged.tensors[one.slot]).is_contiguous:
+        if one.staged is None or not _as_dense(tensor := one.staged.tensors[one.slot]):
             return None
         stored = one.staged.storage(one.slot, "first")[tensor.placement.offset :][: len(one.golden)]
         if len(stored) < len(one.golden) or (words_of(stored) != words_of(one.golden)).any():

@@ -40,6 +40,8 @@ public:
 
     void refute(int index, const char* file) { tensors_[index].refuted = file; }
 
+    void takeFractals(int index) { tensors_[index].inFractals = true; }
+
     void takeWholeStorage(int index) { tensors_[index].wholeStorage = true; }
 
     // Then the gaps of every written tensor are watched, whether or not its values are.
@@ -253,7 +255,7 @@ private:
     }
 
     void checkGaps(const Tensor& t) {
-        if (t.bits == 4 || t.wholeStorage) return;
+        if (t.bits == 4 || t.wholeStorage || t.inFractals) return;
         std::vector<bool> inView(t.bytes / t.width());
         for (size_t index = 0, count = product(t.shape); index < count; index++) inView[t.position(index)] = true;
         size_t changed = 0;

@@ -37,10 +37,11 @@ def load(name: str, dtype: Any = np.uint8) -> Any:
 
 
 def download(storage: Any) -> Any:
-    """As plain bytes, so that no other operator runs."""
+    """As plain bytes, so that no other operator runs. A slice of a storage has forgotten its format."""
     if not storage.nbytes():
         return np.empty(0, np.uint8)
-    return torch.empty(0, dtype=torch.uint8, device="npu").set_(storage, 0, (storage.nbytes(),), (1,)).cpu().numpy()
+    plain = storage[: storage.nbytes()]
+    return torch.empty(0, dtype=torch.uint8, device="npu").set_(plain, 0, (plain.nbytes(),), (1,)).cpu().numpy()
 
 
 def view(memory: Any, width: int, shape: Sequence[int], strides: Sequence[int], offset: int) -> Any:
@@ -59,6 +60,7 @@ class Tensor:
     shape: Sequence[int]
     strides: Sequence[int]
     offset: int
+    fractals: Sequence[int] = ()  # the shape of its storage, if it lies in FRACTAL_NZ
     expected_shape: Sequence[int] = ()
     expected: Sequence[str] = ()  # any of these is right
     rtol: Any = None
@@ -76,9 +78,31 @@ class Tensor:
         self.before = np.concatenate([front, contents, rear])
         self.block = torch.from_numpy(self.before).to("npu").untyped_storage()
         storage = self.block[GUARD : GUARD + self.nbytes]
+        if self.fractals:
+            return self.in_fractals(storage)
         return torch.empty(0, dtype=self.type, device="npu").set_(storage, self.offset, self.shape, self.strides)
 
+    def in_fractals(self, storage: Any) -> Any:
+        """What npu_format_cast would give, without running it."""
+        torch_npu.npu.config.allow_internal_format = True
+        fields = {"size": self.shape, "stride": self.strides, "storage_offset": 0, "dtype": self.type, "npu_format": 29}
+        tensor = torch_npu._C._construct_NPU_Tensor_From_Storage_And_Metadata(fields, storage)
+        shapes = {"base_sizes_": self.shape, "base_strides_": self.strides, "storage_sizes_": self.fractals}
+        keys = ["/".join([field, *map(str, shape), ""]) for field, shape in shapes.items()]
+        torch._utils.set_tensor_metadata(tensor, dict.fromkeys(keys, True))  # type: ignore[no-untyped-call]
+        return tensor
+
+    def matrix(self, memory: Any) -> Any:
+        """From strips of columns that follow each other."""
+        *batch, across, down, height, _ = self.fractals
+        strips = memory[: self.nbytes].view(f"V{self.type.itemsize}").reshape(*batch, across, down * height, -1)
+        padded = strips.swapaxes(-3, -2).reshape(*batch, down * height, -1)
+        upright = padded if self.strides[-1] == 1 else padded.swapaxes(-1, -2)
+        return upright[..., : self.shape[-2], : self.shape[-1]]
+
     def within(self, block: Any) -> Any:
+        if self.fractals:
+            return self.matrix(block[GUARD:])
         return view(block[GUARD:], self.type.itemsize, self.shape, self.strides, self.offset)
 
     def parts(self, elements: Any) -> Any:
@@ -174,6 +198,8 @@ class Call:
         if tensor.role == "input":
             self.fail("input_modified", changed[GUARD:end].sum(), f"{{}} bytes of {name} changed")
             return
+        if tensor.fractals:
+            return  # their padding may hold anything
         tensor.within(changed)[...] = np.zeros((), f"V{tensor.type.itemsize}")
         self.fail("out_of_bounds", changed[GUARD:end].sum(), f"{{}} bytes beside the view of {name} changed")
 
@@ -186,7 +212,10 @@ class Call:
             if tuple(result.shape) != tuple(tensor.expected_shape):
                 return self.fail("values", True, f"{name} has the shape {list(result.shape)}")
             memory = download(result.untyped_storage())
-            elements = view(memory, tensor.type.itemsize, result.shape, result.stride(), result.storage_offset())
+            if tensor.fractals:
+                elements = tensor.matrix(memory)
+            else:
+                elements = view(memory, tensor.type.itemsize, result.shape, result.stride(), result.storage_offset())
         elements = elements.reshape(-1)[:count]
         (bits, actual), self.answer[name] = tensor.parts(elements), elements.tobytes()
         untouched = bits == tensor.parts(tensor.within(tensor.before).reshape(-1)[:count])[0]

@@ -138,6 +138,7 @@ struct Tensor {
     double rtol = 0, largest = 0;
     Bytes open;                 // the elements for which any value will do
     bool wholeStorage = false;  // in a private format, the strides do not say where the elements lie
+    bool inFractals = false;    // of FRACTAL_NZ, whose padding may hold anything
     bool shared = false;
     bool byProperty = false;  // several results are right
     std::string refuted;      // the file of its part of an answer that is known to be wrong
@@ -153,9 +154,20 @@ struct Tensor {
     // Where in the storage an element lies, given its number in row-major order.
     size_t position(size_t index) const {
         if (wholeStorage) return index;
+        if (inFractals) return positionInFractals(index);
         int64_t at = offset;
         for (size_t dim = shape.size(); dim--; index /= shape[dim]) at += int64_t(index % shape[dim]) * strides[dim];
         return at;
+    }
+
+    // Each matrix is cut into strips of columns, which follow each other. The strides say if it is stored transposed.
+    size_t positionInFractals(size_t index) const {
+        size_t rows = shape.end()[-2], columns = shape.back();
+        size_t matrix = index / columns / rows, row = index / columns % rows, column = index % columns;
+        if (strides.back() != 1) std::swap(row, column);
+        size_t strips = storage.end()[-4], height = storage.end()[-3] * 16;
+        size_t wide = bytes * 8 / bits / (product(storage) / storage.back());
+        return ((matrix * strips + column / wide) * height + row) * wide + column % wide;
     }
 
     // In row-major order, with one 4-bit element to a byte.
@@ -163,8 +175,9 @@ struct Tensor {
         const uint8_t* start = block.data() + memory.front;
         Bytes found(product(expectedShape) * width());
         for (size_t index = 0; index * width() < found.size(); index++) {
-            if (bits == 4) found[index] = start[index / 2] >> index % 2 * 4 & 15;
-            else std::memcpy(&found[index * width()], start + position(index) * width(), width());
+            size_t at = bits == 4 && !inFractals ? index : position(index);
+            if (bits == 4) found[index] = start[at / 2] >> at % 2 * 4 & 15;
+            else std::memcpy(&found[index * width()], start + at * width(), width());
         }
         return found;
     }
