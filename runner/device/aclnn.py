@@ -29,6 +29,8 @@ _KERNEL_SECONDS = 547
 
 
 class Aclnn:
+    packs_tensors = True
+
     def __init__(self, setup: Setup) -> None:
         install = Install(Path(os.environ["ASCEND_HOME_PATH"]))
         self._cann = cann = Libraries(install)
@@ -36,6 +38,7 @@ class Aclnn:
         self._stream = c_void_p()
         self._stopwatch = Stopwatch(cann, self._stream)
         self._fills: dict[int, ctypes.Array[ctypes.c_char]] = {}
+        self._c_types: dict[str, list[str]] = {}  # with which each operator was last called
 
         status = cann.aclInit(None)
         if status not in (0, _ALREADY_INITIALISED):
@@ -142,7 +145,9 @@ class Aclnn:
     def _plan(self, request: Request, phases: Phases, descriptors: Descriptors) -> tuple[int, int | None]:
         arguments = [descriptors.marshal(c_type, value) for c_type, value in request.arguments]
         size, executor = c_uint64(0), c_void_p()
-        phases.plan.argtypes = argument_types(request.arguments)
+        c_types = [c_type for c_type, _ in request.arguments]
+        if self._c_types.get(request.op) != c_types:
+            self._c_types[request.op], phases.plan.argtypes = c_types, argument_types(request.arguments)
         self._cann.recent_error()
         status = phases.plan(*arguments, byref(size), byref(executor))
         if not status:
@@ -197,6 +202,7 @@ class Aclnn:
             raise self._stop("aclrtSynchronizeStream", status, blames_operator=True)
 
     def close(self) -> None:
+        self._stopwatch.close()
         self._cann.aclrtDestroyStream(self._stream)
         self._cann.aclrtResetDevice(self._card)
         self._cann.aclFinalize()

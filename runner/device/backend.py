@@ -18,6 +18,8 @@ class Backend(Protocol):
     """Any method may raise `Stop`. Host memory is given as an address."""
 
     hello: Hello
+    # Whether an operator is told only of addresses, so that tensors may share a block and blocks may serve again.
+    packs_tensors: bool
 
     def open_card(self) -> None:
         """Take the card and complete `hello`, or raise `CardError`."""

@@ -41,6 +41,7 @@ _OPTIONAL: dict[str, tuple[Any, ...]] = {
     "aclrtGetDeviceSatMode": (_STATUS, POINTER(_ENUM)),
     "aclrtSetOpExecuteTimeOut": (_STATUS, c_uint32),
     "aclrtCreateEvent": (_STATUS, POINTER(_HANDLE)),
+    "aclrtCreateEventExWithFlag": (_STATUS, POINTER(_HANDLE), c_uint32),
     "aclrtRecordEvent": (_STATUS, _HANDLE, _HANDLE),
     "aclrtEventElapsedTime": (_STATUS, POINTER(c_float), _HANDLE, _HANDLE),
     "aclrtDestroyEvent": (_STATUS, _HANDLE),

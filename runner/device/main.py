@@ -1,7 +1,9 @@
 """The device process's main loop."""
 
+import contextlib
 import importlib
 import os
+import pickle
 import traceback
 from multiprocessing.connection import Connection
 
@@ -9,36 +11,40 @@ from ...common.backends import BACKENDS
 from .arena import Arena
 from .backend import Backend, Errand
 from .libraries import flush_log
-from .protocol import CardError, NodeError, Reply, Request, Setup
+from .pool import Pool
+from .protocol import CardError, NodeError, Reply, Request, Setup, Stop
 from .trial import Trial, check_memory
 
 
 def main(connection: Connection, arena_descriptor: int) -> None:
-    arena, backend = Arena(arena_descriptor), _start(connection)
+    arena, pool = Arena(arena_descriptor), _start(connection)
     while (request := connection.recv()) is not None:
-        reply = _answer(backend, arena, request)
+        reply = _answer(pool, arena, request)
         if reply.stage != "done":
             flush_log()
-        connection.send(reply)
+        connection.send_bytes(pickle.dumps(reply))
         if reply.fatal:
             os._exit(1)
-    backend.close()
+    with contextlib.suppress(Stop):
+        pool.empty()
+    pool.backend.close()
 
 
-def _start(connection: Connection) -> Backend:
+def _start(connection: Connection) -> Pool:
     """Answers the `Setup` with an error or None, and a `Hello` or None."""
     backend = None
     try:
         backend = _new_backend(connection.recv())
         backend.open_card()
-        check_memory(backend)
+        pool = Pool(backend)
+        check_memory(pool)
     except NodeError as error:
         flush_log()
         # With a CardError goes the number of cards, so that the worker can try the others.
         connection.send((error, backend.hello if backend and isinstance(error, CardError) else None))
         os._exit(1)
     connection.send((None, backend.hello))
-    return backend
+    return pool
 
 
 def _new_backend(setup: Setup) -> Backend:
@@ -47,12 +53,12 @@ def _new_backend(setup: Setup) -> Backend:
     return getattr(importlib.import_module(f".{module}", __package__), name)(setup)
 
 
-def _answer(backend: Backend, arena: Arena, request: Request | Errand) -> Reply:
+def _answer(pool: Pool, arena: Arena, request: Request | Errand) -> Reply:
     try:
         if isinstance(request, Errand):
-            return request.carry_out(backend)
+            return request.carry_out(pool.backend)
         arena.attach(request.arena_bytes)
-        return Trial(backend, arena, request).run()
+        return Trial(pool, arena, request).run()
     except MemoryError:
         return Reply("out_of_memory", message="the device process ran out of host memory", fatal=True)
     except Exception as error:

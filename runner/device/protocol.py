@@ -135,6 +135,14 @@ class Damage(NamedTuple):
     changed: int
 
 
+class Outcome(NamedTuple):
+    """What a launch has left in the memory of a call's tensors."""
+
+    guard_damage: list[Damage]
+    changed_inputs: list[Damage]
+    differing: list[int]  # the numbers of those in which the second launch left other bytes than the first
+
+
 @dataclass
 class Reply:
     stage: Stage = "done"

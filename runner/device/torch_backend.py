@@ -30,6 +30,8 @@ _FILL_CHUNK = 1 << 20
 class Torch:
     """A block is a storage. Bytes go in and out by plain copies, so that only the call under test runs an operator."""
 
+    packs_tensors = False
+
     def __init__(self, setup: Setup) -> None:
         # They would crowd out the last words of a process that dies.
         warnings.simplefilter("ignore")

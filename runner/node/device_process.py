@@ -1,6 +1,7 @@
 """A worker's handle on its device process: starting it, asking it, and surviving its end."""
 
 import pickle
+import select
 import time
 from collections.abc import Mapping
 from typing import Any
@@ -26,6 +27,8 @@ class DeviceProcess:
         except OSError as error:
             raise NodeError(f"no device process can be started: {error.strerror}.") from None
         self.pid = self._child.pid
+        self._arrivals = select.poll()  # the connection's own `poll` builds one for each call
+        self._arrivals.register(self._child.connection, select.POLLIN)
         self.card = setup.card
         self.cards: int | None = None
         self.alive = True
@@ -76,7 +79,7 @@ class DeviceProcess:
 
     def _send(self, message: Any) -> None:
         try:
-            self._child.connection.send(message)
+            self._child.connection.send_bytes(pickle.dumps(message))
         except OSError:
             # It ended before this call could have done anything to it. Receiving says how.
             self.lost = True
@@ -84,7 +87,7 @@ class DeviceProcess:
     def _receive(self, timeout: float) -> Any:
         connection, deadline = self._child.connection, self._clock_start + timeout
         # A child that CANN forked may hold the connection open, so the process is watched too.
-        while not connection.poll(min(deadline - time.monotonic(), _WATCH_SECONDS)):
+        while not self._arrivals.poll(1000 * min(max(deadline - time.monotonic(), 0), _WATCH_SECONDS)):
             if self._child.exit_code() is not None:
                 return self._death()
             if time.monotonic() >= deadline:
