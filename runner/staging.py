@@ -253,8 +253,17 @@ class Staged:
     def request(self, launches: int) -> Request:
         op = self.op
         arguments = [(p.c_type, self._argument(op.aliases.get(p.name, p.name))) for p in op.prototype.parameters]
+        arena = self._arena
         return Request(
-            op.name, arguments, self.buffers, launches, self._arena.size, op.reshapes, self.shared, lacks_golden(op)
+            op.name,
+            arguments,
+            self.buffers,
+            launches,
+            arena.size,
+            op.reshapes,
+            self.shared,
+            lacks_golden(op),
+            arena.number,
         )
 
     def _argument(self, name: str) -> Any:

@@ -5,7 +5,17 @@ from collections.abc import Iterator, Sequence
 
 from .arena import Arena
 from .backend import Place
-from .guards import FRONT_GUARDS, NOISE, Content, address_of, difference, is_tight, noise_start, rear_bytes, start_source
+from .guards import (
+    FRONT_GUARDS,
+    NOISE,
+    Content,
+    address_of,
+    difference,
+    is_tight,
+    noise_start,
+    rear_bytes,
+    start_source,
+)
 from .pool import Pool
 from .protocol import POISON, Damage, Outcome
 

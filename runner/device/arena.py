@@ -13,7 +13,8 @@ _CLOSE_ON_EXEC = 1
 class Arena:
     """Kept from case to case, because fresh pages are costly. Pages that are never touched cost nothing."""
 
-    def __init__(self, descriptor: int | None = None) -> None:
+    def __init__(self, descriptor: int | None = None, number: int = 0) -> None:
+        self.number = number  # among the arenas of its worker
         self.descriptor = memory_file("opconform-arena") if descriptor is None else descriptor
         self.size = 0
         self.address = 0

@@ -5,6 +5,7 @@ import importlib
 import os
 import pickle
 import traceback
+from collections.abc import Sequence
 from multiprocessing.connection import Connection
 
 from ...common.backends import BACKENDS
@@ -16,10 +17,10 @@ from .protocol import CardError, NodeError, Reply, Request, Setup, Stop
 from .trial import Trial, check_memory
 
 
-def main(connection: Connection, arena_descriptor: int) -> None:
-    arena, pool = Arena(arena_descriptor), _start(connection)
+def main(connection: Connection, *arena_descriptors: int) -> None:
+    arenas, pool = [Arena(descriptor) for descriptor in arena_descriptors], _start(connection)
     while (request := connection.recv()) is not None:
-        reply = _answer(pool, arena, request)
+        reply = _answer(pool, arenas, request)
         if reply.stage != "done":
             flush_log()
         connection.send_bytes(pickle.dumps(reply))
@@ -53,10 +54,11 @@ def _new_backend(setup: Setup) -> Backend:
     return getattr(importlib.import_module(f".{module}", __package__), name)(setup)
 
 
-def _answer(pool: Pool, arena: Arena, request: Request | Errand) -> Reply:
+def _answer(pool: Pool, arenas: Sequence[Arena], request: Request | Errand) -> Reply:
     try:
         if isinstance(request, Errand):
             return request.carry_out(pool.backend)
+        arena = arenas[request.arena]
         arena.attach(request.arena_bytes)
         return Trial(pool, arena, request).run()
     except MemoryError:

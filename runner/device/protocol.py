@@ -123,6 +123,7 @@ class Request(NamedTuple):
     read_shapes: bool = False
     shared: Sequence[Shared] = ()
     may_reshape: bool = False  # then the outputs' shapes are read too, where CANN can tell them
+    arena: int = 0  # its number
 
 
 class Damage(NamedTuple):

@@ -22,7 +22,8 @@ class Cards:
     """Cards are numbered as CANN numbers them: within ASCEND_RT_VISIBLE_DEVICES."""
 
     def __init__(self, setup: Setup, environment: Mapping[str, str], takes_logs: bool = False) -> None:
-        self.arena = Arena()
+        self.arenas = (Arena(), Arena(number=1))  # one call is staged while another is judged
+        self.arena = self.arenas[0]  # for every call that has no other beside it
         self.logs = CannLogs()
         self.count = 0
         self.card = setup.card
@@ -43,8 +44,8 @@ class Cards:
     def _new_process(self, card: int) -> DeviceProcess:
         setup = self._setup._replace(card=card)
         if self._backend.takes_device:
-            return TorchProcess(setup, self._environment, self.arena, self._stock)
-        return DeviceProcess(setup, self._environment, self.arena)
+            return TorchProcess(setup, self._environment, self.arenas, self._stock)
+        return DeviceProcess(setup, self._environment, self.arenas)
 
     def process(self) -> DeviceProcess:
         """One that is ready. Raises NodeError."""
@@ -142,7 +143,8 @@ class Cards:
     def close(self) -> None:
         self.stop()
         self._stock.stop()
-        self.arena.close()
+        for arena in self.arenas:
+            arena.close()
         self.logs.close()
 
 

@@ -3,7 +3,7 @@
 import pickle
 import select
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ...common.text import encodable
@@ -21,9 +21,9 @@ _WATCH_SECONDS = 0.5
 class DeviceProcess:
     """A fresh interpreter, never a fork, which CANN does not support. It starts in the background."""
 
-    def __init__(self, setup: Setup, environment: Mapping[str, str], arena: Arena) -> None:
+    def __init__(self, setup: Setup, environment: Mapping[str, str], arenas: Sequence[Arena]) -> None:
         try:
-            self._child = Child(main.__name__, environment, [arena.descriptor])
+            self._child = Child(main.__name__, environment, [arena.descriptor for arena in arenas])
         except OSError as error:
             raise NodeError(f"no device process can be started: {error.strerror}.") from None
         self.pid = self._child.pid
@@ -31,13 +31,19 @@ class DeviceProcess:
         self._arrivals.register(self._child.connection, select.POLLIN)
         self.card = setup.card
         self.cards: int | None = None
-        self.alive = True
+        self._runs = True
+        self._early_reply: Reply | None = None
         self.lost = False  # ended by something other than a call
         self._hello: Hello | None = None
         self._busy = True
         self._clock_start = time.monotonic()
         self._warm_up = _WARM_UP_SECONDS
         self._send(setup)
+
+    @property
+    def alive(self) -> bool:
+        """One that has ended in a call counts as alive until that call's reply has been received."""
+        return self._runs or self._early_reply is not None
 
     def hello(self) -> Hello:
         """Waits for the start. Raises NodeError, or CardError where another card may do."""
@@ -61,14 +67,23 @@ class DeviceProcess:
 
     def send(self, request: Request | Errand) -> None:
         self.hello()
+        assert not self._busy and self._early_reply is None, "its last reply would be taken for this one's"
         self._child.forget_output()
         self._clock_start = time.monotonic() + self._warm_up
         self._warm_up = 0.0
         self._busy = True
         self._send(request)
 
+    def wait(self, timeout: float) -> Reply:
+        """The reply that `receive` will give."""
+        self._early_reply = self.receive(timeout)
+        return self._early_reply
+
     def receive(self, timeout: float) -> Reply:
         """`timeout` counts from `send`."""
+        if self._early_reply is not None:
+            reply, self._early_reply = self._early_reply, None
+            return reply
         reply = self._receive(timeout)
         reply.message = encodable(reply.message)
         reply.library = reply.library and encodable(reply.library)
@@ -116,13 +131,14 @@ class DeviceProcess:
 
     def stop(self) -> None:
         """Let it clean up if it is idle."""
-        if self.alive and not self._busy:
+        if self._runs and not self._busy:
             self._send(None)
             # Libraries do the last of their cleaning up as the process exits.
             self._child.exit_code(STOP_SECONDS)
         self.kill()
 
     def kill(self) -> None:
-        if self.alive:
-            self.alive = False
+        self._early_reply = None
+        if self._runs:
+            self._runs = False
             self._child.kill()

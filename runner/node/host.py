@@ -18,7 +18,7 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _SMALL = 64 << 20
 _USABLE = 0.9
 _EVERYTHING = 1 << 62
-_has_claim = False
+_is_alone = False
 
 
 class NoMemoryError(MemoryError):
@@ -40,13 +40,16 @@ def tune(workers: int = 1) -> None:
 
 
 @contextlib.contextmanager
-def memory_for(nbytes: int, workers: int) -> Iterator[None]:
-    """Waits until the case fits beside the large cases that are running on this host, in any run of this user's."""
+def memory_for(nbytes: int, workers: int, waits: bool = True) -> Iterator[None]:
+    """Waits until the case fits beside the large cases that are running on this host, in any run of this user's.
+
+    Whoever has a claim already must not wait, and gets NoMemoryError instead.
+    """
     if nbytes < _SMALL:
         yield
         return
     # Small cases claim nothing, so room is left for one in each other worker.
-    with _claim(nbytes, spare=(workers - 1) * _SMALL):
+    with _claim(nbytes, spare=(workers - 1) * _SMALL, waits=waits):
         free = available_memory()
         if nbytes > _USABLE * free:
             raise NoMemoryError(
@@ -55,16 +58,22 @@ def memory_for(nbytes: int, workers: int) -> Iterator[None]:
         yield
 
 
-def alone() -> contextlib.AbstractContextManager[None]:
+@contextlib.contextmanager
+def alone() -> Iterator[None]:
     """No other large case runs on this host meanwhile."""
-    return _claim(_EVERYTHING)
+    global _is_alone
+    with _claim(_EVERYTHING):
+        _is_alone = True
+        try:
+            yield
+        finally:
+            _is_alone = False
 
 
 @contextlib.contextmanager
-def _claim(nbytes: int, spare: int = 0) -> Iterator[None]:
+def _claim(nbytes: int, spare: int = 0, waits: bool = True) -> Iterator[None]:
     """A claim is a locked file with its size in its name, so it ends with its process, however that ends."""
-    global _has_claim
-    if _has_claim:
+    if _is_alone:
         yield
         return
     folder = Path(tempfile.gettempdir(), f"opconform-memory-{os.getuid()}")
@@ -74,16 +83,17 @@ def _claim(nbytes: int, spare: int = 0) -> Iterator[None]:
             folder.mkdir(0o700, exist_ok=True)
             # Whoever waits keeps the queue's lock, so that smaller cases cannot pass it for ever.
             with (folder / "queue").open("a") as queue:
-                fcntl.flock(queue, fcntl.LOCK_EX)
+                try:
+                    fcntl.flock(queue, fcntl.LOCK_EX if waits else fcntl.LOCK_EX | fcntl.LOCK_NB)
+                except BlockingIOError:
+                    raise NoMemoryError("other cases are waiting for memory") from None
                 while (claimed := _claimed(folder)) and claimed + nbytes + spare > _USABLE * available_memory():
+                    if not waits:
+                        raise NoMemoryError("other cases hold the memory")
                     time.sleep(0.05)
                 file = claim.enter_context(tempfile.NamedTemporaryFile(prefix=f"{nbytes}.", dir=folder))
                 fcntl.flock(file, fcntl.LOCK_EX)
-        _has_claim = True
-        try:
-            yield
-        finally:
-            _has_claim = False
+        yield
 
 
 def _claimed(folder: Path) -> int:

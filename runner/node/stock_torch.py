@@ -1,6 +1,6 @@
 """Tells a kernel that breaks from a call that torch does not support, by making the call on torch's own CPU kernels."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from ..device.arena import Arena
 from ..device.backend import Errand
@@ -17,7 +17,7 @@ class StockTorch:
         self._setup: Setup | None = None
         self._process: DeviceProcess | None = None
 
-    def answer(self, request: Request, arena: Arena, timeout: float) -> Reply:
+    def answer(self, request: Request, arenas: Sequence[Arena], timeout: float) -> Reply:
         from ...executors.contract.registry import entries  # which brings torch
 
         entry = entries()[request.op]
@@ -25,7 +25,7 @@ class StockTorch:
         setup = Setup(self._backend, 0, plugins=executors, stock=True)
         if self._process is None or not self._process.alive or setup != self._setup:
             self.stop()
-            self._setup, self._process = setup, DeviceProcess(setup, self._environment, arena)
+            self._setup, self._process = setup, DeviceProcess(setup, self._environment, arenas)
         try:
             self._process.send(request._replace(launches=1))
         except NodeError as error:
@@ -40,9 +40,11 @@ class StockTorch:
 class TorchProcess(DeviceProcess):
     """A device process whose kernels are not blamed for a call that stock torch does not take either."""
 
-    def __init__(self, setup: Setup, environment: Mapping[str, str], arena: Arena, stock: StockTorch) -> None:
-        super().__init__(setup, environment, arena)
-        self._arena, self._stock = arena, stock
+    def __init__(
+        self, setup: Setup, environment: Mapping[str, str], arenas: Sequence[Arena], stock: StockTorch
+    ) -> None:
+        super().__init__(setup, environment, arenas)
+        self._arenas, self._stock = arenas, stock
 
     def send(self, request: Request | Errand) -> None:
         assert isinstance(request, Request), "errands need torch_npu"
@@ -53,5 +55,5 @@ class TorchProcess(DeviceProcess):
         reply = super().receive(timeout)
         if reply.stage != "refused" or reply.launched:
             return reply
-        second_opinion = self._stock.answer(self._request, self._arena, timeout)
+        second_opinion = self._stock.answer(self._request, self._arenas, timeout)
         return second_opinion if second_opinion.stage in ("missing", "harness") else reply

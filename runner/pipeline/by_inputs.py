@@ -17,9 +17,8 @@ from ..judge.status import check_stage
 from ..node.card import Cards
 from ..staging import Staged, call_bytes
 from .by_executor import ExecutorSource
-from .call import usual_timeout
 from .prototypes import Prototypes
-from .trial import GoldenSource, Plan, Trial
+from .trial import GoldenSource, Plan, Trial, usual_timeout
 
 _NO_NAME = 'the case has no "name" of a function that gives its golden'
 

@@ -26,15 +26,11 @@ from ..judge.verdict import conclude
 from ..node import host
 from ..node.card import Cards
 from ..staging import Staged
+from .ahead import Following
 from .cache import Cache, cache_key
 from .trial import GoldenSource, Job, Plan, Trial
 
-_BASE_TIMEOUT, _BYTES_A_SECOND = 60.0, 10e6
 _ARENA_KEPT = 512 << 20
-
-
-def usual_timeout(nbytes: int) -> int:
-    return round(_BASE_TIMEOUT + nbytes / _BYTES_A_SECOND)
 
 
 @dataclass
@@ -54,33 +50,40 @@ class Pipeline:
     workers: int
     info: RunInfo  # gains each operator's library as it is met
 
-    def run(self, job: Job, source: GoldenSource, overrides: Sequence[Override]) -> Trial:
-        """Its result has a verdict, however the call ends."""
+    def new_trial(self, job: Job, source: GoldenSource, overrides: Sequence[Override]) -> Trial:
         result, dtype = job.new_result(), source.lead_dtype
         own = [override for override in overrides if override.applies(source.op_name, dtype, self.target)]
         result.op, result.dtype = source.op_name, dtype.name if dtype else None
         result.overrides = [override.reason for override in own]
-        trial = Trial(result, job.settings, self.target, self.cards.arena, self.workers, own, held=job.held)
+        return Trial(result, job.settings, self.target, self.cards.arena, self.workers, own, held=job.held)
+
+    def run(self, job: Job, source: GoldenSource, trial: Trial, following: Following | None = None) -> Trial:
+        """Its result has a verdict, however the call ends."""
         backend = job.settings.backend_info
         with trial.claims:
             try:
-                if backend.launches:
-                    self._call(trial, source.plan(trial))
-                else:
+                if not backend.launches:
                     source.check(trial)
+                else:
+                    if not trial.is_staged:
+                        trial.stage(source.plan(trial))
+                    self._call(trial, following)
             except (Settled, GoldenError, MemoryError) as error:
-                result.findings.append(as_finding(error))
+                trial.result.findings.append(as_finding(error))
             finally:
+                if trial.process is not None:
+                    trial.process.kill()  # its reply would be taken for the next call's
                 if not job.keeps_outputs:
-                    self.cards.arena.trim(_ARENA_KEPT)
-        conclude(result, own, trial.reply, backend)
+                    trial.arena.trim(_ARENA_KEPT)
+        conclude(trial.result, trial.overrides, trial.reply, backend)
         return trial
 
-    def _call(self, trial: Trial, plan: Plan) -> None:
-        staged, result = trial.stage(plan), trial.result
+    def _call(self, trial: Trial, following: Following | None) -> None:
+        plan, staged, result = trial.plan, trial.staged, trial.result
+        assert plan is not None and staged is not None
         remembered = self._remembered(trial, plan, staged)
         is_known_good = remembered is not None and remembered.judgement is not None
-        reply = plan.made(staged) if plan.made else self._launch(trial, staged, prepares_golden=not is_known_good)
+        reply = plan.made(staged) if plan.made else self._launch(trial, staged, not is_known_good, following)
         self._note(trial, reply)
         check_stage(reply)
         self._judge_status_and_memory(trial, plan, reply)
@@ -101,11 +104,12 @@ class Pipeline:
         key = cache_key(plan.op.name, staged.digest, *deciders)
         return _Remembered(key, *(self.cache.get(key) or ()))
 
-    def _launch(self, trial: Trial, staged: Staged, prepares_golden: bool) -> Reply:
-        """The golden is computed while the device works. A call with no golden is only asked about."""
-        process, golden, result = self.cards.process(), trial.golden, trial.result
-        result.card = self.cards.card
-        process.send(staged.request(0 if golden is None else 2))
+    def _launch(self, trial: Trial, staged: Staged, prepares_golden: bool, following: Following | None = None) -> Reply:
+        """While the device works, the golden is computed and the following call is staged."""
+        process, golden = trial.process or self.cards.process(), trial.golden
+        trial.result.card = self.cards.card
+        if trial.process is None:
+            trial.send_to(process, staged)
         trial.lap("device")
         golden_error = None
         try:
@@ -114,8 +118,13 @@ class Pipeline:
         except Exception as error:
             golden_error = error  # the device's answer must be read first, and may be graver
         trial.lap("golden")
-        nbytes = sum(buffer.nbytes for buffer in staged.buffers)
-        reply = process.receive(trial.settings.timeout or usual_timeout(nbytes))
+        if following is not None and golden_error is None:
+            following.stage(self.cards.arenas[1 - trial.arena.number])
+            following.trial.seconds_ahead = trial.skip_lap()
+            trial.seconds_ahead -= following.trial.seconds_ahead
+        reply, trial.process = process.receive(trial.timeout), None
+        if following is not None and reply.stage == "done" and not reply.differing:
+            following.launch(process)
         trial.lap("device")
         if golden_error is not None and reply.stage == "done":
             self._note(trial, reply)

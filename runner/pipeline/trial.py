@@ -25,8 +25,17 @@ from ..device.protocol import Reply
 from ..judge.golden import Golden
 from ..judge.survey import NEEDS_NONFINITE, is_nonfinite
 from ..node import host
+from ..node.device_process import DeviceProcess
 from ..options import Settings
 from ..staging import Staged
+
+_BASE_TIMEOUT, _BYTES_A_SECOND = 60.0, 10e6
+# Of host memory, for a call that is staged beside another.
+_LARGEST_AHEAD = 1 << 30
+
+
+def usual_timeout(nbytes: int) -> int:
+    return round(_BASE_TIMEOUT + nbytes / _BYTES_A_SECOND)
 
 
 @dataclass(frozen=True)
@@ -80,7 +89,7 @@ class GoldenSource(Protocol):
 
 @dataclass
 class Trial:
-    """The last four fields are filled as far as the call gets."""
+    """The fields from `plan` on are filled as far as the call gets."""
 
     result: Result
     settings: Settings
@@ -90,12 +99,33 @@ class Trial:
     overrides: Sequence[Override] = ()  # those that apply
     claims: ExitStack = field(default_factory=ExitStack)  # of memory, until the call has its verdict
     held: HeldValues | None = None
+    is_ahead: bool = False  # it began before its case's turn
     _lap_start: float = field(default_factory=time.perf_counter)
 
     plan: Plan | None = None
     staged: Staged | None = None
     golden: Golden | None = None
+    is_staged: bool = False
+    process: DeviceProcess | None = None  # that has the call, and has not been heard yet
     reply: Reply | None = None
+    seconds_ahead: float = 0.0  # spent on it before its case's turn, less those spent in its turn on the next case
+
+    @property
+    def timeout(self) -> float:
+        assert self.staged is not None
+        return self.settings.timeout or usual_timeout(sum(buffer.nbytes for buffer in self.staged.buffers))
+
+    def send_to(self, process: DeviceProcess, staged: Staged | None = None) -> None:
+        """A call with no golden is only asked about."""
+        staged = staged or self.staged
+        assert staged is not None
+        process.send(staged.request(0 if self.golden is None else 2))
+        self.process = process
+
+    def skip_lap(self) -> float:
+        """The seconds since the last lap, which were not spent on this call."""
+        started, self._lap_start = self._lap_start, time.perf_counter()
+        return self._lap_start - started
 
     def lap(self, part: str) -> None:
         """Counts the time since the last lap towards `part`."""
@@ -120,8 +150,10 @@ class Trial:
             raise Settled("too_large", f"its size, {nbytes:,} bytes of {of_what}, is over --max-case-bytes {limit:,}")
 
     def claim_memory(self, nbytes: int) -> None:
-        self.claims.enter_context(host.memory_for(nbytes, self.workers))
-        self._lap_start = time.perf_counter()  # waiting for memory is no part of the work
+        if self.is_ahead and nbytes > _LARGEST_AHEAD:
+            raise host.NoMemoryError("the call is too large to lie beside another")
+        self.claims.enter_context(host.memory_for(nbytes, self.workers, waits=not self.is_ahead))
+        self.skip_lap()  # waiting for memory is no part of the work
 
     def stage(self, plan: Plan) -> Staged:
         """Makes the inputs, and the golden if the call is to have values."""
@@ -135,6 +167,7 @@ class Trial:
             if plan.flaw_in_data and (flaw := plan.flaw_in_data(self.staged)):
                 self.result.expected = "outside"
                 self.result.warnings.append(Finding("outside_contract", f"the suite's data is invalid: {flaw}"))
+        self.is_staged = True
         self.lap("inputs")
         return self.staged
 

@@ -70,11 +70,14 @@ class Worker:
         self._values_checked: set[int] = set()
         self.held = HeldValues(0)  # the values of the last case, if it has no golden
         self.room_for_values = settings.max_kept_bytes
+        self.next_went_wrong = False  # the last case failed, and CANN's logs already speak of the next one's fault
 
-    def run(self, case: Case, case_id: str, file: str) -> Result:
-        return self._known.apply(self.run_job(Job(case, case_id, file, self.settings)).result)
+    def run(self, case: Case, case_id: str, file: str, then: tuple[Case, str, str] | None = None) -> Result:
+        """`then` is what the next call of this will be given. Work on that case begins meanwhile."""
+        next_job = None if then is None else Job(*then, self.settings)
+        return self._known.apply(self.run_job(Job(case, case_id, file, self.settings), next_job).result)
 
-    def run_job(self, job: Job) -> Ending:
+    def run_job(self, job: Job, next_job: Job | None = None) -> Ending:
         """Its verdict is never `known`."""
         started = time.perf_counter()
         # What a failed operator left behind in the process must not be blamed on another.
@@ -82,7 +85,7 @@ class Worker:
             self.cards.stop()
             self._last_failed_op = None
         self.held = HeldValues(self.room_for_values)
-        ending = self._on_healthy_card(replace(job, held=self.held))
+        ending = self._on_healthy_card(replace(job, held=self.held), next_job)
         result = ending.result
         result.warnings += job.case.warnings
         if result.verdict in FAILED:
@@ -92,6 +95,8 @@ class Worker:
             if job.settings.retries:
                 self._label_by_retries(earlier, job, result)
         result.times["total"] = time.perf_counter() - started
+        if ending.last_trial is not None:
+            result.times["total"] += ending.last_trial.seconds_ahead
         result.times = {part: round(seconds, 6) for part, seconds in result.times.items()}
         return ending
 
@@ -100,11 +105,15 @@ class Worker:
         """Whether the next call goes to a process that has made calls before."""
         return self._process is not None and self._process.alive and bool(self._history)
 
-    def _attempt(self, job: Job) -> Ending:
+    def _attempt(self, job: Job, next_job: Job | None = None) -> Ending:
         self._cases.make_way(job)
         if job.settings.backend_info.launches and (process := self.cards.start()) is not self._process:
             self._process, self._history = process, []
-        ending = self._cases.run(job)
+        ending = self._cases.run(job, next_job)
+        # Whatever is done about a failure, or a sick card, must not meet the next case's call.
+        needs_attention = ending.result.verdict in FAILED or ending.result.status in statuses.SICK_DEVICE
+        needs_attention = needs_attention or self._lacked_memory(ending.result)
+        self.next_went_wrong = needs_attention and self._cases.finish_following()
         if ending.result.card is not None:
             self._history.append(Earlier(replace(job, held=None), ending.result.dtype))
         return ending
@@ -118,9 +127,9 @@ class Worker:
             return []
         return self._history_check.explain(job, failure, self._history[:-1])
 
-    def _on_healthy_card(self, job: Job) -> Ending:
+    def _on_healthy_card(self, job: Job, next_job: Job | None = None) -> Ending:
         """An attempt that says more about the node than about the operator is made once more."""
-        ending = self._leaving_out_bad_cards(job)
+        ending = self._leaving_out_bad_cards(job, next_job)
         if self._lacked_memory(ending.result):
             with host.alone():
                 return self._leaving_out_bad_cards(job)
@@ -129,9 +138,9 @@ class Worker:
             return self._leaving_out_bad_cards(job)
         return ending
 
-    def _leaving_out_bad_cards(self, job: Job) -> Ending:
+    def _leaving_out_bad_cards(self, job: Job, next_job: Job | None = None) -> Ending:
         while True:
-            ending = self._attempt(job)
+            ending = self._attempt(job, next_job)
             trouble = None if ending.result.card is None else self._card_trouble(ending.result)
             if not trouble:
                 return ending

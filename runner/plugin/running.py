@@ -17,6 +17,7 @@ from .messages import LOGS_ATTRIBUTE, RESULT_ATTRIBUTE, UPDATE_ATTRIBUTE, VALUES
 from .planning import shown_path
 
 if TYPE_CHECKING:
+    from ...cases.model import Case
     from ..pipeline.worker import Worker
 
 _BROKEN_NODE = "the node cannot be used"
@@ -48,8 +49,9 @@ class CaseRunner:
             session.shouldstop = "the run was stopped"
             return True
         hook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
-        report = self._report(item, worker)
-        if not isinstance(nextitem, CaseItem) or report.failed or session.shouldstop or hasattr(report, "wasxfail"):
+        report = self._report(item, nextitem, worker)
+        has_failed = report.failed or hasattr(report, "wasxfail")
+        if not isinstance(nextitem, CaseItem) or session.shouldstop or (has_failed and not worker.next_went_wrong):
             setattr(report, LOGS_ATTRIBUTE, self._equipment.start_cards().logs.take())
         hook.pytest_runtest_logreport(report=report)
         hook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
@@ -57,11 +59,11 @@ class CaseRunner:
             session.shouldstop = "--max-duration is over"
         return True
 
-    def _report(self, item: CaseItem, worker: "Worker") -> pytest.TestReport:
+    def _report(self, item: CaseItem, nextitem: pytest.Item | None, worker: "Worker") -> pytest.TestReport:
         report = pytest.TestReport(item.nodeid, item.location, {}, "passed", None, "call", start=time.time())
         node_error = None
         try:
-            result = self._run(item, worker)
+            result = self._run(item, nextitem, worker)
             fill_report(report, result)
             if result.kept:
                 setattr(report, VALUES_ATTRIBUTE, self._values_to_send(worker, result))
@@ -73,10 +75,14 @@ class CaseRunner:
             setattr(report, UPDATE_ATTRIBUTE, msgspec.json.encode(update))
         return report
 
-    def _run(self, item: CaseItem, worker: "Worker") -> Result:
+    def _described(self, item: CaseItem) -> tuple["Case", str, str]:
         if (file := item.location[0]) not in self._shown_paths:
             self._shown_paths[file] = shown_path(self._config, item.path)
-        result = worker.run(item.case, item.name, self._shown_paths[file])
+        return item.case, item.name, self._shown_paths[file]
+
+    def _run(self, item: CaseItem, nextitem: pytest.Item | None, worker: "Worker") -> Result:
+        then = self._described(nextitem) if isinstance(nextitem, CaseItem) else None
+        result = worker.run(*self._described(item), then)
         # These quote paths, and the exceptions of users' code.
         for finding in (*result.findings, *result.warnings):
             finding.message = encodable(finding.message)

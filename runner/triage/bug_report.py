@@ -24,7 +24,7 @@ from ..judge.seeds import SEED_IGNORED
 from ..node.cann_logs import LOGS_FOLDER, log_folder
 from ..pipeline.by_executor import is_for_executor
 from ..pipeline.by_npu_executor import runs_on_npu
-from ..pipeline.call import usual_timeout
+from ..pipeline.trial import usual_timeout
 from ..staging import Staged
 from . import cpp
 from .replay import Replay, calls_of, failing_step
