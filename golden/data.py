@@ -9,18 +9,21 @@ import statistics
 from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import xxhash
 from msgspec import Struct
 
+from ..common.cores import in_order
 from ..common.text import suggest
 from .dtypes import BOOL, FLOAT16, INT4, Array, DType, Number
 from .npy import read_bits
 from .patterns import PATTERNS, SHOWN, Pattern, Stretch, pattern_bits, pattern_named
 
 _BLOCK = 1 << 16
+# Elements that one core takes at a time.
+_TASK = 8 * _BLOCK
 # No float type holds it, so a scalar of this value shows in which type it was added.
 NEAR = 1000.3
 
@@ -85,6 +88,29 @@ class Stream:
         return low * (1 - share) + high * share
 
 
+class _Mapping(NamedTuple):
+    """A filler that makes each element of one random integer of `width` bytes, and of nothing else."""
+
+    width: int
+    convert: Callable[[Array, Array], object]
+
+    def __call__(self, stream: Stream, out: Array) -> None:
+        self.convert(stream.draw(len(out), self.width), out)
+
+    def on_all_cores(self, stream: Stream, out: Array) -> None:
+        """The stream is drawn in order, so the bits are the same."""
+
+        def convert(task: tuple[Array, Array]) -> None:
+            random, part = task
+            with np.errstate(all="ignore"):
+                for start in range(0, len(part), _BLOCK):
+                    self.convert(random[start : start + _BLOCK], part[start : start + _BLOCK])
+
+        parts = (out[start : start + _TASK] for start in range(0, len(out), _TASK))
+        for _ in in_order(convert, ((stream.draw(len(part), self.width), part) for part in parts)):
+            pass
+
+
 def generate(data: Data, dtype: DType, key: str, out: Array, shape: tuple[int, ...] = ()) -> None:
     """Fill the one-dimensional array of bits `out`. Some classes of values follow the `shape` that it stands for."""
     if isinstance(data, Given):
@@ -105,8 +131,11 @@ def generate(data: Data, dtype: DType, key: str, out: Array, shape: tuple[int, .
         return
     with np.errstate(all="ignore"):
         fill = _filler(data, dtype, stream, len(out))
-        for start in range(0, len(out), _BLOCK):
-            fill(stream, out[start : start + _BLOCK])
+        if isinstance(fill, _Mapping) and len(out) > _TASK:
+            fill.on_all_cores(stream, out)
+        else:
+            for start in range(0, len(out), _BLOCK):
+                fill(stream, out[start : start + _BLOCK])
     if dtype is INT4:
         out &= 0xF
 
@@ -167,16 +196,12 @@ def _mapped(to_values: Callable[[Array], Array], dtype: DType, count: int) -> Fi
     width = max(dtype.itemsize, 2)
     if width == 2 and count > 2 * _BLOCK:
         table = dtype.encode(to_values(np.arange(1 << 16, dtype=np.uint16)))
+        return _Mapping(width, lambda random, out: table.take(random, out=out, mode="wrap"))
 
-        def look_up(stream: Stream, out: Array) -> None:
-            table.take(stream.draw(len(out), 2), out=out, mode="wrap")
+    def compute(random: Array, out: Array) -> None:
+        out[:] = dtype.encode(to_values(random))
 
-        return look_up
-
-    def compute(stream: Stream, out: Array) -> None:
-        out[:] = dtype.encode(to_values(stream.draw(len(out), width)))
-
-    return compute
+    return _Mapping(width, compute)
 
 
 def _fractions(random: Array) -> Array:
@@ -209,17 +234,16 @@ def _integers(low: int, high: int, dtype: DType) -> Filler:
     span = high - low + 1
     start = dtype.storage.type(low % 2 ** (8 * dtype.itemsize))
 
-    def fill(stream: Stream, out: Array) -> None:
-        if span <= 1 << 10:
-            steps = stream.draw(len(out), 2).astype(np.uint32)
+    def convert(random: Array, out: Array) -> None:
+        if random.itemsize == 2:
+            steps = random.astype(np.uint32)
             steps *= np.uint32(span)
             steps >>= np.uint32(16)
         else:
-            steps = stream.draw(len(out), 8)
-            steps = steps if span == 2**64 else steps % np.uint64(span)
+            steps = random if span == 2**64 else random % np.uint64(span)
         np.add(steps, start, out=out, dtype=out.dtype, casting="unsafe")
 
-    return fill
+    return _Mapping(2 if span <= 1 << 10 else 8, convert)
 
 
 @cache

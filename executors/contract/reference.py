@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ...common.cores import in_order
 from ...golden.compare import Piece
 from ...golden.conversion import readings
 from ...golden.dtypes import FLOAT64, Array, DType
@@ -27,6 +28,8 @@ from .rules import independent_dims
 __all__ = ["SLAB", "GoldenError", "Reference"]
 
 SLAB = 1 << 17
+# About so many elements go to another core at a time.
+_TASK = 1 << 19
 
 
 class Reference:
@@ -45,8 +48,25 @@ class Reference:
 
     def pieces(self) -> Iterator[tuple[Slot, Piece]]:
         """Each output's golden, in row-major order."""
+        size = sum(map(math.prod, self.shapes.values()))
+        # A user's golden need not be safe in threads, and a shape that is corrected moves the pieces behind it.
+        if size > _TASK and is_shipped(self.op) and not self.op.reshapes:
+            for pieces in in_order(_pieces_of, self._tasks()):
+                yield from pieces
+            return
         for goldens, starts in self._slabs():
             yield from goldens.pieces(starts)
+
+    def _tasks(self) -> Iterator[list["_Placed"]]:
+        task, size = [], 0
+        for goldens, starts in self._slabs():
+            task.append((goldens, starts))
+            size += sum(math.prod(goldens.shape(slot)) for slot in starts)
+            if size >= _TASK:
+                yield task
+                task, size = [], 0
+        if task:
+            yield task
 
     def pieces_given(self, outputs: Mapping[Slot, Array]) -> Iterator[tuple[Slot, Piece]]:
         """The same for the outputs that have properties, given the flat bits that one launch left in every output."""
@@ -70,8 +90,7 @@ class Reference:
         found = returned.results_of("`entropy`", self.op.random.entropy, [self.call, *arguments], ["bits"])["bits"]
         return returned.checked_number("`entropy`", found)
 
-    def _slabs(self) -> Iterator[tuple["_SlabGoldens", dict[Slot, int]]]:
-        """Each with the element of each output at which it starts."""
+    def _slabs(self) -> Iterator["_Placed"]:
         for member in dict.fromkeys(index for _, index in self.shapes):
             slots = [slot for slot in self.shapes if slot[1] == member]
             if not self.op.reshapes and all(0 in self.shapes[slot] for slot in slots):
@@ -339,3 +358,11 @@ class _SlabGoldens:
             for scalar in self._call.members(name)
         ]
         return max(counts, default=1)
+
+
+# With the element of each output at which the slab starts.
+_Placed = tuple[_SlabGoldens, dict[Slot, int]]
+
+
+def _pieces_of(task: list[_Placed]) -> list[tuple[Slot, Piece]]:
+    return [piece for goldens, starts in task for piece in goldens.pieces(starts)]

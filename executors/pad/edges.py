@@ -1,5 +1,6 @@
 """Padding of the last one to three dimensions with the tensor's own values: replicated, reflected or wrapped around."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -18,6 +19,7 @@ from .shapes import padded, sides
 _PARAMETERS = "(const aclTensor* self, const aclIntArray* padding, aclTensor* out)"
 # A circular pad holds a row in half of the on-chip buffer.
 _CIRCULAR_ROW_BYTES = 98_176
+_LONG_ROW, _MANY_ELEMENTS = 32, 1 << 14
 
 
 def any_side(test: Callable[[int, int], bool]) -> Callable[[Call], bool]:
@@ -75,13 +77,22 @@ def _out_form(name: str) -> Callable[..., Any]:
     return lambda self, padding, out: getattr(torch.ops.aten, name).out(self, padding, out=out)
 
 
+def _replicated_ends(self: torch.Tensor, padding: list[int]) -> torch.Tensor:
+    """torch's own kernel works out an index for each element, and takes five times as long over long rows."""
+    (left, right), rows = padding, self.shape[:-1]
+    width = left + self.shape[-1] + right
+    if min(padding) < 0 or width < _LONG_ROW or math.prod(rows) * width < _MANY_ELEMENTS:
+        return torch.nn.ReplicationPad1d((left, right))(self)
+    return torch.cat([self[..., :1].expand(*rows, left), self, self[..., -1:].expand(*rows, right)], -1)
+
+
 def _forbidden_empty(c: Call) -> bool:
     return 0 in c.self.shape[-2:] or (c.self.rank == 2 and c.out.size == 0)
 
 
 define(
     f"aclnnReplicationPad1d{_PARAMETERS}",
-    golden=lambda self, padding: torch.nn.ReplicationPad1d(tuple(padding))(self),
+    golden=_replicated_ends,
     torch_call=_out_form("replication_pad1d"),
     precision="moves",
     ranks=(2, 3),

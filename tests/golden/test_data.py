@@ -93,3 +93,11 @@ def test_slabs_cover_a_tensor_once_and_in_order(shape, dims, elements):
     whole = np.arange(math.prod(shape)).reshape(shape)
     parts = [np.ravel(whole[slab]) for slab in slabs(shape, min(dims, len(shape)), elements)]
     assert np.concatenate(parts).tolist() == whole.ravel().tolist()
+
+
+@pytest.mark.parametrize("dtype", [FLOAT16, FLOAT32, INT8, INT64])
+@pytest.mark.parametrize("data", [Uniform(-3, 7000), Normal((-100, 100), (1, 25))])
+def test_data_made_on_several_cores_is_that_made_block_by_block(monkeypatch, data, dtype):
+    in_tasks = bits_of(data, dtype, 600_001)
+    monkeypatch.setattr("opconform.golden.data._TASK", 1 << 30)
+    assert in_tasks.tobytes() == bits_of(data, dtype, 600_001).tobytes()
