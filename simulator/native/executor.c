@@ -73,6 +73,13 @@ static aclnnStatus describe(Executor *executor, const char *module, const Argume
     return sim_fail(INNER_ERROR, "%s: argument %zu was destroyed, or is of another kind", executor->name, done + 1);
 }
 
+/* The helper gives the same answer for as long as it hears of no other call, so that trip is saved. */
+static Reply plan(const Request *request, const Device *device) {
+    static Reply last;
+    if (!sim_was_last_planned(request, device)) last = sim_ask("plan", request, device, false, NULL);
+    return last;
+}
+
 aclnnStatus sim_plan(const char *module, const char *name, const Argument *arguments, size_t count,
                      uint64_t *workspace_size, aclOpExecutor **handle) {
     LOCKED;
@@ -82,7 +89,7 @@ aclnnStatus sim_plan(const char *module, const char *name, const Argument *argum
     executor->name = name;
     Reply reply = {.status = describe(executor, module, arguments, count)};
     sim_take_cache_key(executor);
-    if (!reply.status) reply = sim_ask("plan", &executor->request, sim_device(), false, NULL);
+    if (!reply.status) reply = plan(&executor->request, sim_device());
     if (reply.status) return sim_free_executor(executor), (aclnnStatus)reply.status;
     executor->launch_status = (aclnnStatus)reply.launch_status, executor->synchronous = reply.synchronous;
     *workspace_size = executor->request.workspace_size = reply.workspace_size;

@@ -15,11 +15,15 @@ enum { HELPER_SOCKET = 3, HELPER_MEMORY = 4 };
 
 static int channel = -1;
 static pid_t helper;
+static char *last_planned; /* NULL once the helper has heard of another call, or has failed */
+static int last_card;
 
 /* The helper ends when the socket closes, so a forked child must not keep it open. */
 static void close_channel(void) {
     if (channel >= 0) close(channel);
     channel = -1;
+    free(last_planned);
+    last_planned = NULL;
 }
 
 __attribute__((constructor)) static void watch_forks(void) { pthread_atfork(NULL, NULL, close_channel); }
@@ -110,6 +114,18 @@ static void crash(Action action) {
     raise(SIGSEGV);
 }
 
+bool sim_was_last_planned(const Request *request, const Device *device) {
+    return last_planned && last_card == device->physical && !strcmp(last_planned, request->text);
+}
+
+static void note_planned(const char *verb, const Request *request, const Device *device, Reply reply) {
+    bool went_well = !reply.status && !reply.action;
+    if (went_well && sim_was_last_planned(request, device)) return;
+    free(last_planned);
+    last_planned = went_well && !strcmp(verb, "plan") ? strdup(request->text) : NULL;
+    last_card = device->physical;
+}
+
 /* If `shapes` is given, it receives the shapes that the kernel changed, for the caller to free. */
 Reply sim_ask(const char *verb, const Request *request, const Device *device, bool saturate, int64_t **shapes) {
     Reply reply = {0};
@@ -127,6 +143,7 @@ Reply sim_ask(const char *verb, const Request *request, const Device *device, bo
         DlogFlush(); /* as CANN's own handler of such signals leaves a trace */
         crash((Action)reply.action);
     }
+    note_planned(verb, request, device, reply);
     if (shapes) *shapes = (int64_t *)rest;
     else free(rest);
     return reply;

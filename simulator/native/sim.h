@@ -117,6 +117,7 @@ void sim_print_address(FILE *out, const void *address, const Device *device);
 /* helper.c */
 aclError sim_start_helper(void);
 void sim_stop_helper(void);
+bool sim_was_last_planned(const Request *request, const Device *device);
 Reply sim_ask(const char *verb, const Request *request, const Device *device, bool saturate, int64_t **shapes);
 
 /* stream.c */
