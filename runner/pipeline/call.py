@@ -123,7 +123,7 @@ class Pipeline:
             following.trial.seconds_ahead = trial.skip_lap()
             trial.seconds_ahead -= following.trial.seconds_ahead
         reply, trial.process = process.receive(trial.timeout), None
-        if following is not None and reply.stage == "done" and not reply.differing:
+        if following is not None and reply.stage == "done":
             following.launch(process)
         trial.lap("device")
         if golden_error is not None and reply.stage == "done":

@@ -56,3 +56,12 @@ def test_a_run_keeps_no_more_than_its_limit_however_often_it_is_resumed(tmp_path
         *["0123456789"] * 2,
         "",
     ]
+
+
+def test_wrong_values_do_not_take_the_log_of_a_crash_in_the_next_case(jobs, case_file, tmp_path):
+    tensors = [{"dtype": "int32", "shape": [size]} for size in (64, 1013)]
+    cases = [{"id": str(number), "args": {"selfRef": one, "value": 3}} for number, one in enumerate(tensors)]
+    jobs.call(case_file("aclnnInplaceFillScalar", cases), "--sim-fault=fill-exact-repeats,segfault")
+    assert [result["verdict"] for result in jobs.results().values()] == ["fail", "crash"]
+    wrong, crash = (log_folder(tmp_path / "night", case_id) for case_id in jobs.results())
+    assert "segfault" not in text_in(wrong) and "simulated segfault" in text_in(crash)
