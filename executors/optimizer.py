@@ -155,5 +155,9 @@ define(
         Rule("step in its own storage", lambda c: c.step.layout != "contiguous", "disputed", until=(9, 0)),
     ],
     # Squares that leave float16, and roots as small as `eps`.
-    notable={"grad": ["within_1e-07", "within_1000", "zeros"], "vRef": ["zeros", *around(1e-14)]},
+    notable={
+        "grad": ["within_1e-07", "within_1000", "zeros"],
+        "vRef": ["zeros", *around(1e-14)],
+        "step": ["mean_3000"],
+    },
 )

@@ -38,6 +38,7 @@ from . import (
 Compute = Callable[[Call], Any]
 # The pages warn that an int32 power times out if its exponent exceeds the first, or times the size the second.
 LARGEST_EXPONENT, MOST_STEPS = 2e8, 2e13
+REACH_THE_LIMITS = ("full", "extremes", "nonfinite", "spread", "midway", "assorted")
 # Every library holds a complex power to our tolerance while its logarithm is smaller than this.
 LARGEST_LOGARITHM = 64
 
@@ -70,13 +71,7 @@ def _largest(exponent: Any) -> float:
     """The size of a scalar, or the largest that a tensor may draw. Values that a case spells out are its own affair."""
     if not isinstance(exponent, Tensor):
         return abs(exponent.value)
-    if exponent.dtype is INT32 and exponent.data in (
-        Named("full"),
-        Named("extremes"),
-        Named("nonfinite"),
-        Named("spread"),
-        Named("midway"),
-    ):
+    if exponent.dtype is INT32 and exponent.data in map(Named, REACH_THE_LIMITS):
         return INT32.limits[1]
     if isinstance(exponent.data, Choice):
         return max(map(abs, exponent.data.values))

@@ -94,6 +94,33 @@ def _lossy(at: Stretch) -> Array:
     return 1 + at.whole(0, 31) * 2.0**-7 + at.uniform(0.75, 1) * 2.0**-12
 
 
+def _assorted(at: Stretch) -> Array:
+    """So many are special that in two operands each special value meets each other one."""
+    low, high = at.dtype.limits
+    if not at.dtype.is_inexact:
+        ends = np.array([0, 1, -1, 2, low, min(high, 2**63 - 1)])
+        return np.choose(at.whole(0, 2), [ends.take(at.whole(0, len(ends) - 1)), at.whole(-9, 9), _spread(at)])
+    special = np.array([0.0, -0.0, 1, -1, low, high, math.inf, -math.inf, math.nan])
+    kinds = [special.take(at.whole(0, len(special) - 1)), _halves(at), _within(5, at), _spread(at)]
+    return np.choose(at.whole(0, len(kinds) - 1), kinds)
+
+
+def _halves(at: Stretch) -> Array:
+    return at.whole(-13, 13) / 2
+
+
+# The middle and the reach of each band of rows.
+_BANDS = np.array([(0, 5), (0, 600), (-150, 4), (0, 0.003), (0, 0), (100, 2), (0, 5)])
+
+
+def _uneven(at: Stretch) -> Array:
+    """Bands of rows differ in size and mean, so one that takes another's statistic shows."""
+    width = at.shape[-1] if at.shape else 1
+    rows = np.arange(at.start, at.start + at.count) // width
+    middle, reach = _BANDS.take(rows * len(_BANDS) // (math.prod(at.shape) // width), axis=0).T
+    return middle + reach * at.uniform(-1, 1)
+
+
 def _ramp(rise: float, at: Stretch) -> Array:
     """Along every dimension, so that a running maximum changes with each tile, or never after the first."""
     places = at.places()
@@ -132,7 +159,9 @@ _PLAIN: dict[str, Pattern] = {
     "spread": _spread,
     "midway": _midway,
     "lossy": _lossy,
-    "halves": lambda at: at.whole(-13, 13) / 2,
+    "halves": _halves,
+    "assorted": _assorted,
+    "uneven": _uneven,
     "constant": lambda at: np.full(at.count, 3.0),
     "rising": partial(_ramp, 200),
     "falling": partial(_ramp, -200),

@@ -10,7 +10,7 @@ import xxhash
 from ...executors.contract.call import Call
 from ...executors.contract.notable import around, notable_in
 from ...executors.contract.operator import Operator
-from ...golden.dtypes import FLOAT32, FLOAT64, FLOATS, INT8, INT32, INT64, DType
+from ...golden.dtypes import FLOAT32, FLOATS, INT32, INT64, DType
 from ...golden.patterns import suits
 from .building import Recipe, build
 from .recipe import Derived, base_recipe, cheap_forms, first_valid_case, in_turn, read_tensors
@@ -19,10 +19,12 @@ from .shapes import ROW_LENGTHS
 SHORT, MEDIUM, LONG, TALL, DEEP = ROW_LENGTHS
 
 # These go to every input at once. A small result is judged closely only among others of its size.
-_SIZES = ("within_0.003", "within_300", "within_1e-09", "within_1000000", "halves")
+_SMALL = ("within_0.003", "within_1e-09")
+_LARGE = ("within_300", "within_1000000")
 # These go to the first input of an operator that works along rows.
-_IN_ROWS = ("mean_1000", "falling", "nan-first", "nan-last", "inf-middle", "minus-inf-leading", "zero-leading")
-_OTHER_DTYPES = (INT32, INT64, INT8, FLOAT64)
+_IN_ROWS = ("mean_1000", "nan-first", "nan-last", "inf-middle", "minus-inf-leading", "zero-leading")
+# Integers that are all one number to the next narrower float.
+_CLOSE_INTEGERS = {INT32: "around_1e+09", INT64: "around_1e+18"}
 # Enough for each formula of most operators, and each mode of the cube unit.
 _LOSSY_FORMS = 4
 
@@ -30,18 +32,22 @@ _LOSSY_FORMS = 4
 def value_labels(op: Operator, call: Call, name: str) -> list[str]:
     """The classes of values, beyond the usual ones, that are worth giving to this input of this call."""
     labels = list(_own_labels(op, call, name))
-    if _computes(op) and name in read_tensors(op):
-        labels += ["spread", "midway", "lossy", *_SIZES, *(_IN_ROWS if works_along_rows(op) else ())]
+    if computes(op) and name in read_tensors(op):
+        labels += ["spread", "midway", "lossy", "halves", "assorted", *_SMALL, *_LARGE]
+        labels += [*_IN_ROWS, "uneven", "rising", "falling"] if works_along_rows(op) else []
     return [label for label in dict.fromkeys(labels) if all(suits(label, dtype) for dtype in call.dtypes(name))]
 
 
 def cases(op: Operator) -> Iterator[Derived]:
-    if _computes(op) and read_tensors(op):
-        yield from _general(op)
+    if read_tensors(op):
+        yield from _wide_integers(op)
+        if computes(op):
+            yield from _rows(op) if works_along_rows(op) else _elements(op)
+            yield from _lossy(op)
     yield from named(op)
 
 
-def _computes(op: Operator) -> bool:
+def computes(op: Operator) -> bool:
     return op.precision != "moves" and op.random is None
 
 
@@ -49,23 +55,43 @@ def works_along_rows(op: Operator) -> bool:
     return op.precision == "accumulates" or (op.precision == "exact" and op.shape is not None)
 
 
-def _general(op: Operator) -> Iterator[Derived]:
-    inputs = read_tensors(op)
-    along_rows = works_along_rows(op)
+def in_every_input(op: Operator, label: str) -> Recipe:
+    return dict.fromkeys(read_tensors(op), label)
+
+
+def _wide_integers(op: Operator) -> Iterator[Derived]:
+    for dtype in _among(op, (INT32, INT64)):
+        yield from case_with("values", op, dtype, SHORT, in_every_input(op, "spread"))
+        if op.precision == "exact" and (works_along_rows(op) or len(read_tensors(op)) > 1):
+            yield from case_with("values", op, dtype, SHORT, in_every_input(op, _CLOSE_INTEGERS[dtype]))
+
+
+def _elements(op: Operator) -> Iterator[Derived]:
+    if op.precision == "exact":
+        return
+    # A function of one tensor meets most of the values that a 16-bit float has.
+    shape = LONG if len(read_tensors(op)) == 1 and not op.scalars else MEDIUM
     for dtype in _among(op, FLOATS):
-        # A function of one tensor meets most of the values that a 16-bit float has.
-        shape = LONG if len(inputs) == 1 and op.precision == "elementwise" and not op.scalars else MEDIUM
-        yield from case_with("values", op, dtype, shape, dict.fromkeys(inputs, "spread"))
-        for label in _SIZES if op.precision != "exact" else ("halves",):
-            shape = _length_in_turn(label, dtype) if along_rows else SHORT
-            yield from case_with("values", op, dtype, shape, dict.fromkeys(inputs, label))
-        for label in _IN_ROWS if along_rows else ():
-            yield from case_with("values", op, dtype, _length_in_turn(label, dtype), {inputs[0]: label})
-    for dtype in _among(op, _OTHER_DTYPES):
-        yield from case_with("values", op, dtype, SHORT, dict.fromkeys(inputs, "spread"))
+        yield from case_with("values", op, dtype, shape, in_every_input(op, "spread"))
+        for label in _SMALL[: 1 if op.scale else 2]:  # with a scale of its own, 0 would mostly do for the smallest
+            yield from case_with("values", op, dtype, SHORT, in_every_input(op, label))
+
+
+def _rows(op: Operator) -> Iterator[Derived]:
+    sizes = (*_SMALL, *_LARGE) if op.precision == "accumulates" else ("spread",)
+    for dtype in _among(op, FLOATS):
+        for label in (*sizes, *_IN_ROWS):
+            data = in_every_input(op, label) if label in sizes else {read_tensors(op)[0]: label}
+            # The three floats share out the lengths, in another way for each class.
+            shape = in_turn((SHORT, MEDIUM, LONG), turn_of(label) + FLOATS.index(dtype))
+            yield from case_with("values", op, dtype, shape, data)
+
+
+def _lossy(op: Operator) -> Iterator[Derived]:
+    """Where a step at a lower precision shows best."""
     if FLOAT32 in op.all_dtypes and op.precision != "exact":
-        for form in cheap_forms(op)[: _LOSSY_FORMS if along_rows else 1]:
-            yield from case_with("values", op, FLOAT32, SHORT, dict.fromkeys(inputs, "lossy"), [form])
+        for form in cheap_forms(op)[: _LOSSY_FORMS if works_along_rows(op) else 1]:
+            yield from case_with("values", op, FLOAT32, SHORT, in_every_input(op, "lossy"), [form])
 
 
 def named(op: Operator, only_by_call: bool = False) -> Iterator[Derived]:

@@ -19,7 +19,7 @@ from ...golden.dtypes import (
     DType,
 )
 from .axes import Choice
-from .notable import MEDIUM, SHORT, case_with, works_along_rows
+from .notable import MEDIUM, SHORT, case_with, in_every_input, works_along_rows
 from .recipe import Derived, read_tensors
 
 _FLOAT_PAIRS = tuple(itertools.permutations(FLOATS, 2))
@@ -64,12 +64,12 @@ def _pair(op: Operator, name: str, lead: DType, other: DType) -> Iterator[Derive
     if _converts(op):
         loses_digits = other in FLOATS and lead.bits >= 32
         for label in ("spread", "midway") if loses_digits else ("spread",):
-            yield from case_with("mixed", op, lead, SHORT, dict.fromkeys(inputs, label), dtypes=dtypes)
+            yield from case_with("mixed", op, lead, SHORT, in_every_input(op, label), dtypes=dtypes)
     elif name in inputs:
-        yield from case_with("mixed", op, lead, SHORT, dict.fromkeys(inputs, "spread"), dtypes=dtypes)
+        yield from case_with("mixed", op, lead, SHORT, in_every_input(op, "spread"), dtypes=dtypes)
         yield from _one_element(op, name, lead, other)
     elif other.limits[1] > lead.limits[1] or (lead, other) == (BFLOAT16, FLOAT16):
-        yield from case_with("mixed", op, lead, SHORT, dict.fromkeys(inputs, "spread"), dtypes=dtypes)
+        yield from case_with("mixed", op, lead, SHORT, in_every_input(op, "spread"), dtypes=dtypes)
         if works_along_rows(op) and lead in FLOATS:
             yield from case_with("mixed", op, lead, MEDIUM, dict.fromkeys(inputs[:1], "mean_1000"), dtypes=dtypes)
 
@@ -112,7 +112,7 @@ def _scalars(op: Operator) -> Iterator[Derived]:
         if lead not in op.all_dtypes:
             continue
         if lead.is_inexact:
-            yield from case_with("mixed", op, lead, SHORT, {**dict.fromkeys(read_tensors(op), "near"), name: "near"})
+            yield from case_with("mixed", op, lead, SHORT, {**in_every_input(op, "near"), name: "near"})
         if lead is not FLOAT32:
-            data = {**dict.fromkeys(read_tensors(op), "spread"), name: _beyond_narrower(lead)}
+            data = {**in_every_input(op, "spread"), name: _beyond_narrower(lead)}
             yield from case_with("mixed", op, lead, SHORT, data)

@@ -23,6 +23,7 @@ LOGITS = (
     "minus-inf-rows",
     "lowest-leading",
     "rising",
+    "falling",
     "peak-last",
     "mean_100",
     "mean_-1000",
@@ -33,7 +34,7 @@ MOMENTS = ("mean_1000", "mean_100", "within_1000", "within_0.003", "constant", "
 # For the terms of a sum, which pile up beyond the range or the precision of 16 bits.
 TERMS = ("mean_1000", "mean_2", "peak-first")
 # For a row in which the largest or the smallest is sought. A start or a padding of 0 or of 65504 would win.
-CANDIDATES = ("mean_-100000", "mean_100000", "mean_-1000", "minus-inf-rows", "nan-last", "halves")
+CANDIDATES = ("mean_-100000", "mean_100000", "mean_-1000", "minus-inf-rows", "nan-rows", "halves")
 # For the terms of a sum of squares, which leave float16 at either end.
 SQUARES = ("within_1000", "within_0.0003", "mean_2", "peak-last")
 

@@ -25,7 +25,7 @@ def test_every_class_fills_every_dtype_and_is_finite_unless_it_says_otherwise(dt
     for name in NAMES:
         for shape in ((), (0, 3), (3, 1, 7)):
             found = dtype.decode(bits(name, dtype, shape).reshape(-1))
-            assert "inf" in name or "nan" in name or np.isfinite(found).all(), name
+            assert name == "assorted" or "inf" in name or "nan" in name or np.isfinite(found).all(), name
 
 
 def test_the_bits_are_fixed():
