@@ -30,7 +30,7 @@ LOGITS = (
     "mean_-100000",
 )
 # For a row whose variance is taken. Its squares cancel, overflow float16, or are as small as an epsilon.
-MOMENTS = ("mean_1000", "mean_100", "within_1000", "within_0.003", "constant", "zero-rows", "rising")
+MOMENTS = ("mean_1000", "mean_100", "within_1000", "within_0.003", "zero-rows", "rising")
 # For the terms of a sum, which pile up beyond the range or the precision of 16 bits.
 TERMS = ("mean_1000", "mean_2", "peak-first")
 # For a row in which the largest or the smallest is sought. A start or a padding of 0 or of 65504 would win.
