@@ -13,7 +13,7 @@ from ...executors.contract.operator import Operator
 from ...golden.dtypes import FLOAT32, FLOATS, INT32, INT64, DType
 from ...golden.patterns import suits
 from .building import Recipe, build
-from .recipe import Derived, base_recipe, cheap_forms, first_valid_case, in_turn, read_tensors
+from .recipe import MAIN_DTYPES, Derived, base_recipe, cheap_forms, first_valid_case, in_turn, read_tensors
 from .shapes import ROW_LENGTHS
 
 SHORT, MEDIUM, LONG, TALL, DEEP = ROW_LENGTHS
@@ -100,7 +100,7 @@ def named(op: Operator, only_by_call: bool = False) -> Iterator[Derived]:
         by_call = callable(op.notable.get(name)) or _meets_scalars(op, name)
         if not by_call and (only_by_call or name not in op.notable):
             continue
-        for dtype in _among(op, (*FLOATS, INT32) if by_call else FLOATS):
+        for dtype in _among(op, (*FLOATS, INT32) if by_call else FLOATS) or op.all_dtypes[:MAIN_DTYPES]:
             for label, form in _labels_and_forms(op, name, dtype, by_call).items():
                 yield from _in_each_shape(op, dtype, {name: label}, form, by_call)
 
@@ -110,18 +110,18 @@ def _labels_and_forms(op: Operator, name: str, dtype: DType, by_call: bool) -> d
     base = base_recipe(op)
     found: dict[str, str] = {}
     for form in cheap_forms(op) if by_call else [base["form"]]:
-        call = build(op, {**base, "dtype": dtype.name, "form": form})
+        call = build(op, {**base, "dtype": dtype.name if by_call else base["dtype"], "form": form})
         for label in _own_labels(op, call, name) if call else ():
             found.setdefault(label, form)
     return found
 
 
 def _in_each_shape(op: Operator, dtype: DType, data: Recipe, form: str, by_call: bool) -> Iterator[Derived]:
-    yield from case_with("values", op, dtype, SHORT, data, [form])
+    yield from case_with("values", op, dtype, SHORT, data, [form] if by_call else [])
     if not works_along_rows(op) or by_call:
         return
     for shape in (MEDIUM, LONG):
-        yield from case_with("values", op, dtype, shape, data, [form])
+        yield from case_with("values", op, dtype, shape, data)
     if "first" in op.forms:
         yield from case_with("values", op, dtype, TALL, data, ["first"])
 
@@ -147,6 +147,11 @@ def _length_in_turn(label: str, dtype: DType) -> str:
     return in_turn((SHORT, MEDIUM, DEEP), turn_of(label) + FLOATS.index(dtype))
 
 
+def _dtype_of(op: Operator, name: str, lead: DType) -> DType:
+    own = op.fixed.get(name, [lead])
+    return lead if lead in own else own[0]
+
+
 def turn_of(text: str) -> int:
     """A turn that no edit to the contract moves."""
     return xxhash.xxh32_intdigest(text.encode())
@@ -166,14 +171,16 @@ def case_with(
     An operator that does not take the shape gets its base shape.
     """
     dtypes = dtypes or {}
-    if not all(name in dtypes or suits(label, dtype) for name, label in data.items()):
+    if not all(name in dtypes or suits(label, _dtype_of(op, name, dtype)) for name, label in data.items()):
         return
     base = base_recipe(op)
     choices = {f"dtype:{name}": label for name, label in dtypes.items()}
     choices |= {f"data:{name}": label for name, label in data.items()}
+    # A form may be for one dtype alone. No other form would mend a pair of dtypes that is not taken.
+    forms = forms or list(dict.fromkeys([base["form"], *(() if dtypes else cheap_forms(op))]))
     recipes = (
         {"dtype": dtype.name, "shape": own_shape, "form": form, **choices}
+        for form in forms
         for own_shape in (shape, base["shape"])
-        for form in forms or [base["form"]]
     )
     yield from first_valid_case(group, op, recipes)

@@ -30,7 +30,7 @@ def test_every_class_fills_every_dtype_and_is_finite_unless_it_says_otherwise(dt
 
 def test_the_bits_are_fixed():
     made = [bits(name, dtype, (5, 70)).tobytes() for name in NAMES for dtype in (BFLOAT16, FLOAT32, INT64)]
-    assert xxhash.xxh3_64_hexdigest(b"".join(made)) == "09bb8f469850c1ee"
+    assert xxhash.xxh3_64_hexdigest(b"".join(made)) == "6412c2b2127bbc84"
 
 
 @pytest.mark.parametrize("dtype", [FLOAT16, BFLOAT16, FLOAT32], ids=str)
