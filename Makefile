@@ -16,11 +16,15 @@ RUN = $(or $(GIVEN_RUN),$(NEW_RUN))
 .PHONY: run test lint typecheck demo bench docs wheelhouse setup setup-dev links
 
 run: setup
-	@$(BIN)/opconform run --out=$(RUN) $(ARGS); status=$$?; \
+	@short=$(if $(strip $(ARGS)),,$$($(BIN)/python scripts/short_run.py)); \
+	$(BIN)/opconform run --out=$(RUN) $$short $(ARGS); status=$$?; \
 	if [ $$status -ne 4 ] && [ -s $(RUN)/results.jsonl ]; then \
 		$(BIN)/opconform report $(RUN) --out=$(RUN)/report; reported=$$?; \
 		[ $$status -ne 0 ] || status=$$reported; \
-	fi; exit $$status
+	fi; \
+	[ -z "$$short" ] || echo "With no NPU, make run takes only the smoke tier." \
+		"For more: make run ARGS=\"--tier=ci$${short#--tier=smoke}\""; \
+	exit $$status
 
 # tests/ holds case files, for which -n auto would give one worker a card.
 test: setup-dev

@@ -1,6 +1,5 @@
 """From a case file of any kind to the cases that a run wants."""
 
-import gc
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -8,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..common.errors import UsageError
+from ..common.garbage import without_garbage_collection
 from ..common.text import plural
 from .errors import CaseFileError, shown, within
 from .ids import names_in
@@ -32,7 +32,7 @@ def load_cases(
     given random cases. Raises CaseFileError, whose message names the file.
     """
     try:
-        with within(str(path)), _blaming_executors(), _without_garbage_collection():
+        with within(str(path)), _blaming_executors(), without_garbage_collection():
             cases = _all_cases(Candidate(path, named), selection)
             drawn = [] if cases is None else random_cases(path, cases, selection, drawn_for)
     except OtherFormatError as error:
@@ -108,16 +108,3 @@ def _blaming_executors() -> Iterator[None]:
         if mistake := mistake_behind(error):
             raise CaseFileError(str(mistake)) from None
         raise
-
-
-@contextmanager
-def _without_garbage_collection() -> Iterator[None]:
-    """Loading makes millions of objects and no cycles, and the collector would go through them again and again."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        if was_enabled:
-            gc.enable()

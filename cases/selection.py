@@ -8,6 +8,7 @@ from ..common.names import operator_key
 
 if TYPE_CHECKING:
     from ..executors.contract.prototype import Prototype
+    from .catalogue import Catalogue
 
 TIERS = ("smoke", "ci", "nightly")
 
@@ -37,6 +38,7 @@ class Selection:
     names: frozenset[str] | None = None
     random: int = 0  # how many cases are drawn for each operator
     rechecked: frozenset[str] = frozenset()  # the names, in this file, of random cases that come on top
+    catalogue: "Catalogue | None" = None  # with one, derived cases may be collected by name, and built later
 
     def wants_tier(self, tier: str | None) -> bool:
         return tier is None or TIERS.index(tier) <= TIERS.index(self.tier)

@@ -1,4 +1,4 @@
-"""The user's Python and TOML files."""
+"""Python and TOML files: the user's, and where our own lie."""
 
 import importlib.util
 import re
@@ -19,6 +19,13 @@ else:
 
 MAX_TOML_BYTES = 16 << 20
 _FULL_WIDTH_PUNCTUATION = re.compile("[，“”＝【】]")
+
+
+def package_folder(name: str) -> Path:
+    """Of a part of opconform, such as "golden". In a checkout they do not lie under one folder of that name."""
+    spec = importlib.util.find_spec(f"opconform.{name}")
+    assert spec is not None and spec.origin is not None
+    return Path(spec.origin).resolve().parent
 
 
 def read_python(path: Path) -> str:

@@ -20,6 +20,8 @@ from .lock import baselines_of
 from .recipe import WHOLE, Derived
 from .tiers import tier_cases
 
+PREFIX = "derived/"
+
 
 def derived_cases(
     op: Operator,
@@ -33,6 +35,17 @@ def derived_cases(
 
     `baselines` stand in for those of the lock files.
     """
+    return list(each_derived_case(op, tier, extent, companions, overrides, baselines))
+
+
+def each_derived_case(
+    op: Operator,
+    tier: str,
+    extent: Extent,
+    companions: Sequence[Operator],
+    overrides: tuple[Override, ...],
+    baselines: Sequence[Baseline] = (),
+) -> Iterator[Case]:
     restored = [(baseline, baseline.restore(op)) for baseline in baselines or baselines_of(op)]
     in_long_run = companions if tier == "nightly" else ()
     restored_companions = [baselines_of(other)[0].restore(other) for other in in_long_run]
@@ -44,13 +57,13 @@ def derived_cases(
             yield from tier_cases(as_it_was, own_tier, shares, restored_companions)
             yield from added_cases(op, as_it_was, baseline.added_rules(op), own_tier, shares)
 
-    cases: dict[str, Case] = {}
+    seen: set[str] = set()
     for own_tier in TIERS[: TIERS.index(tier) + 1]:
         for derived in found_in(own_tier):
-            name = f"derived/{derived.name}"
-            if name not in cases:
-                cases[name] = Case(name, op.name, own_tier, partial(steps, derived), derived.input_bytes, overrides)
-    return list(cases.values())
+            name = PREFIX + derived.name
+            if name not in seen:
+                seen.add(name)
+                yield Case(name, op.name, own_tier, partial(steps, derived), derived.input_bytes, overrides)
 
 
 def _steps(contracts: dict[str, Operator], derived: Derived, target: Target) -> list[Step]:

@@ -39,9 +39,10 @@ def read_call(op: Operator, written: Any, key: str, folder: Path = Path()) -> Ca
         with within(f'"{name}"'):
             args[name] = _argument(op, name, written[name], _lead_dtype(op, args), f"{key}/{name}", folder)
     call = op.call(args)
-    for (name, _), tensor in call.slots(op.tensors):
+    for name in op.tensors:
         with within(f'"{name}"'):
-            check_tensor(tensor, op, name)
+            for tensor in call.members(name):
+                check_tensor(tensor, op, name)
     return call
 
 
@@ -73,11 +74,11 @@ def _argument(op: Operator, name: str, value: Any, lead: DType, key: str, folder
         case "tensors" if _follows_from_contract(op, name) and isinstance(value, dict) and "count" not in value:
             return tensor(value)
         case "tensors":
-            return _members(value, lambda member, index: tensor(member))
+            return _members(value, lambda member, index: tensor(member), by_index=False)
         case "scalar":
             return _scalar(op, _single(value), lead, key)
         case "scalars":
-            return _members(value, lambda member, index: _scalar(op, member, lead, f"{key}/{index}"))
+            return _members(value, lambda member, index: _scalar(op, member, lead, f"{key}/{index}"), by_index=True)
         case "ints" if name in op.lengths and not isinstance(value, list):
             return [coerce(parameter, real(value))] * op.lengths[name]
         case "ints" | "floats" | "bools":
@@ -102,14 +103,18 @@ def _single(value: Any) -> Any:
     return value
 
 
-def _members(value: Any, read: Callable[[Any, int], Any]) -> list[Any]:
+def _members(value: Any, read: Callable[[Any, int], Any], by_index: bool) -> list[Any]:
+    """Unless members differ `by_index`, an entry with a count is read once."""
     members: list[Any] = []
     entries = [value] if isinstance(value, dict) else list_of(value)
     for written in entries:
         count = integer(written.get("count", 1), 0, MAX_LIST_LENGTH) if isinstance(written, dict) else 1
         if len(members) + count > MAX_LIST_LENGTH:
             raise CaseFileError(f"the list is longer than the limit of {MAX_LIST_LENGTH:,}")
-        for _ in range(count):
+        for repeat in range(count):
+            if repeat and not by_index:
+                members.append(members[-1])
+                continue
             with within(f"member {len(members)}"):
                 members.append(None if written is None else read(written, len(members)))
     return members

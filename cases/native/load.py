@@ -19,8 +19,9 @@ from ...executors.contract.overrides import Override
 from ...executors.contract.registry import find_operator, operators
 from ...golden.data import Stored
 from ...golden.dtypes import Array, DType
-from ..derive import derived_cases
+from ..derive import PREFIX
 from ..derive.budget import BUDGET, Extent
+from ..derive.selecting import selected_cases
 from ..errors import CaseFileError, shown, within
 from ..fields import integer, list_of, name_of, real, required, table, text_of
 from ..model import Case, Settled, Status, Step, input_bytes
@@ -71,9 +72,7 @@ def load_native(document: Any, selection: Selection, folder: Path = Path()) -> l
         raise CaseFileError('there are no cases. Give "cases", or "derive": true.')
 
     written = _written_cases(_File(callee, overrides, selection, folder), entries)
-    derived = (
-        derived_cases(_contract_to_derive(callee), selection.tier, derive, companions, overrides) if derive else []
-    )
+    derived = selected_cases(_contract_to_derive(callee), selection, derive, companions, overrides) if derive else []
     cases = [*written, *derived, *(replace(case, op=callee.name) for case in left_out)]
     if data_files := tuple(dict.fromkeys(path for case in written for path in case.data_files)):
         return [replace(case, data_files=data_files) for case in cases]
@@ -179,7 +178,7 @@ def _expand(file: _File, entry: dict[str, Any], axes: matrix.Axes) -> Iterator[C
     written_id = required(entry, "id")
     with within('"id"'):
         own_id = text_of(written_id) if isinstance(written_id, str) else str(integer(written_id))
-        if own_id.startswith("derived/"):
+        if own_id.startswith(PREFIX):
             raise CaseFileError('ids that begin with "derived/" are kept for derived cases')
     op, launches = file.callee.name, _launches(entry)
     template = {key: value for key, value in entry.items() if key not in ("id", "matrix")}

@@ -4,7 +4,7 @@ import argparse
 
 from ...common.backends import GOLDENS_ONLY
 from ..options import add_options
-from .run import add_paths, run_pytest
+from .run import add_paths, announce, run_pytest
 
 _FLAGS = ("--op", "--case", "--tier", "--smallest", "--shard", "--seed", "--out", "--resume", "--timeout")
 
@@ -15,4 +15,5 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
+    announce(args)
     return run_pytest([*args.words, f"--backend={GOLDENS_ONLY.name}"])

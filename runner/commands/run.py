@@ -2,8 +2,10 @@
 
 import argparse
 import os
+import sys
 from collections.abc import Sequence
 
+from ...common.text import plural
 from ..options import add_options
 
 _PLUGINS = ("opconform.runner.plugin", "xdist", "no:cacheprovider", "no:warnings", "no:logging", "no:faulthandler")
@@ -26,7 +28,17 @@ def add_paths(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
+    if "list" not in args.sim_fault:
+        announce(args)
     return run_pytest(args.words)
+
+
+def announce(args: argparse.Namespace) -> None:
+    """At once, since loading torch and CANN takes seconds."""
+    wanted = plural(len(args.case), "case") if args.case else f"the {args.tier} tier"
+    # With --collect-only, programs read the list on stdout.
+    lists_ids = not {"--collect-only", "--collectonly", "--co"}.isdisjoint(args.words)
+    print(f"Collecting {wanted}...", file=sys.stderr if lists_ids else sys.stdout, flush=True)
 
 
 def run_pytest(words: Sequence[str]) -> int:

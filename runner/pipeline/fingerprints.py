@@ -10,10 +10,11 @@ import xxhash
 
 from ...cases.model import Case
 from ...cases.source import Candidate
+from ...common.files import package_folder
 from ...executors.contract.registry import entries
 from ...golden.tensors import torch
 from ...reports import identity
-from .imports import Imports, Reach, package_folder
+from .imports import Imports, Reach
 
 # What judges every operator's values, as patterns under each part of opconform.
 _JUDGE = {

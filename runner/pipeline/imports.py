@@ -16,7 +16,7 @@ from pathlib import Path
 import xxhash
 
 from ...common.errors import UsageError
-from ...common.files import read_python
+from ...common.files import package_folder, read_python
 
 # These count by their versions, but for the last three, for which opconform stands in.
 _NOT_FOLLOWED = {*sys.stdlib_module_names, "torch", "torch_npu", "numpy", "ml_dtypes", "atk", "ttk", "en_dtypes"}
@@ -44,13 +44,6 @@ class _Source:
     patterns: list[str] = field(default_factory=list)  # for names that are put together, as in f"table_{dtype}.npy"
     is_indirect: bool = False
     writes: bool = False
-
-
-def package_folder(name: str) -> Path:
-    """Of a part of opconform, such as "golden". In a checkout they do not lie under one folder of that name."""
-    spec = importlib.util.find_spec(f"opconform.{name}")
-    assert spec is not None and spec.origin is not None
-    return Path(spec.origin).resolve().parent
 
 
 class Imports:

@@ -27,8 +27,10 @@ from ..options import Settings, add_options, find_root
 from ..terminal import fault_list
 from .collecting import Collector, arguments_of
 from .equipment import Equipment
+from .loading import Progress
 from .messages import WORKER_KEY, Assignment, Greeting
 from .planning import Planner
+from .progress import CollectionProgress
 from .recorder import Recorder
 from .running import CaseRunner
 
@@ -77,6 +79,8 @@ def _control(config: pytest.Config, settings: Settings) -> None:
             check_named(argument.path)
     recorder, seconds = Recorder(config, settings), settings.max_duration or math.inf
     config.pluginmanager.register(recorder, "opconform-recorder")
+    progress = CollectionProgress(config)
+    config.add_cleanup(progress.end)
     if config.getoption("tx", None) and not config.option.collectonly:
         from .xdist_controller import Distribution
 
@@ -86,12 +90,17 @@ def _control(config: pytest.Config, settings: Settings) -> None:
         if settings.random and settings.max_duration and config.option.maxschedchunk is None:
             # Otherwise one worker gets the fixed cases, and the others begin with random ones.
             config.option.maxschedchunk = 16
-        config.pluginmanager.register(Distribution(config, recorder, time.monotonic() + seconds))
-    _work(config, settings, Assignment(0, list(recorder.done), seconds), recorder.greet)
+        config.pluginmanager.register(Distribution(config, recorder, progress, time.monotonic() + seconds))
+
+    def greet(greeting: Greeting) -> None:
+        progress.end()
+        recorder.greet(greeting)
+
+    _work(config, settings, Assignment(0, list(recorder.done), seconds), greet, progress.show)
 
 
 def _serve_controller(config: pytest.Config, settings: Settings) -> None:
-    channel, written = config.workerinput[WORKER_KEY]  # type: ignore[attr-defined]
+    channel, progress_channel, written = config.workerinput[WORKER_KEY]  # type: ignore[attr-defined]
     assignment = msgspec.msgpack.decode(written, type=Assignment)
     if assignment.parent == os.getppid():
         die_with_parent(os.getppid())
@@ -100,16 +109,24 @@ def _serve_controller(config: pytest.Config, settings: Settings) -> None:
         with contextlib.suppress(OSError):
             channel.send(msgspec.json.encode(greeting))
 
-    runner = _work(config, settings, assignment, greet)
+    def show_progress(done: int, files: int) -> None:
+        with contextlib.suppress(OSError):
+            progress_channel.send((done, files))
+
+    runner = _work(config, settings, assignment, greet, show_progress)
     # The controller closes the channel to stop the run, and so does its death.
     channel.setcallback(lambda _: runner.stop(), endmarker=None)
 
 
 def _work(
-    config: pytest.Config, settings: Settings, assignment: Assignment, greet: Callable[[Greeting], None]
+    config: pytest.Config,
+    settings: Settings,
+    assignment: Assignment,
+    greet: Callable[[Greeting], None],
+    progress: Progress,
 ) -> CaseRunner:
     equipment = Equipment(settings, assignment.number, getattr(config, "workerinput", {}).get("workercount", 1))
-    collector, runner = Collector(config, equipment), CaseRunner(config, equipment, assignment.seconds_left)
+    collector, runner = Collector(config, equipment, progress), CaseRunner(config, equipment, assignment.seconds_left)
     config.pluginmanager.register(collector, "opconform-collector")
     config.pluginmanager.register(Planner(collector, equipment, assignment.done, greet), "opconform-planner")
     config.pluginmanager.register(runner, "opconform-runner")

@@ -4,7 +4,6 @@ import fnmatch
 import glob
 import os
 from collections.abc import Generator, Iterator
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -13,15 +12,13 @@ import pytest
 
 from ...cases import ids
 from ...cases.discovery import CaseFiles, find_case_files, has_case_name
-from ...cases.other_tools import OtherFiles
-from ...cases.selection import Selection
-from ...common.errors import UsageError, unexpected
+from ...common.errors import UsageError
 from ...common.names import operator_key
 from ...common.random_ids import is_random
 from ...common.text import encodable
 from ...reports.runs import failed_random_ids
-from ..node.declared import selection_for
 from .equipment import Equipment
+from .loading import Loader, Progress
 
 # These bring torch, which is loaded only once there is a case file.
 if TYPE_CHECKING:
@@ -69,8 +66,9 @@ class CaseFile(pytest.File):
 
 
 class Collector:
-    def __init__(self, config: pytest.Config, equipment: Equipment) -> None:
+    def __init__(self, config: pytest.Config, equipment: Equipment, progress: Progress) -> None:
         self._config, self._equipment, self._settings = config, equipment, equipment.settings
+        self._progress = progress
         self._only_cases: bool = config.option.only_cases  # Python tests are not collected
         self.arguments = arguments_of(config)
         self._named = [argument.path for argument in self.arguments]
@@ -79,10 +77,7 @@ class Collector:
         self.finished = False
         self.fatal: str | None = None  # why no file can be loaded
         self.load_errors: list[str] = []
-        self.other_files = OtherFiles()
         self.has_case_files = False
-        self._selection = selection_for(self._settings)
-        self._drawn_for: set[str] = set()
         self.ops_seen: set[str] = set()
         self.ids_seen: set[str] = set()
 
@@ -108,8 +103,29 @@ class Collector:
         return CaseFiles(not_ignored(found.prefixes), not_ignored(found.problems))
 
     @cached_property
+    def loader(self) -> Loader:
+        return Loader(self._equipment, self.files.prefixes, self._named, self._rechecked(), self._progress)
+
+    def _rechecked(self) -> list[str]:
+        """The random cases that are wanted whatever is drawn: those that failed before, or are named as `file::id`."""
+        here = self._config.invocation_params.dir
+        failed = [case_id for run in self._settings.recheck for case_id in failed_random_ids(here / run)]
+        return failed + [argument.case_id for argument in self.arguments if is_random(argument.case_id)]
+
+    @cached_property
     def _folders(self) -> set[Path]:
         return {folder for file in self.files.prefixes for folder in file.parents}
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_collection(self) -> Generator[None, Any, Any]:
+        if self._only_cases:
+            # Cases have no fixtures, and sorting them by their fixtures would take a tenth of the time.
+            self._config.pluginmanager.unregister(name="funcmanage")
+        try:
+            return (yield)
+        finally:
+            if "loader" in vars(self):
+                self.loader.close()
 
     def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
         # Folders such as build/ are passed over by default, and may well hold cases.
@@ -161,39 +177,15 @@ class Collector:
             if self._only_cases:
                 # CANN can then load while torch does.
                 self._equipment.start_cards()
-            self._equipment.load_project()
-            selection = self._selection_in(path)
+            loaded = self.loader.load(path)
         except UsageError as error:
             self.fatal = encodable(error)
             return []
-        from ...cases.loader import load_cases
-
-        try:
-            cases = load_cases(path, selection, path in self._named, self.other_files, self._drawn_for)
-        except UsageError as error:
-            self.load_errors.append(encodable(error))
-            return []
-        except Exception as error:
-            # A user's executor may raise anything, and the other files must still run.
-            self.load_errors.append(encodable(f"{path}: {unexpected(error)}"))
-            return []
-        if cases is not None:
+        if loaded.error is not None:
+            self.load_errors.append(loaded.error)
+        if loaded.cases is not None:
             self.has_case_files = True
-        return cases or []
-
-    @cached_property
-    def _rechecked(self) -> list[str]:
-        """The random cases that are wanted whatever is drawn: those that failed before, or are named as `file::id`."""
-        here = self._config.invocation_params.dir
-        failed = [case_id for run in self._settings.recheck for case_id in failed_random_ids(here / run)]
-        return failed + [argument.case_id for argument in self.arguments if is_random(argument.case_id)]
-
-    def _selection_in(self, path: Path) -> Selection:
-        if not self._settings.case:
-            start = ids.case_id(self.files.prefixes[path], "")
-            names = (case_id.removeprefix(start) for case_id in self._rechecked if case_id.startswith(start))
-            return replace(self._selection, rechecked=frozenset(names))
-        return replace(self._selection, names=ids.possible_names(self._settings.case, path, self.files.prefixes[path]))
+        return loaded.cases or []
 
     def _asked_for(self, path: Path, names: set[str]) -> dict[str, str]:
         """An id from a larger run may name folders that the files of this one do not need."""

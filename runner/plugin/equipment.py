@@ -17,7 +17,7 @@ class Equipment:
     """Raises UsageError. `number` counts among the workers that see the same cards."""
 
     def __init__(self, settings: Settings, number: int, workers: int) -> None:
-        self.settings, self._number, self._workers = settings, number, workers
+        self.settings, self.number, self.workers = settings, number, workers
         self.worker: Worker | None = None
         self._cards: Cards | None = None
         self._project: Project | None = None
@@ -28,7 +28,7 @@ class Equipment:
 
     def start_cards(self) -> Cards:
         if self._cards is None:
-            self._cards = cards_for(self.settings, self._node, self._number)
+            self._cards = cards_for(self.settings, self._node, self.number)
             if self.settings.backend_info.launches:
                 self._cards.start()
         return self._cards
@@ -43,7 +43,7 @@ class Equipment:
     def start_worker(self) -> "Worker":
         from ..pipeline.worker import Worker
 
-        self.worker = Worker(self.settings, self._node, self.load_project(), self.start_cards(), self._workers)
+        self.worker = Worker(self.settings, self._node, self.load_project(), self.start_cards(), self.workers)
         return self.worker
 
     def close(self) -> None:

@@ -99,7 +99,7 @@ class Planner:
         # Only a known failure's staleness depends on this, so the project is searched only where it has some.
         if info.options["paths"] and self._equipment.load_project().known.entries and self._leaves_files_out():
             info.options["some_files"] = True
-        info.notes += map(encodable, [*worker.notes(), *self._ids_not_found(), *collector.other_files.notes()])
+        info.notes += map(encodable, [*worker.notes(), *self._ids_not_found(), *collector.loader.other_files.notes()])
         last_of_file = {item.location[0]: item for item in selected}
         files = {node_id: (shown_path(config, item.path), item.case.op) for node_id, item in last_of_file.items()}
         # A copy, as from another process: the worker goes on adding to its own.
@@ -112,7 +112,7 @@ class Planner:
         collector = self._collector
         if not collector.has_case_files and not collector.load_errors:
             places = ", ".join(str(one.path) for one in collector.arguments)
-            raise UsageError("\n".join([f"there is no case file in {places}.", *collector.other_files.notes()]))
+            raise UsageError("\n".join([f"there is no case file in {places}.", *collector.loader.other_files.notes()]))
         names = [OURS, *STANDARDS]
         if (standard := self._settings.standard or OURS) not in names:
             raise UsageError(f'unknown standard "{standard}".{suggest(standard, names)} They are {", ".join(names)}.')

@@ -18,6 +18,7 @@ from ...common.text import encodable
 from ...common.working_folder import without_empty_entries
 from . import undecoded_paths
 from .messages import WORKER_KEY, Assignment, Greeting
+from .progress import CollectionProgress
 from .recorder import Recorder
 from .remote_workers import UNREACHABLE, is_local, name_of, prepare_remote_workers
 
@@ -48,8 +49,10 @@ def _last_line(error: object) -> str:
 
 
 class Distribution:
-    def __init__(self, config: pytest.Config, recorder: Recorder, deadline: float) -> None:
-        self._config, self._recorder, self._deadline = config, recorder, deadline
+    def __init__(
+        self, config: pytest.Config, recorder: Recorder, progress: CollectionProgress, deadline: float
+    ) -> None:
+        self._config, self._recorder, self._progress, self._deadline = config, recorder, progress, deadline
         # A worker that replaces another must collect just what the first ones did.
         self._done_before = list(recorder.done)
         self._patch = pytest.MonkeyPatch()
@@ -121,11 +124,14 @@ class Distribution:
             parent=os.getpid() if is_local(node.gateway.spec) else None,
         )
         self._channels[node] = node.gateway.newchannel()
-        node.workerinput[WORKER_KEY] = (self._channels[node], msgspec.msgpack.encode(assignment))
+        progress_channel = node.gateway.newchannel()
+        progress_channel.setcallback(lambda counts: self._progress.show(*counts))
+        node.workerinput[WORKER_KEY] = (self._channels[node], progress_channel, msgspec.msgpack.encode(assignment))
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_xdist_node_collection_finished(self, node: Any) -> None:
         self._greeted.add(node)
+        self._progress.end()
         self._recorder.greet(msgspec.json.decode(self._channels[node].receive(60), type=Greeting))
 
     def pytest_runtest_logfinish(self) -> None:

@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -7,6 +8,8 @@ import zipfile
 from pathlib import Path
 
 import pytest
+
+from opconform.runner.node.choose import ascend_trace
 
 ROOT = Path(__file__).resolve().parents[2]
 SITE = f"lib/python{sys.version_info.major}.{sys.version_info.minor}/site-packages"
@@ -97,11 +100,7 @@ def test_a_missing_wheelhouse_is_named_before_anything_is_created(checkout):
     assert not (checkout / ".venv").exists()
 
 
-@pytest.mark.parametrize(
-    ("run_status", "report_status", "expected"), [(0, 0, None), (1, 0, "Error 1"), (1, 4, "Error 1"), (0, 4, "Error 4")]
-)
-@pytest.mark.parametrize("arguments", ["--tier smoke", "--out mine --resume", "--out=mine"])
-def test_make_run_reports_on_the_run_whether_or_not_it_failed(checkout, arguments, run_status, report_status, expected):
+def stand_in_command(checkout, run_status=0, report_status=0):
     command = checkout / ".venv/bin/opconform"
     command.parent.mkdir(parents=True)
     command.write_text(
@@ -109,6 +108,34 @@ def test_make_run_reports_on_the_run_whether_or_not_it_failed(checkout, argument
         f"out=${{2#--out=}}; mkdir -p $out; echo '{{}}' > $out/results.jsonl; exit {run_status}\n"
     )
     command.chmod(0o755)
+
+
+@pytest.mark.parametrize("is_node", [False, True])
+def test_make_run_is_short_only_where_there_is_no_npu(checkout, is_node):
+    if not is_node and ascend_trace():
+        pytest.skip("this is an Ascend node")
+    stand_in_command(checkout)
+    python = checkout / ".venv/bin/python"
+    python.write_text(f'#!/bin/sh\nexec "{sys.executable}" "$@"\n')
+    python.chmod(0o755)
+
+    result = make(checkout, "--old-file=setup", "run", *([f"ASCEND_HOME_PATH={checkout}"] if is_node else []))
+
+    run, _report, *advice = result.stdout.splitlines()
+    options = " ".join(run.split()[2:])
+    if is_node:
+        assert (options, advice) == ("", [])
+    else:
+        assert re.fullmatch(r"--tier=smoke( -n[2-8])?", options)
+        assert advice[0].endswith(f'For more: make run ARGS="{options.replace("smoke", "ci")}"')
+
+
+@pytest.mark.parametrize(
+    ("run_status", "report_status", "expected"), [(0, 0, None), (1, 0, "Error 1"), (1, 4, "Error 1"), (0, 4, "Error 4")]
+)
+@pytest.mark.parametrize("arguments", ["--tier smoke", "--out mine --resume", "--out=mine"])
+def test_make_run_reports_on_the_run_whether_or_not_it_failed(checkout, arguments, run_status, report_status, expected):
+    stand_in_command(checkout, run_status, report_status)
 
     result = make(checkout, "--old-file=setup", "run", f"ARGS={arguments}")
 

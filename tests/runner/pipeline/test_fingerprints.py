@@ -7,6 +7,7 @@ import pytest
 
 from opconform.cases.loader import load_cases
 from opconform.cases.selection import Selection
+from opconform.common.files import package_folder
 from opconform.executors.contract import registry
 from opconform.runner.options import Settings
 from opconform.runner.pipeline import imports
@@ -170,7 +171,7 @@ def test_an_edit_to_a_shipped_executor_spares_the_operators_that_do_not_import_i
 )
 def test_an_edit_to_the_judge_costs_every_entry(monkeypatch, folder):
     part, _, below = folder.partition("/")
-    file = max((imports.package_folder(part) / below).glob("*.py"))
+    file = max((package_folder(part) / below).glob("*.py"))
     assert missed_after_editing(monkeypatch, file, ["aclnnAdd", "aclnnCast"]) == ["aclnnAdd", "aclnnCast"]
 
 
