@@ -11,7 +11,7 @@ from ...executors.contract.modes import why_unjudged
 from ...executors.contract.operator import Operator
 from ...executors.contract.rules import overlong_lists
 from ...golden.dtypes import BFLOAT16, FLOAT16, FLOAT32, ORDINARY, DType
-from ...golden.targets import REFERENCE_CHIP
+from ...golden.targets import REFERENCE_CHIP, Target
 from ..derive.axes import Axes
 from ..derive.building import Recipe, shape_of
 from ..derive.recipe import base_recipe
@@ -23,6 +23,7 @@ from .sizes import Sizes
 # Of 100 cases, where an operator has all of these and others too. The others share the rest.
 _MAIN_DTYPES = {FLOAT16: 26, BFLOAT16: 26, FLOAT32: 16}
 _ORDINARY_TO_RARE = 4
+_USUAL = Target()
 # How many cases in 100 vary an axis of this kind at all. Kernels have their fastest paths for plain calls.
 _VARYING = {"dtype": 30, "layout": 45, "data": 55, "format": 4}
 _IN_PLACE_PERCENT, _USUAL_FORM_PERCENT, _USUAL_NUMBER_PERCENT, _DISPUTED_PERCENT = 15, 20, 25, 30
@@ -100,7 +101,7 @@ class _Drawing:
     op: Operator
     chance: Chance
     sizes: Sizes
-    takes_disputed: bool  # such a call may be refused, and then tests little
+    takes_disputed: bool  # a call that the usual product may refuse tests little
 
     def plain(self, dtype: DType) -> tuple[Drawn, Call] | None:
         chance, elements = self.chance, self.sizes.room
@@ -112,7 +113,7 @@ class _Drawing:
             call = call_with(op, recipe, shape, free)
             if call is None:
                 continue
-            if cost(op, call) > _GROWTH * self.sizes.room + _ALLOWANCE:
+            if not self._fits(op, call):
                 elements = max(elements * 3 // 4, 1)
             elif self._is_wanted(op, call):
                 return Drawn(recipe, shape, tuple(free.numbers), in_place), call
@@ -127,7 +128,10 @@ class _Drawing:
             for _ in range(_VARIATIONS_TRIED):
                 other = replace(drawn, recipe=drawn.recipe | self._choices(axes))
                 its_call = other.call(self.op)
-                if its_call is not None and its_call.args != call.args and self._is_wanted(op, its_call):
+                if its_call is None or its_call.args == call.args:
+                    continue
+                # A scalar may decide the size of the output.
+                if self._fits(op, its_call) and self._is_wanted(op, its_call):
                     drawn, call = other, its_call
                     break
         return drawn, call
@@ -146,13 +150,16 @@ class _Drawing:
     def _label(self, labels: list[str]) -> str:
         return self.chance.weighted({label: _weight_of(label) for label in labels})
 
+    def _fits(self, op: Operator, call: Call) -> bool:
+        return cost(op, call) <= _GROWTH * self.sizes.room + _ALLOWANCE
+
     def _is_wanted(self, op: Operator, call: Call) -> bool:
         broken = broken_rules(op, call)
         if is_invalid_everywhere(broken) or overlong_lists(op, call) or why_unjudged(op.modes, call):
             return False
         if any(rule.outcome == "outside" for rule in broken):
             return False
-        return self.takes_disputed or not any(rule.is_everywhere for rule in broken)
+        return self.takes_disputed or not any(rule.covers(_USUAL.product, _USUAL.release) for rule in broken)
 
 
 def cost(op: Operator, call: Call) -> int:

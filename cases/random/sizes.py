@@ -10,7 +10,7 @@ from ..derive.shapes import BOUNDARIES
 from .chance import Chance
 
 # The elements of the shape under test, as powers of 2, and how many cases in 100 have so many.
-_ROOMS = {(0, 7): 10, (7, 13): 17, (13, 17): 24, (17, 20): 38, (20, 22): 10, (22, 24): 1}
+_ROOMS = {(0, 7): 10, (7, 13): 17, (13, 17): 25, (17, 20): 39, (20, 22): 8, (22, 23): 1}
 _RANKS = {0: 1, 1: 12, 2: 30, 3: 24, 4: 16, 5: 7, 6: 4, 7: 3, 8: 3}
 _LONG_AXES = {1: 2, 2: 7, 3: 2, 8: 1}
 _LONGEST_SHORT_AXIS = 9
@@ -35,7 +35,8 @@ class Sizes:
     def __init__(self, chance: Chance, width: int) -> None:
         self._chance, self._width = chance, width
         fewest, most = chance.weighted(_ROOMS)
-        self.room = chance.log_uniform(1 << fewest, (1 << most) - 1)
+        # Wide elements fill the cores' buffers sooner, and cost more.
+        self.room = max(chance.log_uniform(1 << fewest, (1 << most) - 1) * 4 // max(width, 4), 1)
 
     def shape(self, ranks: tuple[int, int], elements: int) -> Shape:
         """Some axes share most of the elements, and the others are short."""
