@@ -113,6 +113,20 @@ def _log_softmax(x: Array, dim: int, **unused: Any) -> Array:
     return shifted - _log(_sum(_exp(shifted), dim, keepdim=True))
 
 
+def _on_a_grid(x: Array, axis: int, bits: int) -> tuple[Array, Array]:
+    """Whole numbers of at most `bits` bits, and the power of two that each line along `axis` is counted in."""
+    twos = np.frexp(np.nan_to_num(np.abs(x), posinf=0).max(axis, keepdims=True, initial=0))[1] - bits
+    return np.rint(np.ldexp(x, -twos)), twos
+
+
+def _matmul(x: Array, other: torch.Tensor) -> Array:
+    """Each row and column keeps so few bits that float64 adds their products exactly, and so alike in any order."""
+    bits = (53 - x.shape[-1].bit_length()) // 2
+    (rows, row_twos), (columns, column_twos) = _on_a_grid(x, -1, bits), _on_a_grid(other.double().numpy(), -2, bits)
+    sums = (torch.from_numpy(rows) @ torch.from_numpy(columns)).numpy() + 0.0  # the order decides the sign of a zero
+    return np.asarray(np.ldexp(sums, row_twos + column_twos))
+
+
 def _pow(x: Array, exponent: float) -> Array:
     if exponent != 2:
         raise ValueError("pow has the same bits on every machine only for the exponent 2. Use sqrt, or exp and log.")
@@ -128,6 +142,7 @@ _REPLACEMENTS: dict[str, Callable[..., Array]] = {
     "sqrt": np.sqrt,
     "rsqrt": lambda x: 1 / np.sqrt(x),
     "pow": _pow,
+    "matmul": _matmul,
     "sum": _sum,
     "mean": _mean,
     "var": _var,
