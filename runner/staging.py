@@ -13,7 +13,6 @@ from ..executors.contract.call import Call, Scalar, Slot, Tensor, slot_text
 from ..executors.contract.described import lacks_golden
 from ..executors.contract.following import FollowingData
 from ..executors.contract.operator import Operator
-from ..executors.contract.returned import GoldenError
 from ..golden.data import FOLLOWING, Choice, Data, Given, Stored, encode_exactly, generate
 from ..golden.dtypes import Array, DType
 from ..golden.layout import format_code
@@ -78,7 +77,7 @@ class _Room:
 class Staged:
     """`key` seeds the data. Raises `Settled` where the case's data cannot be had.
 
-    A call that is not `launched` may be invalid, and gets zeros where its contract can give no data.
+    A call that is not `launched` may be invalid, and no kernel reads it. It gets zeros for data that follows the call.
     """
 
     def __init__(self, arena: Arena, op: Operator, call: Call, key: str, launched: bool = True) -> None:
@@ -190,12 +189,9 @@ class Staged:
         def bits_of(source: Slot) -> Array:
             return np.broadcast_to(self._new_elements(source, (*computing, slot)), self._passed[source].shape)
 
-        try:
-            return FollowingData(self.op, self.call, self._key, bits_of).of(slot, tensor, slot in computing)
-        except GoldenError:
-            if self._launched:
-                raise
+        if not self._launched:
             return Choice((0,))
+        return FollowingData(self.op, self.call, self._key, bits_of).of(slot, tensor, slot in computing)
 
     def _new_elements(self, slot: Slot, computing: tuple[Slot, ...] = ()) -> Array:
         tensor = self._with_data(slot)
