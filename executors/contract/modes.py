@@ -21,6 +21,12 @@ class Mode:
     def setting(self, call: Call) -> Any:
         return self.of(call) if self.of else call.args[self.name]
 
+    def holds(self, call: Call) -> bool:
+        try:
+            return self.setting(call) in tuple(self.judged)  # a list cannot be looked up in a set
+        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
+            return True  # the call is invalid, which is for the rules to say
+
     def text(self, settings: Iterable[Any]) -> str:
         settings = list(settings)
         if all(setting is None or setting is False for setting in settings):
@@ -41,12 +47,5 @@ def _word(setting: Any) -> str:
 
 def why_unjudged(modes: Iterable[Mode], call: Call) -> str | None:
     """None for a call that is in judged modes only."""
-    others = []
-    for mode in modes:
-        try:
-            setting = mode.setting(call)
-        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
-            continue  # the call is invalid, which is for the rules to say
-        if setting not in tuple(mode.judged):  # a list cannot be looked up in a set
-            others.append(mode.text([setting]))
+    others = [mode.text([mode.setting(call)]) for mode in modes if not mode.holds(call)]
     return f"its contract does not judge calls with {' and '.join(others)}" if others else None

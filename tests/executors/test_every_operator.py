@@ -125,7 +125,7 @@ def test_every_operator_has_a_kernel_in_the_module_of_its_family():
     kernels = importlib.import_module("opconform.simulator.registry").load_all()
     for name in OPERATORS:
         source = entries()[name].source
-        assert kernels[name].entry.module.partition(".")[0] in (source.stem, source.parent.name)
+        assert kernels[name].entry.module.partition(".")[0] in (source.stem, *source.parent.parts[-2:])
 
 
 def rounds_of_faults():

@@ -36,7 +36,15 @@ def test_the_bits_never_change():
     assert xxhash.xxh3_64_hexdigest(found.contiguous().numpy().tobytes()) == "3b1efd5183ae24b3"
 
 
-@pytest.mark.parametrize("function", [torch.sin, lambda x: x @ x.mT, lambda x: x.add(x, alpha=3), lambda x: x**0.3])
+@pytest.mark.parametrize("function", [torch.sin, lambda x: x.bmm(x.mT), lambda x: x.add(x, alpha=3), lambda x: x**0.3])
 def test_what_may_differ_between_machines_is_refused(function):
     with pytest.raises(ValueError, match="machine"), SameBitsEverywhere():
         function(ORDINARY)
+
+
+def test_a_matrix_product_keeps_20_bits_and_does_not_depend_on_the_order_of_its_terms():
+    left, right = ORDINARY.flatten(1), ORDINARY.flatten(1).T.sin()
+    with SameBitsEverywhere():
+        found, from_the_end = left @ right, left.flip(1) @ right.flip(0)
+    assert torch.equal(found, from_the_end)
+    assert ((found - left @ right).abs() < 2**-20 * (left.abs() @ right.abs())).all()

@@ -1,0 +1,1 @@
+"""Scaled dot-product attention, for training and for inference. docs/attention.md derives the tolerances."""
