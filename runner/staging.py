@@ -30,10 +30,20 @@ _ALIGNMENT = 64
 def call_bytes(op: Operator, call: Call) -> tuple[int, int]:
     """Of the inputs and of the outputs. Memory that is both read and written counts once, as an output."""
     tensors = dict(call.slots(op.tensors))
-    sizes = [(tensor.nbytes, [slot]) for slot, tensor in tensors.items() if not tensor.memory]
-    sizes += [(allocation_bytes(members), list(members)) for members in allocations(tensors)]
-    written = sum(nbytes for nbytes, slots in sizes if any(name in op.written for name, _ in slots))
-    return sum(nbytes for nbytes, _ in sizes) - written, written
+    read = written = 0
+    for (name, _), tensor in tensors.items():
+        if tensor.memory:
+            continue
+        if name in op.written:
+            written += tensor.nbytes
+        else:
+            read += tensor.nbytes
+    for members in allocations(tensors):
+        if any(name in op.written for name, _ in members):
+            written += allocation_bytes(members)
+        else:
+            read += allocation_bytes(members)
+    return read, written
 
 
 def _role(op: Operator, name: str) -> Role:

@@ -120,8 +120,11 @@ class Call:
         found: list[Any] = []
         for name in names:
             value = self.args.get(name)
-            found += value if isinstance(value, list) else [value]
-        return [member for member in found if member is not None]
+            if isinstance(value, list):
+                found += [member for member in value if member is not None]
+            elif value is not None:
+                found.append(value)
+        return found
 
     def dtypes(self, *names: str) -> list[DType]:
         """Of these arguments' tensors and scalars, or the arguments themselves where they name a dtype."""

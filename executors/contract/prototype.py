@@ -61,8 +61,9 @@ class Prototype:
 
     def is_called_like(self, other: "Prototype") -> bool:
         """Whether the types agree by position. Names and `const` do not count."""
-        return self._c_types() == other._c_types()
+        return self._c_types == other._c_types
 
+    @cached_property
     def _c_types(self) -> list[str]:
         return ["int32_t" if parameter.c_type == "int" else parameter.c_type for parameter in self.parameters]
 

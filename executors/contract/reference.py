@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -30,6 +30,7 @@ __all__ = ["SLAB", "GoldenError", "Reference"]
 SLAB = 1 << 17
 # About so many elements go to another core at a time.
 _TASK = 1 << 19
+_NO_REPLACEMENT = Alternative()
 
 
 class Reference:
@@ -100,6 +101,8 @@ class Reference:
             for slab in slabs(shape, independent_dims(self.op, self.call, len(shape)), SLAB):
                 goldens = _SlabGoldens(self, Operands(self.op, self.call, self.inputs, member, shape, slab), slab)
                 yield goldens, starts
+                if not slab:
+                    break  # it is the whole
                 starts = {slot: start + math.prod(goldens.shape(slot)) for slot, start in starts.items()}
 
     def output(self, slot: Slot) -> Tensor:
@@ -116,7 +119,7 @@ class Reference:
             is_certain = other.instead and all(other.covers(*candidate) for candidate in self.target.candidates)
             if is_certain and (other.when is None or other.when(self.call)):
                 return other
-        return Alternative()
+        return _NO_REPLACEMENT
 
     @cached_property
     def operand_dtypes(self) -> list[DType]:
@@ -128,6 +131,19 @@ class Reference:
         return self.applies(Scope(on=self.op.flushes))
 
 
+class _Once:
+    """As `functools.cache`, which takes longer to set up than a small golden does to compute."""
+
+    def __init__(self, compute: Callable[[], Array]) -> None:
+        self._compute = compute
+        self._found: Array | None = None
+
+    def __call__(self) -> Array:
+        if self._found is None:
+            self._found = self._compute()
+        return self._found
+
+
 class _SlabGoldens:
     """The results that are right for one slab. A piece keeps no tensors, and computes its leeway again on demand."""
 
@@ -137,7 +153,8 @@ class _SlabGoldens:
         self._reference, self._operands, self._slab = reference, operands, slab
         self._op, self._call = reference.op, reference.call
         self._primary = Variant(self._op.golden, self._op.compute, self._op.converts)
-        self._primary = self._variant_of(reference.replacement)
+        if reference.replacement is not _NO_REPLACEMENT:
+            self._primary = self._variant_of(reference.replacement)
         if golden is not None:
             self._primary = replace(self._primary, golden=golden)
 
@@ -220,7 +237,7 @@ class _SlabGoldens:
             self._take_shape(slot, returned.plain_tensor("the golden", slot[0], result))
         golden = self._checked("the golden", slot, result)
         flat, scale = self._flat(slot, golden), self._scale(slot, golden, own_scale)
-        unspecified = cache(partial(self._unspecified, slot, flat, golden.dtype, scale))
+        unspecified = _Once(partial(self._unspecified, slot, flat, golden.dtype, scale))
         if self._op.unspecified and not is_shipped(self._op):
             unspecified()  # or a mistake in a user's mask would lie hidden until some value is wrong
         return Piece(start, flat, scale, partial(self._alternatives, slot), unspecified)

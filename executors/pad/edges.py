@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import torch
@@ -20,6 +21,7 @@ _PARAMETERS = "(const aclTensor* self, const aclIntArray* padding, aclTensor* ou
 # A circular pad holds a row in half of the on-chip buffer.
 _CIRCULAR_ROW_BYTES = 98_176
 _LONG_ROW, _MANY_ELEMENTS = 32, 1 << 14
+_replication_1d = lru_cache(torch.nn.ReplicationPad1d)  # a module takes longer to make than to run
 
 
 def any_side(test: Callable[[int, int], bool]) -> Callable[[Call], bool]:
@@ -82,7 +84,7 @@ def _replicated_ends(self: torch.Tensor, padding: list[int]) -> torch.Tensor:
     (left, right), rows = padding, self.shape[:-1]
     width = left + self.shape[-1] + right
     if min(padding) < 0 or width < _LONG_ROW or math.prod(rows) * width < _MANY_ELEMENTS:
-        return torch.nn.ReplicationPad1d((left, right))(self)
+        return _replication_1d((left, right))(self)
     return torch.cat([self[..., :1].expand(*rows, left), self, self[..., -1:].expand(*rows, right)], -1)
 
 

@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from ...common.text import plural
 from ..options import add_options
 
-_PLUGINS = ("opconform.runner.plugin", "xdist", "no:cacheprovider", "no:warnings", "no:logging", "no:faulthandler")
+_UNUSED = ("cacheprovider", "warnings", "logging", "faulthandler", "subtests")
+_PLUGINS = ("opconform.runner.plugin", "xdist", *(f"no:{name}" for name in _UNUSED))
 _FIXED = (
     *(f"--config-file={os.devnull}", "--rootdir=.", "--noconftest", "--assert=plain", "--capture=no"),
     *("--only-cases", "--no-header", "-q", "-rN"),

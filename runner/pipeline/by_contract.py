@@ -61,8 +61,9 @@ class ContractSource:
         return Plan(step.op, step.call, self.key, expectation, step.op, golden, accuracy, is_cacheable=True)
 
     def claim_memory(self, trial: Trial, step: Step) -> None:
-        trial.check_size(sum(call_bytes(step.op, step.call)), "inputs and outputs")
-        trial.claim_memory(_memory_needed(step, self.device_is_on_host))
+        inputs, outputs = call_bytes(step.op, step.call)
+        trial.check_size(inputs + outputs, "inputs and outputs")
+        trial.claim_memory(_memory_needed(step, inputs, outputs, self.device_is_on_host))
 
     def check(self, trial: Trial) -> None:
         trial.stage(self.plan(trial))
@@ -74,8 +75,7 @@ class ContractSource:
         trial.lap("golden")
 
 
-def _memory_needed(step: Step, device_is_on_host: bool) -> int:
-    inputs, outputs = call_bytes(step.op, step.call)
+def _memory_needed(step: Step, inputs: int, outputs: int, device_is_on_host: bool) -> int:
     views = [t for t in step.call.members(*step.op.tensors) if t.in_fractals or not t.is_contiguous]
     needed = inputs + outputs + sum(view.size * view.dtype.itemsize for view in views)
     needed += outputs // 2  # for the masks of a failure

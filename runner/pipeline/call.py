@@ -228,10 +228,12 @@ def _rtol_reason(trial: Trial) -> str | None:
 def _excused_by_rtol(trial: Trial, plan: Plan, staged: Staged, reply: Reply, criteria: Criteria) -> list[Finding]:
     """What would be wrong with the values, were it not for a project's own tolerance."""
     reason = _rtol_reason(trial)
+    if reason is None:
+        return []
     floats = [tensor.dtype for _, tensor in staged.outputs() if tensor.dtype.is_inexact]
     # For arithmetic in some dtypes the override is the only tolerance that there is.
     has_own_rule = all(has_tolerance(dtype) or plan.op.is_exact(dtype) for dtype in floats)
-    if reason is None or not floats or not has_own_rule:
+    if not floats or not has_own_rule:
         return []
     accuracy = plan.accuracy if plan.accuracy and plan.accuracy.is_known else None
     usual = replace(criteria, policy=choose_policy(trial.settings.standard, None, accuracy))

@@ -49,6 +49,9 @@ class Job:
     keeps_outputs: bool = False  # for those who read the last call's tensors afterwards
     held: HeldValues | None = None  # takes the values of the calls that have no golden
 
+    def holding(self, held: HeldValues | None) -> "Job":
+        return Job(self.case, self.id, self.file, self.settings, self.keeps_outputs, held)
+
     def new_result(self) -> Result:
         return Result(self.id, self.file, self.case.op, "error", [], launches=self.case.launches)
 

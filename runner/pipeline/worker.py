@@ -3,7 +3,6 @@
 import contextlib
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
@@ -85,7 +84,7 @@ class Worker:
             self.cards.stop()
             self._last_failed_op = None
         self.held = HeldValues(self.room_for_values)
-        ending = self._on_healthy_card(replace(job, held=self.held), next_job)
+        ending = self._on_healthy_card(job.holding(self.held), next_job)
         result = ending.result
         result.warnings += job.case.warnings
         if result.verdict in FAILED:
@@ -115,7 +114,7 @@ class Worker:
         needs_attention = needs_attention or self._lacked_memory(ending.result)
         self.next_went_wrong = needs_attention and self._cases.finish_following()
         if ending.result.card is not None:
-            self._history.append(Earlier(replace(job, held=None), ending.result.dtype))
+            self._history.append(Earlier(job.holding(None), ending.result.dtype))
         return ending
 
     def _needed_before(self, job: Job, failure: Result) -> list[Job]:

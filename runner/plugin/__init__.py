@@ -155,4 +155,7 @@ def pytest_report_teststatus(config: pytest.Config) -> Generator[None, Any, Any]
     category, letter, word = yield
     if config.option.only_cases and config.option.verbose <= 0:
         letter = ""
+        # With no word either, pytest only counts the report. -rp and -rA print the word.
+        if category == "passed" and config.option.reportchars == "N":
+            word = ""
     return category, letter, word

@@ -28,6 +28,8 @@ class CaseRunner:
         self._config, self._equipment = config, equipment
         self._deadline = time.monotonic() + seconds_left
         self._stopped = False
+        # A quiet `opconform run` shows nothing for these hooks, and under xdist each is a message to the controller.
+        self._announces_cases = not config.option.only_cases or config.option.verbose >= 0
         self._facts_told = (0, 0, 0)
         self._shown_paths: dict[str, str] = {}
         self._sent: set[str] = set()
@@ -48,13 +50,15 @@ class CaseRunner:
         if worker is None or self._stopped:
             session.shouldstop = "the run was stopped"
             return True
-        hook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
+        if self._announces_cases:
+            hook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
         report = self._report(item, nextitem, worker)
         has_failed = report.failed or hasattr(report, "wasxfail")
         if not isinstance(nextitem, CaseItem) or session.shouldstop or (has_failed and not worker.next_went_wrong):
             setattr(report, LOGS_ATTRIBUTE, self._equipment.start_cards().logs.take())
         hook.pytest_runtest_logreport(report=report)
-        hook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
+        if self._announces_cases or not report.passed:
+            hook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
         if time.monotonic() > self._deadline and item is not session.items[-1]:
             session.shouldstop = "--max-duration is over"
         return True

@@ -139,6 +139,10 @@ class Distribution:
         if self._session.shouldstop:
             self._stop_workers()
 
+    def pytest_runtest_logreport(self) -> None:
+        """A case that passes may have no `logfinish`."""
+        self.pytest_runtest_logfinish()
+
     def _stop_workers(self) -> None:
         for channel in self._channels.values():
             with contextlib.suppress(OSError):
