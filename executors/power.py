@@ -71,7 +71,7 @@ def _largest(exponent: Any) -> float:
     """The size of a scalar, or the largest that a tensor may draw. Values that a case spells out are its own affair."""
     if not isinstance(exponent, Tensor):
         return abs(exponent.value)
-    if exponent.dtype is INT32 and exponent.data in map(Named, REACH_THE_LIMITS):
+    if exponent.dtype is INT32 and isinstance(exponent.data, Named) and exponent.data.name in REACH_THE_LIMITS:
         return INT32.limits[1]
     if isinstance(exponent.data, Choice):
         return max(map(abs, exponent.data.values))

@@ -77,7 +77,7 @@ def _mostly_coarse(output: Output, typical: Tolerance, pieces: Pieces) -> str | 
     for part, piece in _own(output, pieces):
         places = _beyond(typical, replace(output, bits=output.bits[part]), [(output.slot, replace(piece, start=0))])
         scale = 0 if piece.scale is None else piece.scale[places]
-        coarse += np.count_nonzero(np.abs(piece.golden[places]) * _MOST_CANCELLATION >= scale)
+        coarse += int(np.count_nonzero(np.abs(piece.golden[places]) * _MOST_CANCELLATION >= scale))
     if coarse <= _COARSE_SHARE * len(output.bits):
         return None
     return f"{coarse / len(output.bits):.0%} of its elements are off by over 2^-13, which is 1,024 steps or more"
