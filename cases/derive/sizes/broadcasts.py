@@ -33,7 +33,7 @@ _PROBE, _SHRUNK = (3, 4, 11), (3, 1, 11)
 
 def groups(op: Operator) -> Iterator[Group]:
     names = _broadcasting(op)
-    period = 2 if op.precision in ("moves", "exact") else 1
+    period = 2 if op.precision in ("moves", "exact") or op.in_place else 1
     for small in names:
         cells = [_cell(op, names, small, shape, pattern) for shape, pattern in _patterns()]
         # The last operand is most often the small one. For the others, the dtypes take turns.

@@ -7,13 +7,13 @@ from functools import partial
 
 from ....executors.contract.operator import Operator
 from ....executors.contract.routes import Lookup
-from ....golden.dtypes import BOOL, FLOATS, INT8, INT32, DType
+from ....golden.dtypes import BOOL, FLOATS, INT8, INT32, INT64, DType
 from ....golden.layout import Shape
 from ....golden.targets import REFERENCE_CHIP
 from ..building import Args, Recipe, call_from
 from ..recipe import MAIN_DTYPES, base_recipe, cheap_forms, ordinary_dtypes, read_tensors
 from .design import Cell, Group, Operands, Turn, arguments_on, forms_by_settings, main_dtypes, on_shape
-from .lengths import forms_by_axis, is_dear, is_pointwise
+from .lengths import forms_by_axis, is_pointwise
 
 # Over two halves of the buffer on each core of A2, and over one on each of the 72 of a 950.
 _BUSY_BYTES = int(REFERENCE_CHIP.cores * REFERENCE_CHIP.buffer_bytes * 1.18)
@@ -25,6 +25,7 @@ _MANY_TERMS = (2**24 + 1031,)
 # Kernels and entry points split a list at 32, 50, 64, 256, 512 or 1,536 members.
 _SHORT_LISTS = {3: (400_009,), 9: (131, 1031), 41: (20_011,), 50: (3, 1031), 65: (5, 33), 129: (2, 16), 256: (3, 7)}
 _LONG_LISTS = {513: (2, 16), 1537: (3, 5), 4100: (2, 3)}
+_IN_EVERY_DTYPE = (2100, (2, 3))
 
 
 def _dense(op: Operator, operands: Operands, turn: Turn) -> Recipe:
@@ -44,18 +45,23 @@ def groups(op: Operator) -> Iterator[Group]:
 
 
 def _rarer_dtypes(op: Operator) -> list[DType]:
-    """Those that the older groups pass over. What only moves data has one kernel for each width."""
+    """Those that the older groups pass over. A move has a kernel for each width, and a twin shares its original's."""
     main = op.all_dtypes[:MAIN_DTYPES]
     rarer = [dtype for dtype in ordinary_dtypes(op) if dtype not in main]
-    if op.precision != "moves":
+    if op.precision != "moves" and not (op.in_place and is_pointwise(op)):
         return rarer
     by_width = {dtype.itemsize: dtype for dtype in reversed(rarer)}
     return [dtype for width, dtype in by_width.items() if all(width != one.itemsize for one in main)]
 
 
+def _is_dear(op: Operator) -> bool:
+    """What gives indices or writes by them costs the host ten times as much an element as arithmetic does."""
+    scatters = Lookup in op.routes and (op.precision != "moves" or bool(op.in_place))
+    return scatters or any(INT64 in op.fixed.get(name, ()) for name in op.pure_outputs)
+
+
 def _tiles(op: Operator) -> Iterator[Group]:
-    scatters = Lookup in op.routes and (op.precision != "moves" or op.in_place)
-    size = _BUSY_BYTES // _DEAR_DIVISOR if is_dear(op) or scatters else _BUSY_BYTES
+    size = _BUSY_BYTES // _DEAR_DIVISOR if _is_dear(op) else _BUSY_BYTES
     for dtype in _rarer_dtypes(op):
         shape = (max(size // dtype.itemsize // _WIDTH, _FEWEST_ROWS), _WIDTH)
         cell = on_shape(shape, math.prod(shape), [base_recipe(op)["form"]], op)
@@ -90,9 +96,8 @@ def _shrinks_a_row(op: Operator) -> bool:
 def _members(op: Operator) -> Iterator[Group]:
     yield Group("members", [_list_cell(op, count, shape) for count, shape in _SHORT_LISTS.items()])
     if not op.per_member:  # a list of outputs ends at 256
-        *others, longest = (_list_cell(op, count, shape) for count, shape in _LONG_LISTS.items())
-        yield Group("members", others)
-        yield Group("members", [longest], layouts=_dense, dtypes=ordinary_dtypes(op))
+        yield Group("members", [_list_cell(op, count, shape) for count, shape in _LONG_LISTS.items()], period=2)
+        yield Group("members", [_list_cell(op, *_IN_EVERY_DTYPE)], layouts=_dense, dtypes=ordinary_dtypes(op))
 
 
 def _list_cell(op: Operator, count: int, shape: Shape) -> Cell:

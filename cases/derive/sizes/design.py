@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import xxhash
 
@@ -19,8 +19,8 @@ from ..building import Args, Recipe, call_from
 from ..recipe import MAIN_DTYPES, Derived, cheap_forms, id_part, in_turn, is_valid, ordinary_dtypes, read_tensors
 
 _FLOATS = (FLOAT16, BFLOAT16, FLOAT32)
-# The heaviest cell that ci has in a main dtype, and in any other.
-_HEAVIEST, _HEAVIEST_IN_OTHERS = 7_000_000, 1_200_000
+# The heaviest cell that ci usually has in a main dtype, and in any other. Above the last, nightly has one turn.
+_HEAVIEST, _HEAVIEST_IN_OTHERS, _HEAVIEST_REPEATED = 3_000_000, 700_000, 7_000_000
 # Of so many cells, ci has one in a wide integer, or in another dtype that is not a main one.
 _WIDE_INTEGER_PERIOD, _OTHER_PERIOD = 3, 7
 # A form may make a tensor this much larger than its cell's weight.
@@ -80,7 +80,8 @@ class Group:
     spend: int = 0  # in ci, a cell has as many turns in a main dtype as this weight pays for
     turns: int = 1  # but no more than these
     period: int = 1  # of so many cells, ci has one in each main dtype
-    heavy: int = 3_000_000  # above this weight, the main dtypes take turns
+    heavy: int = _HEAVIEST  # above this weight, the main dtypes take turns
+    heaviest: int = _HEAVIEST  # and above this, a cell is left to nightly
     layouts: Callable[[Operator, Operands, Turn], Recipe] = usual_layouts
     dtypes: Sequence[DType] | None = None  # if given, ci has every cell in each of these
     data: Recipe | None = None
@@ -114,9 +115,13 @@ def forms_by_settings(op: Operator) -> list[str]:
     for label in cheap_forms(op):
         arguments = arguments_on(op.forms[label], (1,) * (op.ranks[0] - 3) + (3, 4, 11)[-op.ranks[1] :])
         if arguments is not None:
-            settings = {name: value for name, value in arguments.items() if name not in op.tensors or value is None}
+            settings = {name: value for name, value in arguments.items() if not _is_shape(op, name, value)}
             first_with.setdefault(repr(settings), label)
     return list(first_with.values()) or cheap_forms(op)
+
+
+def _is_shape(op: Operator, name: str, value: object) -> bool:
+    return name in op.tensors and isinstance(value, tuple | list)
 
 
 def cases_of(op: Operator, group: Group, tier: str) -> Iterator[Derived]:
@@ -127,7 +132,7 @@ def cases_of(op: Operator, group: Group, tier: str) -> Iterator[Derived]:
         for dtype in dtypes:
             first_step = place + (_FLOATS.index(dtype) if dtype in _FLOATS else hashed(dtype.name) % 21)
             in_ci = _turns_in_ci(group, cell, dtype, dtype in main, first_step)
-            in_all = max(2 * in_ci, group.turns) if dtype in main and cell.weight <= _HEAVIEST else 1
+            in_all = max(2 * in_ci, group.turns) if dtype in main and cell.weight <= _HEAVIEST_REPEATED else 1
             for number in range(in_ci) if tier == "ci" else range(in_ci, in_all):
                 turn = Turn(number, first_step + number, hashed(f"{cell.label} {dtype.name} {number}"), len(cell.shape))
                 yield from _case(op, group, cell, dtype, turn, forms)
@@ -138,7 +143,7 @@ def _turns_in_ci(group: Group, cell: Cell, dtype: DType, is_main: bool, step: in
         return 1
     if is_main:
         period = group.period if cell.weight <= group.heavy else max(group.period, MAIN_DTYPES)
-        is_due = step % period == 0 and cell.weight <= _HEAVIEST // group.period
+        is_due = step % period == 0 and cell.weight <= group.heaviest
         return min(max(group.spend // cell.weight, 1), group.turns) if is_due else 0
     period = _WIDE_INTEGER_PERIOD if dtype in (INT32, INT64) else _OTHER_PERIOD
     is_due = step % (period * group.period) == 0 and cell.weight <= _HEAVIEST_IN_OTHERS
@@ -167,7 +172,8 @@ def _case(op: Operator, group: Group, cell: Cell, dtype: DType, turn: Turn, form
         op = op.aliased
     own_turn = (turn.step - turn.number) % MAIN_DTYPES + turn.number
     for form, arguments in forms.starting_at(own_turn):
-        layouts = group.layouts(op, _operands(op, cell, arguments), turn)
+        wanted = group.layouts(op, _operands(op, cell, arguments), turn).items()
+        layouts = {axis: label for axis, label in wanted if _is_free(op, arguments, axis.partition(":")[2], label)}
         extras = layouts | _mixed_dtypes(op, dtype, turn) | _data(op, group, dtype, turn)
         for chosen in _ever_plainer(extras, layouts, group.data or {}):
             recipe = {"dtype": dtype.name, **chosen}
@@ -192,12 +198,25 @@ def _built(op: Operator, recipe: Recipe, cell: Cell, arguments: Args, chip: Chip
 
 def _operands(op: Operator, cell: Cell, arguments: Args) -> Operands:
     """A list counts as its first member."""
-    given = {name: arguments.get(name, cell.shape) for name in (*arguments, *op.tensors) if name in op.input_tensors}
-    return {name: own[0] if _is_list(own) else own for name, own in given.items() if own is not None}
+    names = (name for name in (*arguments, *op.tensors) if name in op.input_tensors)
+    return {name: shapes[0] for name in names if (shapes := shapes_given(op, arguments, name, cell.shape))}
 
 
-def _is_list(shapes: Sequence[Any]) -> bool:
-    return bool(shapes) and isinstance(shapes[0], Sequence)
+def shapes_given(op: Operator, arguments: Args, name: str, usual: Shape) -> list[Shape]:
+    """Of a tensor, or of each member of a list. A form may leave it out, or give its fields in place of a shape."""
+    if name not in arguments:
+        return [usual]
+    if arguments[name] is None:
+        return []
+    members = arguments[name] if op.parameters[name].kind == "tensors" else [arguments[name]]
+    return [tuple(one.get("shape", usual) if isinstance(one, dict) else one) for one in members]
+
+
+def _is_free(op: Operator, arguments: Args, name: str, layout: str) -> bool:
+    """A form may fix a tensor's layout, and one that is written has a place for each element."""
+    given = arguments.get(name)
+    is_fixed = isinstance(given, dict) and "layout" in given
+    return not is_fixed and not (layout == "expanded" and name in op.written)
 
 
 def _ever_plainer(extras: Recipe, layouts: Recipe, data: Recipe) -> Iterator[Recipe]:

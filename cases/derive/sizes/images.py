@@ -35,6 +35,7 @@ POOLING_CLASSES: Classes = {
     "ceil": (False, True),
 }
 _DRAWN_CONVOLUTIONS, _DRAWN_POOLINGS = 200, 80
+HEAVIEST = 7_000_000
 _LIGHTEST_DRAWN, _HEAVIEST_DRAWN = 15_000, 350_000
 # So many multiplications, or so many taps of a window, cost as much as an element of a tensor.
 _PRODUCTS_AN_ELEMENT, _TAPS_AN_ELEMENT = 60, 6

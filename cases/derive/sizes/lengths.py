@@ -10,11 +10,10 @@ from collections.abc import Iterator
 from functools import cache
 
 from ....executors.contract.operator import Operator
-from ....golden.dtypes import INT64
 from ....golden.layout import Shape
 from ..building import Args, build
 from ..recipe import base_recipe, cheap_forms
-from .design import Group, arguments_on, main_dtypes, on_shape
+from .design import Cell, Group, arguments_on, main_dtypes, on_shape, shapes_given
 
 
 def shapes_in(text: str) -> list[Shape]:
@@ -47,8 +46,8 @@ _TABLES = {
 _PROBES = ((6, 10, 64), (10, 64), (2, 6, 10, 64))
 _AXIS_NAMES = ("dim", "dims", "axis", "axes")
 _SPEND, _TURNS = 500_000, 2
-_LIGHT = 420_000
-_MOVING_PERIOD, _JOINING_PERIOD, _DEAR_PERIOD = 6, 2, 3
+_LIGHT, _MEDIUM, _LARGE = 420_000, 1_200_000, 2_200_000
+_MOVING_PERIOD, _HALF_PERIOD = 6, 2
 
 
 @cache
@@ -77,23 +76,25 @@ def groups(op: Operator) -> Iterator[Group]:
         yield Group("stated", [cell], dtypes=main_dtypes(op))
     if op.routes or is_pointwise(op) or not op.input_tensors:
         return
-    for where, forms in forms_by_axis(op).items():
-        shapes = [_within_ranks(op, shape) for shape in _table(where)]
-        cells = [on_shape(shape, math.prod(shape), forms, op) for shape in shapes]
+    by_axis = forms_by_axis(op)
+    if not by_axis:  # its forms make shapes of their own, so the table's mean little
+        yield Group("lengths", _cells(op, "last", cheap_forms(op)), heavy=_LIGHT, heaviest=_MEDIUM)
+    for where, forms in by_axis.items():
+        cells = _cells(op, where, forms)
         if op.precision == "moves":
-            yield Group("lengths", cells, period=_JOINING_PERIOD if op.names("tensors") else _MOVING_PERIOD)
-        elif is_dear(op):
-            yield Group("lengths", [cell for cell in cells if cell.weight <= _LIGHT])
-            yield Group("lengths", [cell for cell in cells if cell.weight > _LIGHT], period=_DEAR_PERIOD)
+            period = _HALF_PERIOD if op.names("tensors") else _MOVING_PERIOD
+            yield Group("lengths", cells, period=period, heaviest=_MEDIUM)
+        elif op.precision != "accumulates":  # sorts are dear, and the others have few routes
+            yield Group("lengths", cells, heavy=_LIGHT, heaviest=_LARGE)
         elif len(forms) > _TURNS:  # more than one axis counted from either end, so they differ in substance
-            yield Group("lengths", cells, 2 * _SPEND, min(len(forms), 2 * _TURNS))
+            yield Group("lengths", cells, _SPEND + _SPEND // 2, min(len(forms), 2 * _TURNS))
         else:
             yield Group("lengths", cells, _SPEND, _TURNS)
 
 
-def is_dear(op: Operator) -> bool:
-    """What gives indices sorts, draws or searches, which costs the host ten times as much as arithmetic does."""
-    return any(INT64 in op.fixed.get(name, ()) for name in op.pure_outputs)
+def _cells(op: Operator, where: str, forms: list[str]) -> list[Cell]:
+    shapes = [_within_ranks(op, shape) for shape in _table(where)]
+    return [on_shape(shape, math.prod(shape), forms, op) for shape in shapes]
 
 
 @cache
@@ -108,23 +109,17 @@ def _within_ranks(op: Operator, shape: Shape) -> Shape:
 
 @cache
 def forms_by_axis(op: Operator) -> dict[str, list[str]]:
-    """Forms that make another shape of the one they get serve only where there are no others."""
+    """Without the forms that make another shape of the one they get."""
     probes = [shape for shape in _PROBES if op.ranks[0] <= len(shape) <= op.ranks[1]]
     found = defaultdict(list)
     for label in cheap_forms(op):
         given = ((probe, arguments_on(op.forms[label], probe)) for probe in probes)
         probe, arguments = next((pair for pair in given if pair[1] is not None), ((), None))
-        if arguments is not None and _keeps_shape(op, arguments, probe):
+        if arguments is not None and probe in shapes_given(op, arguments, op.tensors[0], probe):
             found[_axis_of(op, arguments, probe)].append(label)
-    if "last" not in found and not _names_an_axis(op):
-        found.clear()  # its other operands merely have the lead's shape
-    return dict(found) or {"last": cheap_forms(op)}
-
-
-def _keeps_shape(op: Operator, arguments: Args, probe: Shape) -> bool:
-    lead = arguments.get(op.tensors[0]) or probe
-    shapes = lead if op.parameters[op.tensors[0]].kind == "tensors" and lead is not probe else [lead]
-    return probe in map(tuple, shapes)
+    if list(found) == ["several"] and not _names_an_axis(op):
+        return {"last": found["several"]}  # its other operands merely have the lead's shape
+    return dict(found)
 
 
 def _axis_of(op: Operator, arguments: Args, probe: Shape) -> str:
@@ -135,6 +130,8 @@ def _axis_of(op: Operator, arguments: Args, probe: Shape) -> str:
         if len(axes) != 1:
             return "several"
         return {0: "first", len(probe) - 1: "last"}.get(axes.pop(), "middle")
-    others = (name for name in op.names("tensor", "ints") if name != op.tensors[0])
-    shapes = {tuple(arguments[name]) for name in others if arguments.get(name)}
+    shapes = {tuple(arguments[name]) for name in op.names("ints") if arguments.get(name)}
+    for name in op.tensors[1:]:
+        if name in arguments:
+            shapes.update(shapes_given(op, arguments, name, probe))
     return "several" if probe[-1:] not in shapes and shapes & {probe[-2:], probe} else "last"

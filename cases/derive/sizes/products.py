@@ -18,7 +18,7 @@ from ..recipe import in_turn
 from .design import Operands, Turn, shape_label
 from .lengths import shapes_in
 
-SPEND, TURNS, HEAVY = 1_800_000, 4, 5_500_000
+SPEND, TURNS, HEAVY, HEAVIEST = 1_800_000, 4, 5_500_000, 7_000_000
 # So many multiplications cost as much as an element of a tensor.
 _PRODUCTS_AN_ELEMENT = 250
 # Small, aligned and unaligned, for each of M, K and N. Every three of them meet.

@@ -42,10 +42,18 @@ def groups(op: Operator) -> Iterator[Group]:
         ]
         if kind is Product:
             yield Group(
-                "product", cells, products.SPEND, products.TURNS, heavy=products.HEAVY, layouts=products.layouts
+                "product",
+                cells,
+                products.SPEND,
+                products.TURNS,
+                heavy=products.HEAVY,
+                heaviest=products.HEAVIEST,
+                layouts=products.layouts,
             )
         elif kind in (Convolution, Pooling):
-            yield Group(kind.__name__.lower(), cells, period=3 if op.precision == "moves" else 1)
+            yield Group(
+                kind.__name__.lower(), cells, period=3 if op.precision == "moves" else 1, heaviest=images.HEAVIEST
+            )
         elif kind is Lookup:
             yield Group("lookup", cells, _LOOKUP_SPEND, 1 if op.precision == "moves" else 2)
         else:
