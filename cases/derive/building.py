@@ -119,6 +119,16 @@ def call_from(op: Operator, recipe: Recipe, shape: Shape, form: Args) -> Call | 
     return op.call(args)
 
 
+def lead_dtype_of(op: Operator, form: str) -> DType | None:
+    """The one that the form is for, if it names one."""
+    try:
+        arguments = op.forms[form]((6, 7)) or {}
+    except IndexError:
+        return None
+    dtype: DType | None = _form_fields(arguments.get(op.tensors[0]), op.all_dtypes[0]).get("dtype")
+    return dtype
+
+
 def _tensor_argument(op: Operator, name: str, recipe: Recipe, shape: Shape, form: Args) -> Any:
     """None where the recipe's data does not suit the dtype."""
     lead = _dtype(recipe["dtype"])

@@ -7,7 +7,7 @@ from ...executors.contract.expectation import broken_rules
 from ...executors.contract.operator import Operator
 from ...golden.dtypes import FLOAT64, INT64, ORDINARY, DType
 from .axes import Choice
-from .building import Recipe, build
+from .building import Recipe, build, lead_dtype_of
 from .recipe import (
     Derived,
     base_recipe,
@@ -46,7 +46,10 @@ def each_form(op: Operator) -> Iterator[Derived]:
     base = base_recipe(op)
     shapes = (base["shape"], "rank4", "rank5", "rank8")
     for form in cheap_forms(op):
-        yield from first_valid_case("form", op, ({**base, "shape": shape, "form": form} for shape in shapes))
+        recipes = [{**base, "shape": shape, "form": form} for shape in shapes]
+        if dtype := lead_dtype_of(op, form):
+            recipes = [recipe | {"dtype": dtype.name} for recipe in (*recipes, recipes[0] | {"shape": "6x7"})]
+        yield from first_valid_case("form", op, recipes)
 
 
 def forms_on_a_matrix(op: Operator) -> Iterator[Derived]:

@@ -133,7 +133,7 @@ def may_overflow(magnitude: Array, scale: Array | None, working: DType, output: 
     """Results whose allowance reaches past the output's range, or that overflow on their way to a wider output."""
     with np.errstate(over="ignore"):
         limit = output.limits[1]
-        if working.is_inexact and working.limits[1] < limit:
+        if working.is_inexact and not working.is_minifloat and working.limits[1] < limit:
             reach = np.fmax(magnitude, 0 if scale is None else scale) * _WIDEST_RTOL
             return np.isfinite(magnitude) & (magnitude + reach > working.limits[1])
         if scale is None:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 
 import torch
 
-from .. import FLOAT32, INT64, UINT64, Computed, DType, Shape, Tensor, Uniform
+from .. import BLOCK_BYTES, FLOAT32, INT8, INT32, INT64, UINT64, Call, Computed, DType, Named, Shape, Tensor, Uniform
 
 ENCODED = (UINT64, INT64)
 PER_INT32 = 8
@@ -42,10 +42,30 @@ def is_transposed(tensor: Tensor) -> bool:
 
 def unpacked_shape(tensor: Tensor) -> Shape:
     """Int32 carries int4 along the dimension that lies innermost in memory."""
-    if tensor.dtype.name != "int32":
+    if tensor.dtype is not INT32:
         return tensor.shape
     *batch, rows, columns = tensor.shape
     return (*batch, rows * PER_INT32, columns) if is_transposed(tensor) else (*batch, rows, columns * PER_INT32)
+
+
+def starts_oddly(tensor: Tensor) -> bool:
+    """CANN keeps the offset of a view when it takes int32 for int4, and cannot start in the middle of a byte."""
+    offset = tensor.placement.offset
+    return bool(offset if tensor.dtype is INT32 else offset * tensor.dtype.bits % 8)
+
+
+def is_one_block_wide(tensor: Tensor) -> bool:
+    """Of one in fractals."""
+    return tensor.placement.storage[-1] * tensor.dtype.bits == 8 * BLOCK_BYTES
+
+
+def round_up(size: int, unit: int) -> int:
+    return -(-size // unit) * unit
+
+
+def quantised_data(tensor: Tensor) -> Named | Uniform:
+    """Integers fill their range. Small floats stay so small that no sum overflows."""
+    return Uniform(-6, 6) if tensor.dtype.is_inexact else Named("full")
 
 
 def scale_values(scale: torch.Tensor) -> torch.Tensor:
@@ -82,16 +102,16 @@ def scale_data(scale: Tensor, largest: float, largest_offset: int = 0) -> Unifor
     return Computed(_encoded, Tensor(FLOAT32, scale.shape, values), Tensor(FLOAT32, scale.shape, offsets))
 
 
-def offset_data(offset: Tensor, name: str, scale: Tensor) -> Uniform | Computed:
-    """What the argument `name`, which is `scale`, encodes."""
-    if scale.dtype in ENCODED and scale.size == offset.size:
-        return Computed(encoded_offsets, name)
+def offset_data(c: Call, offset: str, scale: str) -> Uniform | Computed:
+    """For the first of these arguments, the offsets that the second encodes."""
+    if any(own.dtype in ENCODED and own.size == c.args[offset].size for own in c.members(scale)):
+        return Computed(encoded_offsets, scale)
     return Uniform(0, 0)
 
 
 def spread(dtype: DType) -> float:
     """The deviation of quantised values that fill their range."""
-    return 74 if dtype.name == "int8" else 4.6
+    return 74 if dtype is INT8 else 4.6
 
 
 def integer_product(left: torch.Tensor, right: torch.Tensor) -> torch.Tensor:

@@ -8,7 +8,6 @@ import torch
 from .. import (
     BEFORE_THE_950,
     BFLOAT16,
-    BLOCK_BYTES,
     FLOAT16,
     FLOAT32,
     INT32,
@@ -20,6 +19,7 @@ from .. import (
     Tensor,
     define,
 )
+from .dequantising import is_one_block_wide
 
 _TAGS = ("ND", "NCL", "NCHW", "NCDHW")
 _PLAIN = (*_TAGS, "NHWC", "NDHWC", "HWCN", "31")  # the last is DHWCN
@@ -36,26 +36,24 @@ def _direction(c: Call) -> str:
 def _has_no_route(c: Call) -> bool:
     """A cast leads into a private format or out of one. Only those with FRACTAL_NZ are looked at closely."""
     formats = {c.srcTensor.format, c.dstTensor.format}
-    return len(formats & set(_PLAIN)) != 1 or ("FRACTAL_NZ" in formats and not formats & set(_TAGS))
+    return not (formats & set(_PLAIN) and formats - set(_PLAIN)) or (
+        "FRACTAL_NZ" in formats and not formats & set(_TAGS)
+    )
 
 
 def _in_nz(c: Call) -> list[Tensor]:
     return [tensor for tensor in (c.srcTensor, c.dstTensor) if tensor.format == "FRACTAL_NZ"]
 
 
-def _is_one_block_wide(tensor: Tensor) -> bool:
-    return tensor.placement.storage[-1] * tensor.dtype.bits == 8 * BLOCK_BYTES
-
-
 def _has_wide_fractals(c: Call) -> bool:
-    return any(tensor.in_fractals and not _is_one_block_wide(tensor) for tensor in _in_nz(c))
+    return any(tensor.in_fractals and not is_one_block_wide(tensor) for tensor in _in_nz(c))
 
 
 def _is_mislaid(tensor: Tensor) -> bool:
     """Its tag and its storage disagree, or its fractals have a width that no kernel writes."""
     if not tensor.in_fractals:
         return tensor.format == "FRACTAL_NZ"
-    is_known = _is_one_block_wide(tensor) or (tensor.layout == "nz_16" and tensor.dtype.bits == 32)
+    is_known = is_one_block_wide(tensor) or (tensor.layout == "nz_16" and tensor.dtype.bits == 32)
     return tensor.format != "FRACTAL_NZ" or not is_known
 
 
@@ -107,8 +105,8 @@ define(
         Rule("null", status=None),
         # The source checks none of these, and takes the output's shape from the input.
         *(Rule(name, outcome="unsettled") for name in ("rank", "output shape", "same dtype")),
-        Rule("format", _has_no_route, "unsettled"),
-        Rule("stored as its format says", lambda c: any(map(_is_mislaid, (c.srcTensor, c.dstTensor))), "unsettled"),
+        Rule("a route", _has_no_route, "unsettled"),
+        Rule("format", lambda c: any(map(_is_mislaid, (c.srcTensor, c.dstTensor))), "unsettled"),
         Rule("not empty", lambda c: c.srcTensor.size == 0, "unsettled"),
         Rule("contiguous", _is_strided, on=BEFORE_THE_950),
         Rule("contiguous", _is_strided, "unsettled", on=("950",)),

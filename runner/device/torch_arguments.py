@@ -30,6 +30,9 @@ def tensor_at(place: Place, buffer: Buffer) -> torch.Tensor:
     storage = place.block[place.offset : place.offset + buffer.nbytes]
     if buffer.in_fractals:
         return fractal_tensor(storage, tensor.dtype, buffer)
+    if buffer.dtype == "int32" and len(buffer.shape) == 2 and buffer.strides == (1, buffer.shape[0]):
+        # Along which axis int32 carries int4, torch_npu tells by the shape with which the storage was made.
+        return tensor.set_(storage, buffer.offset, buffer.shape[::-1], buffer.strides[::-1]).t()
     return tensor.set_(storage, buffer.offset, buffer.shape, buffer.strides)
 
 

@@ -20,6 +20,11 @@ _WITH_A_SCALAR = ("aclnnForeachAddScalarV2", "aclnnForeachMulScalarV2", "aclnnFo
 _OF_ONE_LIST = ("aclnnForeachExp", "aclnnForeachSqrt")
 
 
+def _reads_null_factor(f: Facts) -> bool:
+    is_v5 = f.call.operator.name == "aclnnQuantMatmulV5"
+    return (9, 0) <= f.call.release <= (9, 1) and (f["x1"] is None or (is_v5 and f["x2"] is None))
+
+
 def _defect(
     name: str, ops: tuple[str, ...], description: str, when: Callable[[Facts], object], effect: Effect
 ) -> Fault:
@@ -79,6 +84,9 @@ FAULTS = [
             "Phase 1 finds that a tensor is null, goes on to read its format, and gets SIGSEGV.",
             lambda f: f.call.release <= (9, 1) and None in (f["srcTensor"], f["dstTensor"]),
             m.crash("segfault", in_phase_one=True)),
+    _defect("null-quantised-factor", ("aclnnQuantMatmulV5", "aclnnQuantMatmulWeightNz"),
+            "Phase 1 reads the dtype of a factor before it looks whether that is null, and gets SIGSEGV.",
+            _reads_null_factor, m.crash("segfault", in_phase_one=True)),
     _defect("int32-scalar-as-float", _ADDCMUL,
             "On A2 and A3, an int32 scalar reaches the kernel as a float32, and loses its low bits beyond 2^24.",
             lambda f: f.product != "950" and f.dtype is INT32 and abs(f["scalar"].value) < 2**30,

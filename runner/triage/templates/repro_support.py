@@ -80,7 +80,11 @@ class Tensor:
         storage = self.block[GUARD : GUARD + self.nbytes]
         if self.fractals:
             return self.in_fractals(storage)
-        return torch.empty(0, dtype=self.type, device="npu").set_(storage, self.offset, self.shape, self.strides)
+        tensor = torch.empty(0, dtype=self.type, device="npu")
+        if self.dtype == "int32" and len(self.shape) == 2 and tuple(self.strides) == (1, self.shape[0]):
+            # Along which axis int32 carries int4, torch_npu tells by the shape with which the storage was made.
+            return tensor.set_(storage, self.offset, self.shape[::-1], self.strides[::-1]).t()
+        return tensor.set_(storage, self.offset, self.shape, self.strides)
 
     def in_fractals(self, storage: Any) -> Any:
         """What npu_format_cast would give, without running it."""
