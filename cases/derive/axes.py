@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache
+from functools import cache, lru_cache
 
 from ...executors.contract.operator import Operator
 from ...golden.data import CLASSES
@@ -91,14 +91,20 @@ def completions(op: Operator, axes: Axes, given: Recipe, seed: str = "") -> Iter
 
 def _draw(op: Operator, axes: Axes, given: Recipe, attempt: int, chance: Callable[[], float]) -> Recipe:
     recipe = {}
+    plain_shares = _plain_shares(tuple(axes), attempt)
     for axis, labels in axes.items():
         if axis in given:
             recipe[axis] = given[axis]
         elif axis == "form" and (attempt > _PLAIN_ATTEMPT or chance() < _BASE_FORM_SHARE):
             recipe[axis] = base_recipe(op)["form"]
-        elif axis in MAIN_AXES or chance() > _plain_share(axis, attempt):
+        elif axis in MAIN_AXES or chance() > plain_shares[axis]:
             recipe[axis] = labels[int(chance() * len(labels))]
     return recipe
+
+
+@lru_cache(maxsize=256)
+def _plain_shares(axes: tuple[str, ...], attempt: int) -> dict[str, float]:
+    return {axis: _plain_share(axis, attempt) for axis in axes}
 
 
 def _plain_share(axis: str, attempt: int) -> float:

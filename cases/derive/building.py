@@ -1,7 +1,7 @@
 """From a recipe, which is a few labels, to the call that they name."""
 
 import math
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 from ...executors.contract.call import Call, Scalar, Tensor
@@ -11,7 +11,7 @@ from ...golden.conversion import fits
 from ...golden.data import ORDINARY_DATA, Choice, Data, Named
 from ...golden.dtypes import BOOL, DType, dtype_named
 from ...golden.fractals import FRACTAL_LAYOUTS, NZ
-from ...golden.layout import Shape
+from ...golden.layout import Layout, Shape
 from ...golden.targets import REFERENCE_CHIP, Chip
 from .shapes import SIZERS
 from .values import VALUES, value_for
@@ -26,6 +26,7 @@ _GROWTH, _GROWTH_ALLOWANCE = 2.5, 250_000
 _ROWS = {"3-rows": (3,), "2x2-rows": (2, 2)}
 
 _dtype = cache(dtype_named)
+_is_dense = lru_cache(maxsize=4096)(Layout.is_dense)
 
 
 def build(op: Operator, recipe: Recipe, chip: Chip = REFERENCE_CHIP) -> Call | None:
@@ -56,7 +57,7 @@ def shape_of(op: Operator, recipe: Recipe, chip: Chip) -> Shape:
 
 def _outgrows(op: Operator, call: Call, shape: Shape) -> bool:
     limit = _GROWTH * math.prod(shape) + _GROWTH_ALLOWANCE
-    return any(tensor.size > limit for tensor in call.members(*op.tensors))
+    return max([math.prod(tensor.shape) for tensor in call.members(*op.tensors)], default=0) > limit
 
 
 def _layouts_show(recipe: Recipe, call: Call) -> bool:
@@ -64,7 +65,7 @@ def _layouts_show(recipe: Recipe, call: Call) -> bool:
     for axis, label in recipe.items():
         if axis.startswith("layout:") and label != "flat":
             tensors = call.members(axis.removeprefix("layout:"))
-            if all(t.placement.is_dense(t.shape) for t in tensors) or any(t.dtype.bits == 4 for t in tensors):
+            if all(_is_dense(t.placement, t.shape) for t in tensors) or any(t.dtype.bits == 4 for t in tensors):
                 return False
     return True
 
@@ -191,6 +192,7 @@ def _with_format(op: Operator, recipe: Recipe, fields: Args, rank: int) -> Args:
     return fields
 
 
+@cache
 def _usual_dtype(op: Operator, name: str, lead: DType) -> DType:
     own = op.fixed.get(name)
     is_index = name in op.data and follows(op.data[name])  # as a float or a mask it would be no usual one
@@ -200,6 +202,7 @@ def _usual_dtype(op: Operator, name: str, lead: DType) -> DType:
     return lead
 
 
+@cache
 def _data(op: Operator, name: str, label: str | None, dtype: DType) -> Data | None:
     if label is None:
         return as_data(op.data.get(name) or op.usual_data.get(name, ORDINARY_DATA))

@@ -74,19 +74,25 @@ def _choices(recipe: Recipe) -> tuple[Choice, ...]:
 
 def product(axes: Axes, first: str, second: str, focus: Choice | None = None) -> Iterator[Recipe]:
     """Every label of one axis with every label of another."""
-    for one, other in itertools.product(axes[first], axes[second]):
-        if focus in (None, (first, one), (second, other)):
-            yield {first: one, second: other}
+    return ({first: one, second: other} for one, other in _label_pairs(axes, first, second, focus))
+
+
+def _label_pairs(axes: Axes, first: str, second: str, focus: Choice | None) -> Iterator[tuple[str, str]]:
+    pairs = itertools.product(axes[first], axes[second])
+    if focus is None:
+        return pairs
+    return ((one, other) for one, other in pairs if focus in ((first, one), (second, other)))
 
 
 def _pairs(axes: Axes, shares: Shares, focus: Choice | None) -> Iterator[Recipe]:
     """However small the shares, each main dtype meets every class of values."""
     crossed_axes = [axis for axis in axes if axis not in BOUNDARY_AXES]
     for first, second in itertools.combinations(crossed_axes, 2):
-        pairs = list(product(axes, first, second, focus))
         if first == "dtype" and second.startswith("data:"):
+            pairs = list(product(axes, first, second, focus))
             main = axes["dtype"][:MAIN_DTYPES]
             yield from (pair for pair in pairs if pair["dtype"] in main)
             yield from thinned((pair for pair in pairs if pair["dtype"] not in main), shares.values)
         else:
-            yield from thinned(pairs, shares.general)
+            for one, other in thinned(_label_pairs(axes, first, second, focus), shares.general):
+                yield {first: one, second: other}

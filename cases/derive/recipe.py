@@ -1,8 +1,9 @@
 """A derived call, named by its choice on each axis and built for a chip only when it is wanted."""
 
+import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import TypeVar
 
 from ...executors.contract.call import Call
@@ -50,16 +51,18 @@ def fixed(name: str, calls: Sequence[tuple[Operator, Call]], status: Status = No
 def derive(group: str, op: Operator, recipe: Recipe, call: Call, status: Status = None) -> Derived:
     """`call` is the recipe's on the reference chip, and also serves a chip on whose sizes the recipe does not work."""
 
-    def calls(chip: Chip) -> list[tuple[Operator, Call]]:
-        own = None if chip == REFERENCE_CHIP else build(op, recipe, chip)
-        if own is not None and is_valid(op, own) == is_valid(op, call):
-            return [(op, own)]
-        return [(op, call)]
-
-    parts = [id_part(axis, label) for axis, label in recipe.items()]
-    return Derived("/".join([group, *parts]), calls, input_bytes(op, call), status)
+    name = "/".join([group, *itertools.starmap(id_part, recipe.items())])
+    return Derived(name, partial(_calls_on, op, recipe, call), input_bytes(op, call), status)
 
 
+def _calls_on(op: Operator, recipe: Recipe, call: Call, chip: Chip) -> list[tuple[Operator, Call]]:
+    own = None if chip == REFERENCE_CHIP else build(op, recipe, chip)
+    if own is not None and is_valid(op, own) == is_valid(op, call):
+        return [(op, own)]
+    return [(op, call)]
+
+
+@cache
 def id_part(axis: str, label: str) -> str:
     _, _, argument = axis.partition(":")
     return f"{argument}-{label}" if argument else label
@@ -93,6 +96,8 @@ def first_valid_case(group: str, op: Operator, recipes: Iterable[Recipe]) -> Ite
 
 def is_valid(op: Operator, call: Call) -> bool:
     broken = broken_rules(op, call)
+    if not broken:
+        return True
     return not is_invalid_everywhere(broken) and all(rule.name != "racing output" for rule in broken)
 
 
@@ -116,7 +121,8 @@ def ordinary_dtypes(op: Operator) -> list[DType]:
 
 
 def cheap_forms(op: Operator) -> list[str]:
-    return [form for form in op.forms if form not in costly_forms(op)]
+    costly = costly_forms(op)
+    return [form for form in op.forms if form not in costly]
 
 
 @cache

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from typing import Any, Literal
 
 import numpy as np
@@ -132,6 +132,10 @@ def promoted(call: Call, *names: str) -> DType | None:
         if common is not None:
             common = promote(common, member.dtype)
     return common
+
+
+# NumPy's takes as long as the rest of building a call.
+_broadcast = lru_cache(maxsize=4096)(np.broadcast_shapes)
 
 
 def lead_dtype(call: Call) -> DType:
@@ -340,7 +344,9 @@ class Operator:
             lead = next(iter(lead), None)
         if not isinstance(lead, Tensor):
             lead = None
-        complete = {name: args.get(name, {} if name in self.pure_outputs else None) for name in self.parameters}
+        complete = {name: args.get(name) for name in self.parameters}
+        for name in self.pure_outputs:
+            complete[name] = args.get(name, {})
         partial = Call(complete, lead)
         try:
             shapes = self.output_shapes(partial)
@@ -349,7 +355,8 @@ class Operator:
         for name in self.pure_outputs:
             complete[name] = self._completed_output(name, partial, shapes.get(name))
         call = Call(complete, lead if self.input_tensors else complete[self.tensors[0]])
-        call.__dict__.update({output: complete[source] for output, source in self.aliases.items()})
+        for output, source in self.aliases.items():
+            call.__dict__[output] = complete[source]
         return call
 
     def _lead_output(self, given: Any) -> Any:
@@ -362,7 +369,7 @@ class Operator:
             return dict.fromkeys(self.written, self._member_shapes(call))
         if self.shape is None:
             shapes = {tensor.shape for tensor in call.members(*self.input_tensors)}
-            broadcast = shapes.pop() if len(shapes) == 1 else np.broadcast_shapes(*shapes)
+            broadcast = shapes.pop() if len(shapes) == 1 else _broadcast(*shapes)
             return dict.fromkeys(self.written, broadcast)
         found = self.shape(call)
         one_each = [found] if len(self.written) == 1 else found

@@ -1,13 +1,15 @@
 """The standard rules, which follow from the fields of any operator."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 
 from ...common.text import suggest
 from ...golden.conversion import can_cast, fits
 from ...golden.dtypes import DType
 from ...golden.fractals import NZ
+from ...golden.layout import Layout, Shape
 from .call import Call, Tensor
 from .following import follows, has_no_valid_data
 from .operator import NULL_POINTER, Operator, Rule
@@ -96,8 +98,13 @@ def _null(op: Operator, call: Call) -> bool:
 
 def foreign_dtypes(op: Operator, call: Call) -> set[tuple[str, DType]]:
     """Each argument with a dtype that it has, and may have on no product or release."""
-    allowed = {op.tensors[0]: op.all_dtypes, **op.mixes, **op.fixed}
+    allowed = _allowed_dtypes(op)
     return {(name, dtype) for name, dtypes in allowed.items() for dtype in call.dtypes(name) if dtype not in dtypes}
+
+
+@cache
+def _allowed_dtypes(op: Operator) -> dict[str, Sequence[DType]]:
+    return {op.tensors[0]: op.all_dtypes, **op.mixes, **op.fixed}
 
 
 @cache
@@ -134,13 +141,17 @@ def _spare_outputs(op: Operator, call: Call) -> bool:
 
 def _rank(op: Operator, call: Call) -> bool:
     low, high = op.ranks
-    too_low = any(tensor.rank < low for tensor in call.members(op.tensors[0]))
-    return too_low or any(tensor.rank > high for tensor in call.members(*op.input_tensors))
+    for tensor in call.members(*op.input_tensors):
+        if len(tensor.shape) > high:
+            return True
+    return low > 0 and any(len(tensor.shape) < low for tensor in call.members(op.tensors[0]))
 
 
 def _format(op: Operator, call: Call) -> bool:
-    tensors = call.members(*op.tensors)
-    return any(tensor.format != (NZ if tensor.in_fractals else op.usual_format(tensor.rank)) for tensor in tensors)
+    for tensor in call.members(*op.tensors):
+        if tensor.format != (NZ if tensor.in_fractals else op.usual_format(len(tensor.shape))):
+            return True
+    return False
 
 
 def _output_shape(op: Operator, call: Call) -> bool:
@@ -175,8 +186,14 @@ def _unfit_value(op: Operator, call: Call) -> bool:
 
 def _overlap(op: Operator, harmless: bool, call: Call) -> bool:
     """Elements of an output share memory. That is harmless if the same value is due in all that do."""
-    shared = [(slot, t) for slot, t in call.slots(op.written) if not t.is_contiguous and t.placement.overlaps(t.shape)]
+    laid_out = [(slot, tensor) for slot, tensor in call.slots(op.written) if tensor.layout != "contiguous"]
+    shared = [(slot, t) for slot, t in laid_out if _overlaps_itself(t.placement, t.shape)]
     return bool(shared) and harmless == all(_rewrites_same_values(op, call, slot[1], t) for slot, t in shared)
+
+
+@lru_cache(maxsize=4096)
+def _overlaps_itself(placement: Layout, shape: Shape) -> bool:
+    return not placement.is_row_major(shape) and placement.overlaps(shape)
 
 
 def _rewrites_same_values(op: Operator, call: Call, member: int | None, output: Tensor) -> bool:

@@ -42,11 +42,11 @@ def arguments_of(config: pytest.Config) -> list[Argument]:
 
 
 class CaseItem(pytest.Item):
-    def __init__(self, *, case: "Case", **node: Any) -> None:
+    def __init__(self, *, case: "Case", file_id: str, **node: Any) -> None:
         super().__init__(**node)
         self.case = case
         self.extra_keyword_matches.add(case.op)
-        self.location = (self.nodeid.partition("::")[0], 0, self.name)
+        self.location = (file_id, 0, self.name)
 
     def runtest(self) -> None:
         raise NotImplementedError("the plugin runs cases itself, without fixtures")
@@ -61,8 +61,9 @@ class CaseFile(pytest.File):
         self._collector = collector
 
     def collect(self) -> Iterator[CaseItem]:
+        file_id = self.nodeid
         for case_id, case in self._collector.cases_of(self.path):
-            yield CaseItem.from_parent(self, name=case_id, case=case, nodeid=f"{self.nodeid}::{case_id}")
+            yield CaseItem.from_parent(self, name=case_id, case=case, file_id=file_id, nodeid=f"{file_id}::{case_id}")
 
 
 class Collector:
@@ -162,7 +163,7 @@ class Collector:
     def cases_of(self, path: Path) -> list[tuple[str, "Case"]]:
         """Those that are wanted, each with its id."""
         cases = self._load(path)
-        self.ops_seen.update(operator_key(case.op) for case in cases)
+        self.ops_seen.update(map(operator_key, {case.op for case in cases}))
         prefix = self.files.prefixes[path]
         named = {case.name: ids.case_id(prefix, case.name) for case in cases}
         if self._settings.case:
@@ -228,7 +229,10 @@ class Collector:
         """A file may have been named twice, and two files may give one id."""
         first: dict[str, CaseItem] = {}
         for item in items:
-            if isinstance(item, CaseItem) and (other := first.setdefault(item.name, item)).path != item.path:
+            if not isinstance(item, CaseItem):
+                continue
+            other = first.setdefault(item.name, item)
+            if other is not item and other.path != item.path:
                 message = f'{item.path}: the id "{item.name}" is in {other.path} too. Rename one.'
                 self.load_errors.append(encodable(message))
         items[:] = [item for item in items if not isinstance(item, CaseItem) or first[item.name] is item]
