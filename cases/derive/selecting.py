@@ -1,6 +1,6 @@
 """Derives no more of an operator's cases than a run selects, and no sooner than it runs them."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
 
@@ -48,31 +48,37 @@ def _named(cases: Iterator[Case], names: frozenset[str]) -> list[Case]:
     return found
 
 
-def _listed(cases: Sequence[Case]) -> list[Listed]:
+def _listed(cases: Iterable[Case]) -> list[Listed]:
     return [Listed(case.name, str(case.tier), case.input_bytes) for case in cases]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class _LateCases:
     """The cases of an operator that were collected by name. They are derived when the first of them is run."""
 
     derive: Callable[[], Iterator[Case]]
     listed: list[Listed]
     forget: Callable[[], None]
+    was_derived: bool = False
+    kept: dict[str, Case] | None = None
 
     def steps(self, name: str, target: Target) -> Sequence[Step]:
-        cases = _derived_now(self)
-        if cases is None:
+        cases = _recently_derived(self) if self.kept is None else self.kept
+        if name not in cases:
             raise Settled("harness", "the cache listed other cases than the contract now derives. Run them again.")
         return cases[name].steps(target)
 
+    def by_name(self) -> dict[str, Case]:
+        """Empty if the catalogue was wrong, so that a run from which cases are missing cannot pass."""
+        cases = {case.name: case for case in self.derive()}
+        if _listed(cases.values()) != self.listed:
+            self.forget()
+            cases = {}
+        if self.was_derived:
+            self.kept = cases  # the run comes back to them, as when a plugin shuffles it
+        self.was_derived = True
+        return cases
 
-# Cases run in the order of their operators, and those of a whole tier would take much memory.
-@lru_cache(maxsize=4)
-def _derived_now(late: _LateCases) -> dict[str, Case] | None:
-    """None if the catalogue was wrong, so that a run from which cases are missing cannot pass."""
-    cases = list(late.derive())
-    if _listed(cases) != late.listed:
-        late.forget()
-        return None
-    return {case.name: case for case in cases}
+
+# Cases usually run in the order of their operators, and those of a whole tier would take much memory.
+_recently_derived = lru_cache(maxsize=4)(_LateCases.by_name)

@@ -28,7 +28,7 @@ class CollectionProgress:
     def show(self, done: int, files: int) -> None:
         with self._lock:
             self._done = max(self._done, done)
-            if self._is_over or time.monotonic() < self._shown + self._pause:
+            if self._is_over or self._done == files or time.monotonic() < self._shown + self._pause:
                 return
             self._shown = time.monotonic()
             line = f"Collected {self._done:,} of {files:,} files"

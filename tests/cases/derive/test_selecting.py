@@ -51,6 +51,17 @@ def test_cases_in_the_catalogue_are_derived_only_when_they_are_run(selection, de
     assert described(later) == described(first) == described(load_cases(FILE, Selection("ci")))
 
 
+def test_a_shuffled_run_derives_an_operator_at_most_twice(selection, derived):
+    smoke = replace(selection, tier="smoke")
+    load_cases(FILE, smoke)
+    once = len(derived)
+    operators = [load_cases(FILE, smoke) for _ in range(5)]
+    derived.clear()
+    for cases in operators * 4:
+        cases[-1].steps(Target())
+    assert len(derived) == 2 * 5 * once
+
+
 def test_each_tier_and_share_has_its_own_entry(selection, case_file):
     for tier in ("smoke", "ci"):
         for share in (0.01, 0.1):

@@ -48,8 +48,8 @@ def test_progress_is_in_place_on_a_terminal_and_sparing_in_a_log(monkeypatch, is
         shown.show(clock[0], 20)
     shown.end()
     clock[0] = 100
-    shown.show(20, 20)
+    shown.show(20, 21)
     if is_terminal:
-        assert stream.getvalue().endswith(f"\rCollected 19 of 20 files\rCollected 20 of 20 files\r{' ' * 24}\r")
+        assert stream.getvalue().endswith(f"\rCollected 18 of 20 files\rCollected 19 of 20 files\r{' ' * 24}\r")
     else:
         assert stream.getvalue().splitlines() == [f"Collected {done} of 20 files" for done in (2, 6, 14)]
