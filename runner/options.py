@@ -141,7 +141,7 @@ class Settings:
         tuple[str, ...], Flag("a file or folder of executors or of TTK's plug-ins; repeatable", "PATH")
     ] = ()
     cache_dir: Annotated[
-        str | None, Flag("where verified results are remembered; by default the user's cache", "DIR")
+        str | None, Flag("where verified results and ids are remembered; by default the user's cache", "DIR")
     ] = None
     no_cache: Annotated[bool, Flag("compute every golden and comparison afresh", action="store_true")] = False
 

@@ -22,6 +22,7 @@ from ...golden.dtypes import Array, DType
 from ..derive import PREFIX
 from ..derive.budget import BUDGET, Extent
 from ..derive.selecting import selected_cases
+from ..discovery import SHIPPED
 from ..errors import CaseFileError, shown, within
 from ..fields import integer, list_of, name_of, real, required, table, text_of
 from ..model import Case, Settled, Status, Step, input_bytes
@@ -62,7 +63,9 @@ def load_native(document: Any, selection: Selection, folder: Path = Path()) -> l
     if left_out and not entries and not derive:
         return left_out  # such an operator need not be one that can be called
     callee = _callee(document, name, selection)
-    if not selection.wants_op(callee.name):
+    # Reading every shipped case would take longer than running the one that an id asks for.
+    is_passed_over = selection.names == frozenset() and folder == SHIPPED
+    if is_passed_over or not selection.wants_op(callee.name):
         return []
     with within('"overrides"'):
         overrides = read_overrides(document.get("overrides", []), callee.name)

@@ -12,12 +12,13 @@ from ...cases.selection import Selection
 from ...common.cores import usable_cores
 from .child import Child
 
-_MOST_HELPERS = 3
-# A helper takes as long to start as deriving this many files does.
+_MOST_HELPERS = 7
+# For fewer, starting a helper would cost about as much as it saves.
 _FEWEST_FILES = 40
 
 
 def is_worth_sharing(files: Sequence[Path], tier: str, catalogue: Catalogue) -> bool:
+    # The smoke tier is quick to derive.
     if tier == "smoke" or len(files) < _FEWEST_FILES:
         return False
     return catalogue.is_writable() and len(files) - catalogue.count(tier) >= _FEWEST_FILES

@@ -112,10 +112,11 @@ def test_a_projects_own_contract_is_never_remembered(selection, case_file, own_r
     assert not selection.catalogue.cache.exists()
 
 
-def test_deriving_ends_at_the_last_case_that_is_named(derived):
+def test_deriving_ends_at_the_last_case_that_is_named(derived, case_file):
     wanted = load_cases(FILE, Selection("smoke"))[-1]
     derived.clear()
-    load_cases(FILE, Selection("nightly", names=frozenset()))
+    for file in (FILE, case_file("aclnnNeg", [], derive=True)):
+        assert load_cases(file, Selection("nightly", names=frozenset())) == []
     assert not derived
     found = load_cases(FILE, Selection("nightly", names=frozenset([wanted.name, "written"])))
     assert described(found[-1:]) == described([wanted]) and derived[-1] == wanted.name
@@ -123,4 +124,5 @@ def test_deriving_ends_at_the_last_case_that_is_named(derived):
 
 def test_a_name_does_not_change_which_cases_are_the_smallest():
     smallest = Selection("smoke", smallest=3)
-    assert described(load_cases(FILE, replace(smallest, names=frozenset()))) == described(load_cases(FILE, smallest))
+    named = replace(smallest, names=frozenset(["derived/dtype/float32/3x4x11/plain"]))
+    assert described(load_cases(FILE, named)) == described(load_cases(FILE, smallest))
