@@ -93,7 +93,7 @@ define_matrix_product(
 def _batched(label: str, m: int, k: int, n: int) -> dict[str, Shape]:
     """The rows are dealt among as many batches as divide them."""
     batches = next((count for count in (241, 17, 3, 2) if m % count == 0), 1)
-    batches = free(batches, 1, m)
+    batches = free(batches, 1, min(m, 3 * math.isqrt(m)))
     left, right = {"shared-left": (1, free(3)), "shared-right": (batches, 1)}.get(label, (batches, batches))
     return {"self": (left, m // left, k), "mat2": (right, k, n)}
 

@@ -18,15 +18,17 @@ from ..derive.recipe import base_recipe
 from .axes import axes_of_kind
 from .chance import Chance
 from .drawn import Drawn, call_with
-from .sizes import Sizes
+from .sizes import LONGEST_SHORT_AXIS, Sizes
 
 # Of 100 cases, where an operator has all of these and others too. The others share the rest.
 _MAIN_DTYPES = {FLOAT16: 26, BFLOAT16: 26, FLOAT32: 16}
 _ORDINARY_TO_RARE = 4
+_COMMON_LABELS = {"transposed", *(dtype.name for dtype in _MAIN_DTYPES)}
 _USUAL = Target()
 # How many cases in 100 vary an axis of this kind at all. Kernels have their fastest paths for plain calls.
 _VARYING = {"dtype": 30, "layout": 45, "data": 55, "format": 4}
 _IN_PLACE_PERCENT, _USUAL_FORM_PERCENT, _USUAL_NUMBER_PERCENT, _DISPUTED_PERCENT = 15, 20, 25, 30
+_LONGER_AXIS_PERCENT = 60
 # A form and a dtype get this many shapes, so that those which are hard to suit are not rare.
 _SHAPES_TRIED, _VARIATIONS_TRIED, _FORMS_TRIED = 12, 4, 40
 # A call may cost this many times the room of its case, and this much more. A cost counts elements.
@@ -60,10 +62,10 @@ def _dtype_weights(op: Operator) -> dict[DType, int]:
 
 
 def _weight_of(label: str) -> int:
-    """A tensor that holds one value throughout hides most faults, and most mixes in use are of the main dtypes."""
+    """A tensor that holds one value throughout hides most faults, and some dtypes and layouts are much more in use."""
     if label.startswith("all-") or label == "zeros":
         return 1
-    return 18 if label in [dtype.name for dtype in _MAIN_DTYPES] else 6
+    return 18 if label in _COMMON_LABELS else 6
 
 
 def _base_call(op: Operator) -> tuple[Drawn, Call]:
@@ -115,6 +117,8 @@ class _Drawing:
                 continue
             if not self._fits(op, call):
                 elements = max(elements * 3 // 4, 1)
+            elif _works_along_a_short_axis(call) and chance.percent(_LONGER_AXIS_PERCENT):
+                continue
             elif self._is_wanted(op, call):
                 return Drawn(recipe, shape, tuple(free.numbers), in_place), call
         return None
@@ -160,6 +164,12 @@ class _Drawing:
         if any(rule.outcome == "outside" for rule in broken):
             return False
         return self.takes_disputed or not any(rule.covers(_USUAL.product, _USUAL.release) for rule in broken)
+
+
+def _works_along_a_short_axis(call: Call) -> bool:
+    """Although it has long ones. Most of a kernel's paths are told apart by the length along `dim`."""
+    dim, shape = call.args.get("dim"), call.lead.shape
+    return isinstance(dim, int) and -len(shape) <= dim < len(shape) and shape[dim] <= LONGEST_SHORT_AXIS < max(shape)
 
 
 def cost(op: Operator, call: Call) -> int:

@@ -309,6 +309,12 @@ def _rows_written(grad: torch.Tensor, indices: torch.Tensor, rows: int, padding:
     return Writes(grad.new_zeros(rows, width), [places], terms)
 
 
+def _summing_rows() -> Contract:
+    """The kernel divides by the frequency last, so it is the undivided sum that may overflow."""
+    undivided = scattering("out", lambda *inputs: _rows_written(*inputs[:-1], by_frequency=False))
+    return scattering("out", _rows_written) | {"unspecified": undivided["unspecified"]}
+
+
 def _into_table(share: float, padding: int, by_frequency: bool, shape: Shape) -> dict[str, Any]:
     """The table has this `share` of the gradient's number of rows."""
     grad = (1,) * (2 - len(shape)) + shape
@@ -326,7 +332,7 @@ def _rows_into_a_table(form: Form, sizes: Lookup) -> dict[str, Any] | None:
 define(
     "aclnnEmbeddingDenseBackward(const aclTensor* grad, const aclTensor* indices, uint64_t numWeights, "
     "uint64_t paddingIdx, bool scaleGradByFreq, const aclTensor* out)",
-    scattering("out", _rows_written),
+    _summing_rows(),
     golden=_rows_summed,
     torch_call=_rows_summed,
     # The lowest rank is left at 0, so that no case passes a scalar `grad`: the source's check of that never ends.

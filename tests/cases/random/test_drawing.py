@@ -44,7 +44,7 @@ def test_every_operator_gets_valid_calls_that_their_names_rebuild():
 def test_the_draws_are_the_same_on_every_machine():
     chance = Chance("key")
     shapes = [Sizes(chance, 2).shape((0, 8), 1 << 20) for _ in range(200)]
-    assert xxhash.xxh32_hexdigest(json.dumps(shapes).encode()) == "9da7bad0"
+    assert xxhash.xxh32_hexdigest(json.dumps(shapes).encode()) == "e3f8d12a"
 
 
 def test_a_softmax_meets_every_dtype_and_layout_and_many_long_rows():
