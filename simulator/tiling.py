@@ -104,6 +104,10 @@ class Work:
     def run(self) -> None:
         """Compute everything straight into the output, which gives the same bits as going tile by tile."""
         array = self.out.array
+        if any(stride == 0 and length > 1 for stride, length in zip(array.strides, array.shape, strict=True)):
+            # CANN works on a dense copy. In place, a later run would otherwise read what an earlier one has stored.
+            self.store(0, self.compute(0, self.size))
+            return
         for box in _runs(self.out.shape):
             self.fill(box, array[box])
 
