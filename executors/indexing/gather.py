@@ -227,7 +227,7 @@ def indexed_by_list(name: str) -> Contract:
         "fixed": {"indices": (INT64, INT32, BOOL)},
         "data": {"indices": _index_data},
         "forms": {label: partial(_listed_indices, label) for label in _LISTS},
-        "routes": {Lookup: _one_listed_index},
+        "routes": {Lookup: _long_listed_indices},
         "rules": [
             Rule("dtype", lambda c: c.lead.dtype not in listed),
             Rule("some index", lambda c: not _dims_indexed_in(c), "unsettled"),
@@ -240,9 +240,13 @@ def _listed_indices(label: str, shape: Shape) -> dict[str, Any]:
     return {"indices": _LISTS[label](shape)}
 
 
-def _one_listed_index(form: Form, sizes: Lookup) -> dict[str, Any] | None:
+def _long_listed_indices(form: Form, sizes: Lookup) -> dict[str, Any] | None:
+    """The forms whose first index is at the axis, and is as long as the sizes ask."""
     given = form(sizes.selected)
-    return given if given and given["indices"] == [*[_COLON] * sizes.axis, (sizes.indices,)] else None
+    if given is None or len(given["indices"]) <= sizes.axis:
+        return None
+    *before, first = given["indices"][: sizes.axis + 1]
+    return given if set(before) <= {_COLON} and math.prod(first) >= sizes.indices else None
 
 
 def has_foreign_index(c: Call) -> bool:

@@ -64,8 +64,8 @@ def usual_layouts(op: Operator, operands: Operands, turn: Turn) -> Recipe:
     if turn.step % 2 == 0:
         return {}
     sizes = {name: math.prod(shape) for name, shape in operands.items()}
-    large = [name for name, size in sizes.items() if 4 * size >= max(sizes.values())]
-    name = in_turn(large if large and turn.chance % 3 else op.tensors, turn.chance >> 8)
+    large = [name for name, size in sizes.items() if 2 * size > max(sizes.values())]
+    name = in_turn(large if large and turn.chance % 4 else op.tensors, turn.chance >> 8)
     return {f"layout:{name}": view_in_turn(turn.step // 2, turn.rank)}
 
 
@@ -237,6 +237,7 @@ def _mixed_dtypes(op: Operator, dtype: DType, turn: Turn) -> Recipe:
         may_be_wide = [name for name, dtypes in op.mixes.items() if FLOAT32 in dtypes]
         # Where the operands promote, a wider one would only lead to the float32 kernel.
         inputs = [name for name in may_be_wide if name in op.inputs and op.compute is None]
+        inputs += [name for name in op.input_tensors if {dtype, FLOAT32} <= set(op.fixed.get(name, ()))]
         outputs = [name for name in may_be_wide if name in op.pure_outputs]
         widened = in_turn((inputs, outputs, [], inputs, [], []), turn.chance >> 16)
         recipe |= {f"dtype:{name}": FLOAT32.name for name in widened}

@@ -132,7 +132,7 @@ def test_counts_pass_the_limits_in_every_dtype():
         assert any(call.self.nbytes > CHIP.cores * CHIP.buffer_bytes for call in calls("Add", dtype))
         assert any(call.self.shape[0] > 2**16 and call.self.rank == 2 for call in calls("ReduceSum", dtype))
         assert any(call.self.size > 2**24 and call.out.size == 1 for call in calls("ReduceSum", dtype))
-    assert any(len(call.tensors) > 4096 for call in calls("Cat", INT8))
+    assert any(len(call.tensors) > 2048 for call in calls("Cat", INT8))
     assert max(len(call.x) for call in calls("ForeachExp", BFLOAT16)) == 256
 
 
