@@ -138,7 +138,8 @@ def _tensor_argument(op: Operator, name: str, recipe: Recipe, shape: Shape, form
         return _tensor_fields(op, name, recipe, lead, _form_fields(given, lead))
 
     if op.parameters[name].kind == "tensors" and name not in op.pure_outputs:
-        given, usual = form.get(name, form.get(op.tensors[0], [shape])), fields_of(None)
+        given: Any = form.get(name, form.get(op.tensors[0], [shape]))
+        usual = fields_of(None)
         if usual is None:
             return None
         members = [fields_of(one) if isinstance(one, dict) else {"shape": tuple(one), **usual} for one in given]
