@@ -7,9 +7,10 @@ no such promise for its distributions; nor does torch. So the bytes are the same
 import math
 import statistics
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import xxhash
@@ -88,7 +89,8 @@ class Stream:
         return low * (1 - share) + high * share
 
 
-class _Mapping(NamedTuple):
+@dataclass(frozen=True)
+class _Mapping:
     """A filler that makes each element of one random integer of `width` bytes, and of nothing else."""
 
     width: int
@@ -235,6 +237,7 @@ def _integers(low: int, high: int, dtype: DType) -> Filler:
     start = dtype.storage.type(low % 2 ** (8 * dtype.itemsize))
 
     def convert(random: Array, out: Array) -> None:
+        steps: Array
         if random.itemsize == 2:
             steps = random.astype(np.uint32)
             steps *= np.uint32(span)

@@ -148,7 +148,7 @@ class Staged:
             where = (tensor.nbytes, source, first + result, second + result)
             view = (dtype.name, dtype.code, tensor.shape, layout.strides, layout.offset, layout.storage)
             stored = (format_code(tensor.format), tensor.in_fractals)
-            buffers.append(Buffer(slot_text(slot), roles[slot], *where, *view, *stored))
+            buffers.append(Buffer(slot_text(slot), roles[slot], *(*where, *view, *stored)))
         shared = []
         for members, (role, nbytes, source, result, again) in zip(self.allocations, placed, strict=True):
             name = f"the memory of {' and '.join(map(slot_text, members))}"
