@@ -45,10 +45,12 @@ def groups(op: Operator) -> Iterator[Group]:
 
 
 def _rarer_dtypes(op: Operator) -> list[DType]:
-    """Those that the older groups pass over. A move has a kernel for each width, and a twin shares its original's."""
+    """Those that the older groups pass over. One of each width will do where the dtype hardly matters to the kernel."""
     main = op.all_dtypes[:MAIN_DTYPES]
     rarer = [dtype for dtype in ordinary_dtypes(op) if dtype not in main]
-    if op.precision != "moves" and not (op.in_place and is_pointwise(op)):
+    is_twin = op.in_place and is_pointwise(op)
+    casts_first = op.precision == "elementwise" and len(op.inputs) == 1  # as a sine does with integers
+    if not (op.precision == "moves" or is_twin or casts_first):
         return rarer
     by_width = {dtype.itemsize: dtype for dtype in reversed(rarer)}
     return [dtype for width, dtype in by_width.items() if all(width != one.itemsize for one in main)]

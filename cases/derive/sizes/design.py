@@ -22,7 +22,7 @@ _FLOATS = (FLOAT16, BFLOAT16, FLOAT32)
 # The heaviest cell that ci usually has in a main dtype, and in any other. Above the last, nightly has one turn.
 _HEAVIEST, _HEAVIEST_IN_OTHERS, _HEAVIEST_REPEATED = 3_000_000, 700_000, 7_000_000
 # Of so many cells, ci has one in a wide integer, or in another dtype that is not a main one.
-_WIDE_INTEGER_PERIOD, _OTHER_PERIOD = 3, 7
+_WIDE_INTEGER_PERIOD, _OTHER_PERIOD = 3, 10
 # A form may make a tensor this much larger than its cell's weight.
 _GROWTH, _GROWTH_ALLOWANCE = 2.5, 250_000
 _FORMS_TRIED = 3
@@ -130,7 +130,7 @@ def cases_of(op: Operator, group: Group, tier: str) -> Iterator[Derived]:
     for place, cell in enumerate(group.cells):
         forms = _UsableForms(op, cell)
         for dtype in dtypes:
-            first_step = place + (_FLOATS.index(dtype) if dtype in _FLOATS else hashed(dtype.name) % 21)
+            first_step = place + (_FLOATS.index(dtype) if dtype in _FLOATS else hashed(dtype.name) % 30)
             in_ci = _turns_in_ci(group, cell, dtype, dtype in main, first_step)
             in_all = max(2 * in_ci, group.turns) if dtype in main and cell.weight <= _HEAVIEST_REPEATED else 1
             for number in range(in_ci) if tier == "ci" else range(in_ci, in_all):

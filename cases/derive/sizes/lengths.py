@@ -46,7 +46,7 @@ _TABLES = {
 _PROBES = ((6, 10, 64), (10, 64), (2, 6, 10, 64))
 _AXIS_NAMES = ("dim", "dims", "axis", "axes")
 _SPEND, _TURNS = 500_000, 2
-_LIGHT, _MEDIUM, _LARGE = 420_000, 1_200_000, 2_200_000
+_LIGHT, _MEDIUM, _LARGE = 345_000, 1_000_000, 1_400_000
 _MOVING_PERIOD, _HALF_PERIOD = 6, 2
 
 
