@@ -10,11 +10,11 @@ from ...cases.model import Settled, Step
 from ...executors.contract.call import Call, Memory, Tensor, slot_text
 from ...executors.contract.described import Described
 from ...executors.contract.expectation import VALUES, Expectation, expect
-from ...executors.contract.following import unstated_data
+from ...executors.contract.following import follows, follows_other_inputs, unstated_data
 from ...executors.contract.operator import Operator
 from ...executors.contract.overrides import Override
 from ...executors.contract.registry import operators
-from ...golden.data import FOLLOWING, ORDINARY_DATA, Data, Given, Stored
+from ...golden.data import FOLLOWING, ORDINARY_DATA, Data, Given, Normal, Stored
 from ...golden.dtypes import INT4, DType
 from ...golden.fractals import NZ, name_of_fractals
 from ...golden.layout import PLAIN_FORMATS
@@ -159,7 +159,23 @@ def _contracts_step(op: Described, call: Call, contract: Operator) -> Step:
     for name in contract.tensors:
         if passed.count(own_names[name]) > 1:
             args[name] = _in_named_memory(args[name], own_names[name])
-    return Step(contract, contract.call(args))
+    return Step(contract, _with_inputs_that_agree(contract, contract.call(args)))
+
+
+def _with_inputs_that_agree(contract: Operator, call: Call) -> Call:
+    """An input that must follow from the others would not, if each were drawn from its own statistics."""
+    following = {
+        name: structs.replace(tensor, data=FOLLOWING)
+        for name, tensor in call.args.items()
+        if name in contract.data and isinstance(tensor, Tensor) and isinstance(tensor.data, Normal)
+    }
+    tried = contract.call(call.args | following)
+    computed = {
+        name: tensor
+        for name, tensor in following.items()
+        if follows(contract.data[name]) and follows_other_inputs(contract, tried, (name, None))
+    }
+    return contract.call(call.args | computed)
 
 
 def _with_data_unless_stated(value: Any, data: Data) -> Any:
