@@ -63,7 +63,7 @@ class ContractSource:
     def claim_memory(self, trial: Trial, step: Step) -> None:
         inputs, outputs = call_bytes(step.op, step.call)
         trial.check_size(inputs + outputs, "inputs and outputs")
-        trial.claim_memory(_memory_needed(step, inputs, outputs, self.device_is_on_host))
+        trial.claim_memory(memory_needed(step, inputs, outputs, self.device_is_on_host))
 
     def check(self, trial: Trial) -> None:
         trial.stage(self.plan(trial))
@@ -75,7 +75,12 @@ class ContractSource:
         trial.lap("golden")
 
 
-def _memory_needed(step: Step, inputs: int, outputs: int, device_is_on_host: bool) -> int:
+def _has_whole_golden(step: Step) -> bool:
+    """One that cannot be computed in slabs."""
+    return step.op.precision == "accumulates" and step.op.independent is None
+
+
+def memory_needed(step: Step, inputs: int, outputs: int, device_is_on_host: bool) -> int:
     views = [t for t in step.call.members(*step.op.tensors) if t.in_fractals or not t.is_contiguous]
     needed = inputs + outputs + sum(view.size * view.dtype.itemsize for view in views)
     needed += outputs // 2  # for the masks of a failure
@@ -83,6 +88,9 @@ def _memory_needed(step: Step, inputs: int, outputs: int, device_is_on_host: boo
         needed += outputs
     if any(tensor.memory for tensor in step.call.members(*step.op.written)):
         needed += 3 * outputs  # what each launch starts with, and the mask of what changed
+    if _has_whole_golden(step):
+        # The widened inputs, and the golden, its scale and the copies on their way, each twice as wide as the output.
+        needed += 2 * inputs + 12 * outputs
     if device_is_on_host:
         needed += inputs + outputs
     return needed
