@@ -4,6 +4,7 @@ from . import Rule, define_comparison
 
 define_comparison("aclnnEqTensor", "eq.Tensor")
 define_comparison("aclnnLtTensor", "lt.Tensor")
+define_comparison("aclnnGtTensor", "gt.Tensor")
 # It returns before any check if an operand is empty.
 define_comparison("aclnnLeTensor", "le.Tensor", lenient=lambda c: 0 in (c.self.size, c.other.size))
 
