@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
+from ..arguments import Tensor
+from ..call import Call
 from ..dtypes import BFLOAT16, FLOAT16, Array
 from ..kernels.fused.attention.tiles import KEY_TILE, Span, spans
 from . import mechanisms as m
@@ -27,6 +30,10 @@ def _without_the_fifth(first: int, stop: int) -> list[Span]:
 
 def _normalised_first(powers: Array, total: Array, rounded: Callable[[Array], Array]) -> Array:
     return np.asarray(rounded(powers / total) * total)
+
+
+def _wrapped_pages(call: Call, tensor: Tensor, values: Array) -> Array:
+    return values % call.args["key"][0].shape[0] if tensor.name == "blockTableOptional" else values
 
 
 def _through_half(scores: Array) -> Array:
@@ -66,8 +73,9 @@ FAULTS = [
           lambda f: f["sparseMode"] == 0 and not f["attenMaskOptional"] and f["blockTableOptional"],
           m.step("paged length", lambda length: m.round_up(length, 16)), "other"),
     Fault("attention-table-as-dense", "F19", INFERENCE,
-          "A block table that is some columns of a wider one is read as if it were dense.",
-          lambda f: has_gaps(f["blockTableOptional"]), m.as_dense("blockTableOptional"), "other"),
+          "A block table that is some columns of a wider one is read as dense, and stray pages wrap around.",
+          lambda f: has_gaps(f["blockTableOptional"]), replace(m.as_dense("blockTableOptional"), load=_wrapped_pages),
+          "other"),
     Fault("attention-lse-base-two", "F32", INFERENCE,
           "In TND, the LSE takes the logarithm of the total to the base 2.",
           lambda f: f["inputLayout"] == "TND", m.step("logarithm", np.log2), "other"),
