@@ -148,7 +148,7 @@ def _can_hold(dtype: DType, value: Number) -> bool:
         return fits(value, dtype)
     if dtype.is_inexact:
         # A float type's largest value is usually written with too few digits.
-        return fits(value * (1 - 1e-7), dtype)
+        return fits(value, dtype) or fits(value * (1 - 1e-7), dtype)
     return value.is_integer() and fits(value, dtype)
 
 

@@ -30,15 +30,23 @@ class Computed:
     """The result of `function`, which gets one tensor for each source: an input's name, or a hidden `Tensor`.
 
     Hidden tensors that are equal have the same values, for all inputs of one call. `within` is what a case's own
-    values must keep to, where the input holds indices.
+    values must keep to, where the input holds indices. `flaw` gets the call and its integer inputs by name, and says
+    what is wrong with this one beside the others, if anything is.
     """
 
     function: Callable[..., Any]
     sources: tuple[str | Tensor, ...]
     within: Indices | None
+    flaw: Callable[..., str | None] | None
 
-    def __init__(self, function: Callable[..., Any], *sources: str | Tensor, within: Indices | None = None) -> None:
-        self.function, self.sources, self.within = function, sources, within
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        *sources: str | Tensor,
+        within: Indices | None = None,
+        flaw: Callable[..., str | None] | None = None,
+    ) -> None:
+        self.function, self.sources, self.within, self.flaw = function, sources, within, flaw
 
 
 Values = Uniform | Normal | Choice | Named | Indices | Computed
@@ -128,7 +136,16 @@ def invalid_data(op: Operator, call: Call, inputs: Mapping[Slot, Array]) -> str 
             flaw = _flaw(values.within if isinstance(values, Computed) else values, tensor, inputs[slot])
             if flaw:
                 return f"{slot_text(slot)} {flaw}"
+        if isinstance(values, Computed) and values.flaw:
+            flaw = returned.called(_role("data", slot[0]), values.flaw, [call, _integers(call, inputs)])
+            if flaw:
+                return f"{slot_text(slot)} {flaw}"
     return None
+
+
+def _integers(call: Call, inputs: Mapping[Slot, Array]) -> dict[str, torch.Tensor]:
+    tensors = {name: call.args[name] for name, member in inputs if member is None}
+    return {name: from_bits(inputs[name, None], t.dtype) for name, t in tensors.items() if t.dtype.kind == "int"}
 
 
 def _flaw(valid: Values | None, tensor: Tensor, bits: Array) -> str | None:

@@ -91,7 +91,7 @@ class _Twin:
             if not isinstance(found, Computed):
                 return found
             sources = [self._renamed(source) if isinstance(source, str) else source for source in found.sources]
-            return Computed(found.function, *sources, within=found.within)
+            return Computed(found.function, *sources, within=found.within, flaw=found.flaw)
 
         return following if follows(stated) else stated
 

@@ -17,6 +17,9 @@ from opconform.runner.staging import Staged
 from opconform.simulator.faults.model import CORE
 
 OPERATORS = {name: entry.op for name, entry in entries().items() if entry.shipped}
+ON_A2 = [name for name, op in OPERATORS.items() if "A2" in op.products]
+# The wheel calls a later version of these wherever the install has it.
+SUPERSEDED = {"aclnnRotaryPositionEmbedding"}
 CATALOGUE = simulator.catalogue()
 # Saturation makes cases skip, and "coarser" earns a warning.
 QUIRKS = tuple(name for name, fault in CATALOGUE.items() if fault.legal and name not in ("saturation", "coarser"))
@@ -55,7 +58,7 @@ def backend(request, simulated):
         yield worker
 
 
-@pytest.mark.parametrize("name", OPERATORS)
+@pytest.mark.parametrize("name", ON_A2)
 def test_values_are_compared_and_hold(name, backend, shipped_cases):
     cases = shipped_cases(name)
     known_answers = {case_id: case for case_id, case in cases.items() if case.name.startswith("known-answer")}
@@ -66,7 +69,7 @@ def test_values_are_compared_and_hold(name, backend, shipped_cases):
     if backend.settings.backend == "aclnn":
         assert {result.verdict for result in results} == {"pass"}
         assert compared > known_answers.keys()
-    elif OPERATORS[name].torch_call is None:
+    elif OPERATORS[name].torch_call is None or (name in SUPERSEDED and backend.settings.backend == "torch_npu"):
         assert {result.verdict for result in results} == {"skip"}
     elif backend.settings.backend == "torch_npu" or entries()[name].source.parent.name != "fused":
         # The fused operators are torch_npu's own, which plain torch may lack.
@@ -136,7 +139,7 @@ def rounds_of_faults():
         if fault.legal or fault.tier != "ci" or ops <= set(CORE) or not ops <= OPERATORS.keys():
             continue
         for group in rounds:
-            if not any(ops & set(other.ops) for other in group):
+            if group[0].soc == fault.soc and not any(ops & set(other.ops) for other in group):
                 group.append(fault)
                 break
         else:
@@ -152,7 +155,7 @@ def test_a_shipped_case_catches_each_fault_outside_the_core(faults, simulated, s
                 if "/refusal/" not in case_id:
                     yield worker.run(case, case_id, "").verdict
 
-    with simulated(sim_fault=tuple(fault.name for fault in faults)) as worker:
+    with simulated(sim_soc=faults[0].soc, sim_fault=tuple(fault.name for fault in faults)) as worker:
         # A fault that CANN itself has is a known failure.
         missed = [
             f.name for f in faults for op in f.ops if not any(v in ("fail", "known") for v in verdicts(worker, op))

@@ -28,7 +28,7 @@ OPERATORS = {
         ],
         "EACH(out) F(out, i) = 1;",
     ),
-    "aclnnRotaryPositionEmbedding": (
+    "aclnnInterleaveRope": (
         [(IN, "x"), (IN, "cos"), (IN, "sin"), ("int64_t", "mode"), (OUT, "out")],
         "if (mode || size_of(out) != size_of(x)) return 161002; EACH(out) memcpy(at(out, i), at(x, i), 2);",
     ),

@@ -255,7 +255,7 @@ def atk_case(number, mode=0, **more):
         {"type": "tensor", "dtype": "bf16", "shape": shape, "range_values": [-2, 2]} for shape in ([4, 8], [8], [8])
     ]
     inputs = [*tensors, {"type": "attr", "dtype": "int", "range_values": mode}]
-    usual = {"name": "torch_npu.npu_rotary_mul", "aclnn_name": "RotaryPositionEmbedding", "inputs": inputs}
+    usual = {"name": "torch_npu.npu_interleave_rope", "aclnn_name": "InterleaveRope", "inputs": inputs}
     return {"id": number, **usual, **more}
 
 
