@@ -328,7 +328,8 @@ def _check_routes(op: Operator) -> None:
             is_shape = isinstance(shape, tuple) and all(type(extent) is int and extent > 0 for extent in shape)
             require(is_shape, shape, "a shape such as (4096, 1024)")
     with inside("routes"):
-        for kind, route in _mapping(op.routes).items():
+        _mapping(op.routes)
+        for kind, route in op.routes.items():
             require(kind in ROUTED_SIZES, kind, f"one of {', '.join(known.__name__ for known in ROUTED_SIZES)}")
             with inside(kind.__name__):
                 _require_function(route)
