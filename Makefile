@@ -44,7 +44,7 @@ demo: setup
 	$(BIN)/python examples/demo.py $(ARGS)
 
 bench: setup
-	@set -e; for script in benchmarks/bench_*.py; do echo "== $$script"; $(BIN)/python $$script; done
+	@status=0; for script in benchmarks/bench_*.py; do echo "== $$script"; $(BIN)/python $$script || status=1; done; exit $$status
 
 docs: setup
 	$(BIN)/python scripts/generate_docs.py $(ARGS)

@@ -22,7 +22,7 @@ RELEASE = "eec27e2"
 ROOT = Path(__file__).absolute().parents[1]
 PARTS_OF_THE_PACKAGE = ("cases", "executors", "golden", "reports", "runner", "simulator")
 RUN = (*OPCONFORM, "run", "--simulate", "--no-cache")
-SHIPPED_CASE = "@CASE@"
+SHIPPED_CASE = "aclnnAdd/derived/tiles/float32/256x4096/same"
 
 
 @dataclass
@@ -87,9 +87,14 @@ def case_by_id(now: Version, before: Version) -> None:
 
 
 def collecting(now: Version, before: Version) -> None:
-    listed = ("--collect-only", "-qq")
-    own, old = (version.run(*listed) - version.one_case(*listed) for version in (now, before))
-    show("Collecting the ci tier", f"{own:.1f} s; release 0.1, with 54 operators: {old:.1f} s", "10 s", own <= 10)
+    listed = ("--collect-only", "-qq", "--cache-dir=ids")
+    show(
+        "Collecting the ci tier of release 0.1, 54 operators", f"{before.run(*listed) - before.one_case(*listed):.1f} s"
+    )
+    start_up = now.one_case(*listed)
+    for measure in ("Collecting the ci tier, the first time", "The same again, with the ids in the cache"):
+        seconds = now.run(*listed) - start_up
+        show(measure, f"{seconds:.1f} s", "10 s", seconds <= 10)
 
 
 def peak_memory(now: Version, before: Version) -> None:

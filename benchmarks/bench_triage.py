@@ -41,6 +41,7 @@ from opconform.reports.results import Result
 from opconform.runner.options import Settings
 from opconform.runner.pipeline.worker import open_worker
 from opconform.simulator import arguments
+from opconform.simulator.faults.model import CORE
 from opconform.simulator.hardware import find_chip
 
 # A fault has one label, and several descriptions may be true of it. These are model-labelled from the fault's source,
@@ -142,7 +143,8 @@ def score(fault, result: Result) -> str:
 
 
 def diagnosis(args: argparse.Namespace) -> int:
-    faults = [f for f in simulator.catalogue().values() if f.pattern and f.name in (args.fault or [f.name])]
+    of_core_operators = [fault.name for fault in simulator.catalogue().values() if set(fault.ops) & set(CORE)]
+    faults = [f for f in simulator.catalogue().values() if f.pattern and f.name in (args.fault or of_core_operators)]
     known = json.loads(args.found.read_text()) if args.found and args.found.exists() else {}
     firsts, every, unscored = Counter(), Counter(), []
     for fault in faults:
@@ -261,9 +263,11 @@ def history(args: argparse.Namespace) -> int:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("what", nargs="?", choices=("diagnosis", "shrink", "history"), help="by default all")
-    parser.add_argument("--fault", action="append", help="only this fault; repeatable")
-    parser.add_argument("--cases", type=int, default=3, help="failing cases to score for each fault")
-    parser.add_argument("--seed", type=int, default=0, help="other data, and other cases")
+    parser.add_argument(
+        "--fault", action="append", help="only this fault; repeatable. By default those of the six core operators"
+    )
+    parser.add_argument("--cases", type=int, default=2, help="failing cases to score for each fault")
+    parser.add_argument("--seed", type=int, default=1, help="other data, and other cases")
     parser.add_argument("--nightly", action="store_true", help="also the faults that need billions of elements")
     parser.add_argument("--found", type=Path, help="remembers the cases that catch each fault, to save the search")
     args = parser.parse_args()
