@@ -12,7 +12,6 @@ from ... import (
     Call,
     Computed,
     DType,
-    Indices,
     Tensor,
     Uniform,
     Unspecified,
@@ -23,7 +22,7 @@ from .data import operand_data
 from .forward import Attended
 from .inference import Inference
 from .inference_forms import forms
-from .inference_rules import MASK_DTYPES, modes, output_shapes, rules
+from .inference_rules import MASK_DTYPES, inference_of, modes, output_shapes, rules
 from .rounding import scale_by_dtype
 
 _QUANTISATION = (
@@ -137,14 +136,24 @@ def _torch_call(a: Any) -> tuple[Any, Any]:
     return out, lse if a.softmaxLseFlag else None
 
 
+def _page_outside_the_cache(c: Call, integers: dict[str, torch.Tensor]) -> str | None:
+    """Beyond a sequence's end, its row may hold anything."""
+    blocks, table = c.key[0].shape[0], integers["blockTableOptional"]
+    for sequence, used in enumerate(inference_of(c).blocks_used):
+        for page in table[sequence, :used].tolist():
+            if not 0 <= page < blocks:
+                return f"gives sequence {sequence} the block {page}, and the cache has {blocks} blocks"
+    return None
+
+
 def _pages(c: Call) -> Computed:
-    """Blocks in no order, and as many different ones as there are. A case's own table may hold -1 where it is spare."""
+    """Blocks in no order, and as many different ones as there are."""
     blocks, table = c.key[0].shape[0], c.blockTableOptional
 
     def shuffled(draws: torch.Tensor) -> torch.Tensor:
         return draws.argsort(stable=True)[torch.arange(table.size) % max(blocks, 1)]
 
-    return Computed(shuffled, Tensor(INT32, (blocks,), Uniform(0, 1 << 30)), within=Indices(blocks, ignore=-1))
+    return Computed(shuffled, Tensor(INT32, (blocks,), Uniform(0, 1 << 30)), flaw=_page_outside_the_cache)
 
 
 def _define(

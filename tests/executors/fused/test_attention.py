@@ -232,3 +232,11 @@ def test_a_compressed_mask_that_is_no_triangle_has_no_right_values(run_cases, ca
     result = run_cases(case_file(FORWARD, [{"id": "no-triangle", "args": args}]))["no-triangle"]
     assert result.verdict == "pass"
     assert basis_of(result) != "values"
+
+
+def test_a_page_outside_the_cache_is_an_error_of_the_case(run_cases, case_file):
+    case = written(V3, "shared-and-spare-pages")
+    case["args"]["blockTableOptional"]["values"][1][1] = -1
+    result = run_cases(case_file(V3, [case]))["shared-and-spare-pages/float16"]
+    assert result.verdict == "error"
+    assert "gives sequence 1 the block -1" in result.findings[0].message

@@ -192,8 +192,8 @@ class _Problem:
         if self.mask:
             masks = self._by_sequence(call.load(self.mask))
             mask = masks[index % len(masks)][None]
-        band = (FAR, FAR) if self.is_decode else (args["preTokens"], args["nextTokens"])
-        visible = visible_in(call, args["sparseMode"], *band, query.shape[1], key.shape[1], mask)
+        behind, ahead = (FAR, FAR) if self.is_decode else (args["preTokens"], args["nextTokens"])
+        visible = visible_in(call, args["sparseMode"], behind, ahead, query.shape[1], key.shape[1], mask)
         value = self._cached(self.value, index, args["valueAntiquantScaleOptional"])
         heads = Heads(call, self.query.dtype, query, key, value, args["scaleValue"], visible)
         if bias := args["pseShiftOptional"]:

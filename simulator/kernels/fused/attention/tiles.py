@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -92,7 +93,7 @@ class Heads:
 
     def key_tiles(self, rows: Span) -> list[Span]:
         first, stop = self.visible.key_span(rows, self.key.shape[1])
-        return list(step(self.call, "key tiles", lambda *span: spans(*span, KEY_TILE))(first, stop))
+        return list(step(self.call, "key tiles", partial(spans, tile=KEY_TILE))(first, stop))
 
     def scores(self, shared: int, heads: Array, rows: Span, keys: Span) -> Array:
         scores = self.query[heads, slice(*rows)] @ self.key[shared, slice(*keys)].T
