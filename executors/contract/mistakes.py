@@ -21,7 +21,7 @@ from .rules import rules_of
 
 _FIELDS = [field.name for field in dataclasses.fields(Operator)]
 _REQUIRED = ("golden", "dtypes")
-FUNCTIONS_OF_THE_CALL = ("shape", "dtype", "compute", "lenient", "unused", "through", "independent")
+FUNCTIONS_OF_THE_CALL = ("shape", "dtype", "compute", "lenient", "unused", "through", "independent", "rows")
 _OTHER_FUNCTIONS = ("torch_call", "scale")
 _FLAGS = ("overwrites", "roomy", "reshapes", "reformats", "may_saturate", "deterministic", "tagged")
 _TENSORS, _SCALARS = ("tensor", "tensors"), ("scalar", "scalars")

@@ -81,7 +81,7 @@ class Operands:
         return self._scalar(slot[0], stated, variant)
 
     def _tensor(self, slot: Slot, dtype: DType, variant: Variant) -> torch.Tensor:
-        op, bits = self._op, self._in_slab(self._elements(slot))
+        op, bits = self._op, self._in_slab(slot[0], self._elements(slot))
         if not is_shipped(op):
             bits = bits.copy()  # a user's golden may work in place, and the device is reading these very bytes
         is_promoted = slot[0] not in op.fixed
@@ -139,8 +139,11 @@ class Operands:
             return tensor
         return tensor.to(_WIDER.get(tensor.dtype, tensor.dtype))
 
-    def _in_slab(self, bits: Array) -> Array:
+    def _in_slab(self, name: str, bits: Array) -> Array:
         """Dimensions line up from the last, and one of length 1 serves every slab, as in broadcasting."""
+        if self._op.rows and self._slab:
+            axis = self._op.rows(self._call).get(name)
+            return bits if axis is None else bits[(*[slice(None)] * axis, *self._slab)]
         lacking = max(len(self._shape) - bits.ndim, 0)
         pairs = zip(self._slab[lacking:], bits.shape, strict=False)
         cuts = tuple(slice(None) if extent == 1 else part for part, extent in pairs)

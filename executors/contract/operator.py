@@ -204,6 +204,7 @@ class Operator:
     through: Callable[[Call], DType | None] | None = None  # a coarser dtype than `compute` that sets the tolerance
     scale: Callable[..., Any] | None = None
     independent: Callable[[Call], int] | None = None
+    rows: Callable[[Call], Mapping[str, int]] | None = None  # of some inputs, the axis that is the output's first
     deterministic: bool = True
 
     forms: Mapping[str, Form] = field(default_factory=lambda: {"plain": lambda shape: {}})

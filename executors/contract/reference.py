@@ -28,6 +28,8 @@ from .rules import independent_dims
 __all__ = ["SLAB", "GoldenError", "Reference"]
 
 SLAB = 1 << 17
+# Each slab of `rows` converts the other inputs whole, which only many rows make up for.
+_SLAB_OF_ROWS = 1 << 21
 # About so many elements go to another core at a time.
 _TASK = 1 << 19
 _NO_REPLACEMENT = Alternative()
@@ -98,12 +100,17 @@ class Reference:
                 continue
             shape = self.shapes[slots[0]]
             starts = dict.fromkeys(slots, 0)
-            for slab in slabs(shape, independent_dims(self.op, self.call, len(shape)), SLAB):
+            for slab in self._cut(shape):
                 goldens = _SlabGoldens(self, Operands(self.op, self.call, self.inputs, member, shape, slab), slab)
                 yield goldens, starts
                 if not slab:
                     break  # it is the whole
                 starts = {slot: start + math.prod(goldens.shape(slot)) for slot, start in starts.items()}
+
+    def _cut(self, shape: Shape) -> list[Slab]:
+        if self.op.rows is None:
+            return slabs(shape, independent_dims(self.op, self.call, len(shape)), SLAB)
+        return slabs(shape, 1 if self.op.rows(self.call) else 0, _SLAB_OF_ROWS)
 
     def output(self, slot: Slot) -> Tensor:
         name, index = slot

@@ -61,6 +61,7 @@ class Contract(TypedDict, total=False):
     through: Callable[[Call], DType | None] | None
     scale: Callable[..., Any] | None
     independent: Callable[[Call], int] | None
+    rows: Callable[[Call], Mapping[str, int]] | None
     deterministic: bool
 
     forms: Mapping[str, Form]

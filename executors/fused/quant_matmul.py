@@ -164,6 +164,15 @@ def _correction(weight: torch.Tensor, scale: torch.Tensor) -> torch.Tensor:
     return dq.nibble_correction(dq.unpacked(weight), torch.atleast_2d(scale))
 
 
+def _rows(c: Call) -> dict[str, int]:
+    if c.x2.rank > 2 or (c.bias is not None and c.bias.rank > 1):
+        return {}
+    if c.x1.rank > 2:
+        return {"x1": 0}
+    axis = 1 if c.transposeX1 else 0
+    return {"x1": axis, "x1Scale": axis if scheme(c) == "MX" else 0}
+
+
 def _usual_output(c: Call) -> DType:
     if c.x2Scale.dtype in dq.ENCODED:
         return FLOAT16 if c.x2Offset is None else INT8
@@ -303,6 +312,7 @@ _QUANT_MATMUL: Contract = {
     "ranks": (2, 6),
     "shape": output_shape,
     "dtype": _usual_output,
+    "rows": _rows,
     "fractals": ("x2",),
     "optional": ("x1Scale", "yScale", "x1Offset", "x2Offset", "yOffset", "bias"),
     "fixed": {

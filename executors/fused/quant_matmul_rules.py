@@ -170,6 +170,13 @@ def _is_strided(c: Call) -> bool:
     return not all(tensor.is_contiguous for tensor in (*factors, *c.members("x2Offset", "bias", "out")))
 
 
+def _is_one_strip(weight: Tensor) -> bool:
+    """Then its rows lie as its fractals would. CANN's own cases pass such weights, with the tag ND."""
+    return (
+        weight.layout == "contiguous" and weight.dtype is INT8 and weight.shape[-1] == 32 and not weight.shape[-2] % 16
+    )
+
+
 def _is_mislaid(weight: Tensor) -> bool:
     if not weight.in_fractals:
         return weight.format == "FRACTAL_NZ"
@@ -254,7 +261,8 @@ NZ_RULES = [
     Rule("null", status=None),
     Rule("scales by channel", lambda c: scheme(c) is None and not c.x1.dtype.is_minifloat, "unsettled"),
     # Off the 950, the source reads any storage of the right size as fractals.
-    Rule("weights in fractals", lambda c: c.x2.format != "FRACTAL_NZ", "unsettled"),
+    Rule("weights in fractals", lambda c: c.x2.format != "FRACTAL_NZ" and not _is_one_strip(c.x2), "unsettled"),
+    Rule("weights tagged FRACTAL_NZ", lambda c: c.x2.format != "FRACTAL_NZ", "disputed"),
     Rule("upright fractals", lambda c: not c.x2.is_contiguous, "disputed", on=BEFORE_THE_950),
     *_of(_INTEGER, Rule("dense scales", lambda c: not all(t.is_contiguous for t in c.members("x1Scale", "x2Scale")),
                         "disputed")),

@@ -18,6 +18,7 @@ from .. import (
     INT32,
     INT64,
     PRODUCTS,
+    TERMS,
     UINT64,
     Alternative,
     Call,
@@ -194,6 +195,8 @@ define(
     ranks=(2, 6),
     shape=lambda c: (*c.x.shape[:-1], dq.unpacked_shape(c.weight)[-1]),
     dtype=lambda c: c.x.dtype if c.quantScaleOptional is None else INT8,
+    notable={"x": TERMS},
+    rows=lambda c: {"x": 0},
     fractals=("weight",),
     optional=("antiquantOffsetOptional", "quantScaleOptional", "quantOffsetOptional", "biasOptional"),
     fixed={

@@ -23,7 +23,7 @@ def fractal_tensor(storage: torch.UntypedStorage, dtype: torch.dtype, buffer: Bu
     # It has guessed the storage's shape. This is how it restores that of a tensor that it loads.
     shapes = {"base_sizes_": buffer.shape, "base_strides_": buffer.strides, "storage_sizes_": buffer.storage}
     keys = ["/".join([field, *map(str, shape), ""]) for field, shape in shapes.items()]
-    torch._utils.set_tensor_metadata(tensor, dict.fromkeys(keys, True))  # type: ignore[no-untyped-call]
+    torch._utils.set_tensor_metadata(tensor, dict.fromkeys(keys, True))
     return tensor
 
 

@@ -93,7 +93,7 @@ class Tensor:
         tensor = torch_npu._C._construct_NPU_Tensor_From_Storage_And_Metadata(fields, storage)
         shapes = {"base_sizes_": self.shape, "base_strides_": self.strides, "storage_sizes_": self.fractals}
         keys = ["/".join([field, *map(str, shape), ""]) for field, shape in shapes.items()]
-        torch._utils.set_tensor_metadata(tensor, dict.fromkeys(keys, True))  # type: ignore[no-untyped-call]
+        torch._utils.set_tensor_metadata(tensor, dict.fromkeys(keys, True))
         return tensor
 
     def matrix(self, memory: Any) -> Any:
