@@ -126,5 +126,7 @@ class Totals:
 
 def _short(figure: float) -> float:
     """Six digits say enough, and JSON has no infinity."""
+    if figure == 0:
+        return float(figure)
     largest = sys.float_info.max / 2
     return float(f"{largest if math.isnan(figure) else max(-largest, min(figure, largest)):.6g}")

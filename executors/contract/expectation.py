@@ -68,6 +68,8 @@ def is_invalid_everywhere(broken: Iterable[Rule]) -> bool:
 
 def expect(op: Operator, call: Call, target: Target, overrides: Sequence[Override] = ()) -> Expectation:
     broken = _broken_despite_overrides(op, call, overrides) + overlong_lists(op, call)
+    if len(target.candidates) == 1:
+        return _expect_on(op, call, broken, *target.candidates[0], overrides)
     by_candidate = {
         (product, release): _expect_on(op, call, broken, product, release, overrides)
         for product, release in target.candidates
@@ -161,9 +163,11 @@ def _missing_dtypes(
     dtypes = call.dtypes(op.tensors[0], *(name for name in op.mixes if name not in op.scalars))
     in_question = [dtype for dtype in dtypes if dtype in op.all_dtypes]
     offered = op.supported(product, release)
+    granted = last(overrides, "supported")
+    if granted is None and all(offered.get(dtype) is False for dtype in in_question):
+        return []
     certain = {dtype for dtype, disputed in offered.items() if not disputed}
     disputed = offered.keys() - certain
-    granted = last(overrides, "supported")
     if granted is not None:
         named = _overridden_dtype(op, call)
         in_question += named

@@ -44,7 +44,7 @@ class Launches:
     def _elements(self, which: Literal["first", "second"]) -> Array:
         storage = self._staged.storage(self._slot, which)
         if self._passed.layout == "contiguous":
-            return np.require(storage, requirements="A")
+            return storage if storage.flags.aligned else storage.copy()
         return np.ascontiguousarray(self._passed.placement.view(storage, self._passed.shape)).reshape(-1)
 
     def _tell_differences_apart(self) -> None:

@@ -1,5 +1,7 @@
 """What a golden says about its case, whatever the device does."""
 
+import cmath
+
 import numpy as np
 
 from ...executors.contract.call import Slot
@@ -34,11 +36,12 @@ class Survey:
             ]
 
     def _would_pass(self, filling: str, slot: Slot, dtype: DType, piece: Piece, bits: Array) -> bool:
+        # The first element settles nearly every case.
         if filling == _ALL_ZERO:
-            return not bits.view(np.uint8).any()
+            return bits.item(0) == 0 and not bits.view(np.uint8).any()
         if filling == _ALL_NAN:
-            # The first element settles nearly every case.
-            return dtype.is_inexact and all(np.isnan(dtype.decode(part)).all() for part in (bits[:1], bits))
+            may_be_nan = dtype.is_inexact and cmath.isnan(dtype.decode(bits[:1]).item())
+            return may_be_nan and bool(np.isnan(dtype.decode(bits)).all())
         if slot not in self._staged.tensors or self._staged.role(slot) != "updated":
             return False
         return same_bits(self._staged.inputs[slot].flat[piece.start : piece.start + len(bits)], bits)

@@ -39,15 +39,16 @@ def tune(workers: int = 1) -> None:
         mallopt(_M_TRIM_THRESHOLD, 128 << 20)
 
 
+def is_large(nbytes: int) -> bool:
+    return nbytes >= _SMALL
+
+
 @contextlib.contextmanager
 def memory_for(nbytes: int, workers: int, waits: bool = True) -> Iterator[None]:
     """Waits until the case fits beside the large cases that are running on this host, in any run of this user's.
 
     Whoever has a claim already must not wait, and gets NoMemoryError instead.
     """
-    if nbytes < _SMALL:
-        yield
-        return
     # Small cases claim nothing, so room is left for one in each other worker.
     with _claim(nbytes, spare=(workers - 1) * _SMALL, waits=waits):
         free = available_memory()

@@ -153,6 +153,8 @@ class Trial:
             raise Settled("too_large", f"its size, {nbytes:,} bytes of {of_what}, is over --max-case-bytes {limit:,}")
 
     def claim_memory(self, nbytes: int) -> None:
+        if not host.is_large(nbytes):
+            return
         if self.is_ahead and nbytes > _LARGEST_AHEAD:
             raise host.NoMemoryError("the call is too large to lie beside another")
         self.claims.enter_context(host.memory_for(nbytes, self.workers, waits=not self.is_ahead))
