@@ -36,7 +36,7 @@ def _on_cube(call: Call, tensor: Tensor, dtype: DType, mode: int) -> Array:
     return values
 
 
-def _sweeps(weight: Tensor, stride: Ints, padding: Ints, dilation: Ints) -> list[Sweep]:
+def sweeps_of(weight: Tensor, stride: Ints, padding: Ints, dilation: Ints) -> list[Sweep]:
     befores, behinds = (padding, padding) if len(padding) == len(stride) else (padding[::2], padding[1::2])
     return [Sweep(*own) for own in zip(weight.shape[2:], stride, befores, behinds, dilation, strict=True)]
 
@@ -126,7 +126,7 @@ def convolution(
     call.require(not transposed or len(extra) == dims, "outputPadding must have one entry for each dimension")
     call.require(x.format == weight.format == out.format == NAMED_FORMATS[x.rank], "a format is not supported")
     call.require(min(*weight.shape[2:], *stride, *dilation, groups) > 0, "filter, steps and groups must be positive")
-    sweeps = _sweeps(weight, stride, padding, dilation)
+    sweeps = sweeps_of(weight, stride, padding, dilation)
     if transposed:
         call.require(0 < x.shape[1] == weight.shape[0], "the channels must be those of the weight")
         _require_transposable(call, sweeps, extra)
@@ -215,7 +215,7 @@ def convolution_backward(
     image, pooled = (grad, x) if transposed else (x, grad)
     call.require(pooled.shape[1] == weight.shape[0], "the channels must be those of the weight")
     call.require(image.shape[1] == weight.shape[1] * groups, "the groups must be those of the channels")
-    sweeps = _sweeps(weight, stride, padding, dilation)
+    sweeps = sweeps_of(weight, stride, padding, dilation)
     stops = [sweep.stops(side) for sweep, side in zip(sweeps, image.shape[2:], strict=True)]
     fits = pooled.shape == (image.shape[0], weight.shape[0], *stops) and weight.shape[0] % groups == 0
     call.require(fits, "tiling refuses the shape of gradOutput", INNER_NULL)
