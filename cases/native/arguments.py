@@ -212,7 +212,7 @@ def check_tensor(tensor: Tensor, op: Operator | None = None, name: str = "") -> 
         raise CaseFileError(f"{tensor.dtype} is only for scalars")
     if max(math.prod(extent or 1 for extent in tensor.shape), tensor.placement.size) > _MAX_ELEMENTS:
         raise CaseFileError(f"the shape {list(tensor.shape)} is more than 64 bits can address")
-    is_quantised_input = tensor.dtype is INT4 and op is not None and name not in op.written
+    is_quantised_input = op is not None and name not in op.written and (tensor.dtype is INT4 or name in op.fractals)
     if tensor.is_packed_with_gaps and not isinstance(op, Described) and not is_quantised_input:
         raise CaseFileError(f"{tensor.dtype} lies two to a byte, so it must be contiguous")
     if tensor.size and not isinstance(tensor.layout, str):

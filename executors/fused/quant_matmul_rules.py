@@ -161,7 +161,9 @@ def _breaks_mx(c: Call) -> bool:
     due = ((pairs, m, 2) if c.transposeX1 else (m, pairs, 2), (n, pairs, 2) if c.transposeX2 else (pairs, n, 2))
     if (c.x1Scale.shape, c.x2Scale.shape) != due or not (_lies_as(c.x1Scale, c.x1) and _lies_as(c.x2Scale, c.x2)):
         return True
-    is_split = c.x1.dtype is E2M1 and (k <= 2 or c.x1.shape[-1] % 2 or c.x2.shape[-1] % 2)
+    is_split = c.x1.dtype is E2M1 and (
+        k <= 2 or c.x1.shape[-1] % 2 or c.x2.shape[-2 if is_transposed(c.x2) else -1] % 2
+    )
     return bool(is_split) or c.groupSize not in (MX_GROUPS, 32 if k % 64 else 0, 32)
 
 

@@ -92,7 +92,7 @@ def replayed(step: Step, target: Target, overrides: Sequence[Override]) -> Repla
     if step.status not in (None, 0, "per-contract"):
         return Replayed(alone, "it is to be refused")
     call = op.call({name: _with_fractals_read(value) for name, value in step.call.args.items()})
-    if why := _unreadable(op, call):
+    if why := _unreadable(op, call, contract):
         return Replayed(alone, why)
     try:
         as_stated = _contracts_step(op, call, contract)
@@ -135,12 +135,13 @@ def _with_fractals_read(value: Any) -> Any:
     return structs.replace(matrix, data=Given(elements.reshape(-1)))
 
 
-def _unreadable(op: Described, call: Call) -> str | None:
+def _unreadable(op: Described, call: Call, contract: Operator) -> str | None:
     """A golden needs the elements of every tensor."""
     for slot, tensor in call.slots(op.tensors):
         if tensor.format not in PLAIN_FORMATS and not tensor.in_fractals:
             return f"{slot_text(slot)} lies in the private format {tensor.format}"
-        if tensor.is_packed_with_gaps and (tensor.dtype is not INT4 or slot[0] in op.written):
+        is_weight = slot[0] not in op.written and (tensor.dtype is INT4 or slot[0] in contract.fractals)
+        if tensor.is_packed_with_gaps and not is_weight:
             return f"{slot_text(slot)} is a view of packed {tensor.dtype}"
     return None
 
