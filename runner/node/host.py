@@ -18,7 +18,7 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _SMALL = 64 << 20
 _USABLE = 0.9
 _EVERYTHING = 1 << 62
-_is_alone = False
+_own_claims = 0
 
 
 class NoMemoryError(MemoryError):
@@ -47,7 +47,7 @@ def is_large(nbytes: int) -> bool:
 def memory_for(nbytes: int, workers: int, waits: bool = True) -> Iterator[None]:
     """Waits until the case fits beside the large cases that are running on this host, in any run of this user's.
 
-    Whoever has a claim already must not wait, and gets NoMemoryError instead.
+    A case that begins beside another of this process must not wait, and gets NoMemoryError instead.
     """
     # Small cases claim nothing, so room is left for one in each other worker.
     with _claim(nbytes, spare=(workers - 1) * _SMALL, waits=waits):
@@ -59,22 +59,17 @@ def memory_for(nbytes: int, workers: int, waits: bool = True) -> Iterator[None]:
         yield
 
 
-@contextlib.contextmanager
-def alone() -> Iterator[None]:
+def alone() -> contextlib.AbstractContextManager[None]:
     """No other large case runs on this host meanwhile."""
-    global _is_alone
-    with _claim(_EVERYTHING):
-        _is_alone = True
-        try:
-            yield
-        finally:
-            _is_alone = False
+    return _claim(_EVERYTHING)
 
 
 @contextlib.contextmanager
 def _claim(nbytes: int, spare: int = 0, waits: bool = True) -> Iterator[None]:
     """A claim is a locked file with its size in its name, so it ends with its process, however that ends."""
-    if _is_alone:
+    global _own_claims
+    # A process that waited with a claim could wait for itself, or for one that waits for it.
+    if waits and _own_claims:
         yield
         return
     folder = Path(tempfile.gettempdir(), f"opconform-memory-{os.getuid()}")
@@ -94,7 +89,11 @@ def _claim(nbytes: int, spare: int = 0, waits: bool = True) -> Iterator[None]:
                     time.sleep(0.05)
                 file = claim.enter_context(tempfile.NamedTemporaryFile(prefix=f"{nbytes}.", dir=folder))
                 fcntl.flock(file, fcntl.LOCK_EX)
-        yield
+        _own_claims += 1
+        try:
+            yield
+        finally:
+            _own_claims -= 1
 
 
 def _claimed(folder: Path) -> int:

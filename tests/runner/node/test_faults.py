@@ -138,6 +138,18 @@ with host.memory_for(6 << 30, 2):
 """
 
 
+def test_a_case_that_claims_memory_twice_does_not_wait_for_itself(monkeypatch, tmp_path):
+    """An ATK case claims for its inputs, and again once it knows its outputs."""
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    monkeypatch.setattr(host, "available_memory", lambda: 10 << 30)
+    monkeypatch.setattr(host.time, "sleep", lambda _: pytest.fail("it waits"))
+    with host.memory_for(6 << 30, 1), host.memory_for(6 << 30, 1):
+        with pytest.raises(host.NoMemoryError, match="are free"), host.memory_for(12 << 30, 1):
+            pass
+        with pytest.raises(host.NoMemoryError, match="other cases"), host.memory_for(6 << 30, 1, waits=False):
+            pass
+
+
 def test_large_cases_wait_for_each_other_even_if_one_is_killed(monkeypatch, tmp_path):
     monkeypatch.setenv("TMPDIR", str(tmp_path))
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
