@@ -40,13 +40,19 @@ class Following:
         if self.trial.is_staged and self.trial.golden is not None:
             self.trial.send_to(process)
 
-    def finish(self) -> bool:
+    def finish(self, present: Trial | None) -> bool:
         """Leaves the card and the host's memory to whoever looks into a failure. Says whether the call went wrong."""
         self.trial.claims.close()
         if self.trial.process is None or not self.trial.process.alive:
             self.drop()
             return False
-        return self.trial.process.wait(self.trial.timeout).stage != "done"
+        self.trial.skip_lap()
+        reply = self.trial.process.wait(self.trial.timeout)
+        waited = self.trial.lap("device")
+        self.trial.seconds_ahead += waited
+        if present is not None:
+            present.seconds_ahead -= waited
+        return reply.stage != "done"
 
     def drop(self) -> None:
         """A process that has made a call which no case accounts for is not used again."""

@@ -54,9 +54,9 @@ class CaseRunner:
             self._following.drop()
             self._following = None
 
-    def finish_following(self) -> bool:
+    def finish_following(self, present: Trial | None) -> bool:
         """Waits for the next case's call, if that was launched, and says whether it went wrong."""
-        return self._following is not None and self._following.finish()
+        return self._following is not None and self._following.finish(present)
 
     def run(self, job: Job, next_job: Job | None = None) -> Ending:
         """Raises only NodeError."""

@@ -130,11 +130,11 @@ class Trial:
         started, self._lap_start = self._lap_start, time.perf_counter()
         return self._lap_start - started
 
-    def lap(self, part: str) -> None:
-        """Counts the time since the last lap towards `part`."""
-        now, times = time.perf_counter(), self.result.times
-        times[part] = times.get(part, 0.0) + now - self._lap_start
-        self._lap_start = now
+    def lap(self, part: str) -> float:
+        """Counts the seconds since the last lap towards `part`, and gives them."""
+        seconds, times = self.skip_lap(), self.result.times
+        times[part] = times.get(part, 0.0) + seconds
+        return seconds
 
     def policy(self, accuracy: Accuracy | None) -> Policy:
         return choose_policy(self.settings.standard, last(self.overrides, "rtol"), accuracy)

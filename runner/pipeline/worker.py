@@ -112,7 +112,7 @@ class Worker:
         # Whatever is done about a failure, or a sick card, must not meet the next case's call.
         needs_attention = ending.result.verdict in FAILED or ending.result.status in statuses.SICK_DEVICE
         needs_attention = needs_attention or self._lacked_memory(ending.result)
-        self.next_went_wrong = needs_attention and self._cases.finish_following()
+        self.next_went_wrong = needs_attention and self._cases.finish_following(ending.last_trial)
         if ending.result.card is not None:
             self._history.append(Earlier(job.holding(None), ending.result.dtype))
         return ending

@@ -1,5 +1,7 @@
 """Beginning the next case early, or using more cores, changes no result."""
 
+import time
+
 import msgspec
 import pytest
 
@@ -25,13 +27,13 @@ def numbered(cases):
 
 @pytest.fixture
 def run(tmp_path):
-    def run(path, announce=lambda cases, number: cases[number + 1 : number + 2], threads=1, **options):
+    def run(path, announce=lambda cases, number: cases[number + 1 : number + 2], threads=1, timed=False, **options):
         settings = Settings(root=tmp_path, simulate=True, no_cache=True, **options)
         with open_worker(settings) as worker:
             use_threads(threads)
             cases = [(case, case.name, path.name) for case in load_cases(path, selection_for(settings))]
             results = [worker.run(*case, *announce(cases, number)) for number, case in enumerate(cases)]
-        return [msgspec.structs.replace(result, times={}) for result in results]
+        return results if timed else [msgspec.structs.replace(result, times={}) for result in results]
 
     yield run
     use_threads(1)
@@ -84,6 +86,15 @@ def test_a_case_that_does_not_fit_beside_the_one_before_it_waits_for_its_turn(ru
     file = case_file("aclnnInplaceFillScalar", numbered([fill(10_001), fill(10_002), fill(3)]))
     assert [result.verdict for result in run(file)] == ["pass"] * 3
     assert sent == [(0, 10_001), (0, 10_002), (1, 3)]
+
+
+def test_waiting_for_the_next_call_counts_towards_its_own_case(run, case_file, monkeypatch):
+    clock, wait, waited = time.perf_counter, DeviceProcess.wait, []
+    monkeypatch.setattr(time, "perf_counter", lambda: clock() + sum(waited))
+    monkeypatch.setattr(DeviceProcess, "wait", lambda self, limit: waited.append(1000) or wait(self, limit))
+    file = case_file("aclnnInplaceFillScalar", numbered([fill(WRONG), fill(5)]))
+    wrong, slow = run(file, timed=True, sim_fault=FAULTS)
+    assert wrong.times["total"] < 1000 <= slow.times["device"] <= slow.times["total"]
 
 
 def test_inputs_goldens_and_figures_do_not_depend_on_the_cores(run, case_file):
