@@ -311,7 +311,7 @@ def _rows_written(grad: torch.Tensor, indices: torch.Tensor, rows: int, padding:
 
 def _summing_rows() -> Contract:
     """The kernel divides by the frequency last, so it is the undivided sum that may overflow."""
-    undivided = scattering("out", lambda *inputs: _rows_written(*inputs[:-1], by_frequency=False))
+    undivided = scattering("out", lambda grad, indices, rows, pad, _: _rows_written(grad, indices, rows, pad, False))
     return scattering("out", _rows_written) | {"unspecified": undivided["unspecified"]}
 
 
