@@ -21,7 +21,7 @@ from .. import (
     define,
     dtype_named,
 )
-from ..normalization.rows import last_dims, overflows, per_row, row_form
+from .rows import last_dims, overflows, per_row, row_form
 
 Outputs = tuple[torch.Tensor, torch.Tensor, torch.Tensor]
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...arguments import Tensor
-from ...call import Call
-from ...dtypes import FLOAT32, HALVES, SINGLES, Array, DType, cast
-from ...errors import INNER_NULL, NULL_ARGUMENT
-from ...registry import Kernel, operator
-from ..numerics import add_up, operand, step
+from ..arguments import Tensor
+from ..call import Call
+from ..dtypes import FLOAT32, HALVES, SINGLES, Array, DType, cast
+from ..errors import INNER_NULL, NULL_ARGUMENT
+from ..registry import Kernel, operator
+from .numerics import add_up, operand, step
 
 
 def _as_stored(values: Array, dtype: DType) -> Array:
