@@ -3,6 +3,8 @@
     first launch    | outputs, each between its guards | inputs, each between its guards | noise |
     second launch   | outputs, each between its guards | noise | guard, last input |    | noise | guard, input | ...
 
+A tensor that is updated in place lies as an input does, and keeps its rear guard.
+
 No byte of an allocation goes unchecked, and none is left from an earlier launch. So a stray write either changes a
 byte that is looked at or leaves the allocation, and an address that a kernel kept no longer leads to its tensor.
 """
@@ -44,10 +46,14 @@ def can_be_packed(room: int) -> bool:
     return room <= _LARGEST_BLOCK
 
 
-def block_size(room: int, last_nbytes: int = 0) -> int:
-    """One of few sizes, so that blocks serve again, at whose very end an aligned tensor of `last_nbytes` can lie."""
-    tight = last_nbytes + rear_bytes(last_nbytes, tight=True) if last_nbytes else 0
-    return max(1 << (room - 1).bit_length(), _SMALLEST_BLOCK) + tight % ALIGNMENT
+def block_size(room: int, last: Content | None = None) -> int:
+    """One of few sizes, so that blocks serve again, at whose end `last` can lie aligned in the second launch."""
+    tail = 0 if last is None else last.nbytes + rear_bytes(last.nbytes, is_tight(last, 1))
+    return max(1 << (room - 1).bit_length(), _SMALLEST_BLOCK) + tail % ALIGNMENT
+
+
+def _is_read(content: Content) -> bool:
+    return content.role in ("input", "updated") and content.nbytes > 0
 
 
 class _Stretch(NamedTuple):
@@ -72,10 +78,12 @@ class Image:
         self.due = bytearray()
         self.stretches: dict[int, _Stretch] = {}  # by the tensor's number
 
-    def add(self, number: int, name: str, data: memoryview, launch: int, tight: bool = False) -> Place:
+    def add(
+        self, number: int, name: str, data: memoryview, launch: int, at_end: bool = False, tight: bool = False
+    ) -> Place:
         due, noise, nbytes = self.due, NOISE[launch][noise_start(number) :], len(data)
         front, rear = FRONT_GUARDS[launch], rear_bytes(nbytes, tight)
-        if tight:
+        if at_end:
             self._fill_to(self.size - front - nbytes - rear, launch)
         else:
             rear += -(nbytes + rear) % ALIGNMENT
@@ -132,26 +140,26 @@ class Packed:
 
     def __init__(self, pool: Pool, arena: Arena, contents: Sequence[Content], room: int) -> None:
         self._pool, self._arena, self._contents, self._room = pool, memoryview(arena.memory), contents, room
-        self._inputs = [number for number, content in enumerate(contents) if is_tight(content, 1)]
-        self._others = [number for number, content in enumerate(contents) if not is_tight(content, 1)]
+        self._inputs = [number for number, content in enumerate(contents) if _is_read(content)]
+        self._others = [number for number, content in enumerate(contents) if not _is_read(content)]
         self._images: list[Image] = []
 
     def put(self, launch: int) -> list[Place]:
         contents, last_input = self._contents, self._inputs[-1] if self._inputs else None
         if launch == 0:
-            last_nbytes = 0 if last_input is None else contents[last_input].nbytes
-            self._images.append(Image(self._pool, block_size(self._room, last_nbytes)))
+            last = None if last_input is None else contents[last_input]
+            self._images.append(Image(self._pool, block_size(self._room, last)))
         shared = self._images[0]
         shared.clear()
         places = {}
         for number in (*self._others, *self._inputs):
             content, image = contents[number], shared
-            tight, source = is_tight(content, launch), start_source(content, launch)
-            if tight and number != last_input:
-                image = Image(self._pool, block_size(room_for(content.nbytes), content.nbytes))
+            at_end, source = launch > 0 and _is_read(content), start_source(content, launch)
+            if at_end and number != last_input:
+                image = Image(self._pool, block_size(room_for(content.nbytes), content))
                 self._images.append(image)
             data = poison(launch, content.nbytes) if source is None else self._arena[source : source + content.nbytes]
-            places[number] = image.add(number, content.name, data, launch, tight)
+            places[number] = image.add(number, content.name, data, launch, at_end, is_tight(content, launch))
         for image in self._images:
             image.send(launch)
         return [places[number] for number in range(len(contents))]

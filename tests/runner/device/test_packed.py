@@ -81,6 +81,8 @@ def test_tensors_are_aligned_and_move_and_each_input_ends_with_an_allocation(des
             if len(device.launches) == 2:
                 old_block, old_offset = device.launches[0][number]
                 assert (old_block, old_offset) != (block, offset)
+            if len(device.launches) == 2 and buffer.role == "updated" and buffer.nbytes:
+                assert 1056 <= len(device.blocks[block]) - offset - buffer.nbytes < 1056 + 32
             if len(device.launches) == 2 and buffer.role == "input" and buffer.nbytes:
                 assert 0 <= len(device.blocks[block]) - offset - buffer.nbytes < 32
                 left_behind = device.blocks[old_block][old_offset : old_offset + buffer.nbytes]
