@@ -12,6 +12,8 @@ from .call import Call
 Rounding = Literal["even", "away", "floor"]
 # Moves a tie off its boundary, and no other value that a float32 kernel can tell from one.
 _PAST_A_TIE = 1 + 2.0**-40
+# Encoding makes many copies in float64.
+_ENCODED_AT_ONCE = 1 << 17
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,9 @@ class Quantised:
         return output.bits <= 8 and output is not BOOL
 
     def bits(self, call: Call, values: Array, dtype: DType) -> Array:
+        if len(values) > _ENCODED_AT_ONCE:
+            parts = np.split(values, range(_ENCODED_AT_ONCE, len(values), _ENCODED_AT_ONCE))
+            return np.concatenate([self.bits(call, part, dtype) for part in parts])
         rounding = self.rounding(call) if callable(self.rounding) else self.rounding
         values = values.astype(np.float64)
         if rounding == "away":

@@ -156,6 +156,7 @@ define(
     optional=("bias", "scale"),
     fixed={"scale": (INT64, UINT64)},
     shape=_shape,
+    rows=lambda c: {"x1": c.permX1[1]} if c.batchSplitFactor == 1 else {},
     modes=[Mode("bias"), Mode("scale"), Mode("cubeMathType", (KEEP_DTYPE, ALLOW_LOWER, USE_HF32))],
     through=lambda c: FLOAT16 if _is_lowered(c) else None,
     scale=_terms,

@@ -1,5 +1,6 @@
 """A call whose golden comes from its operator's contract."""
 
+import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -9,6 +10,7 @@ from ...cases.model import Settled, Step
 from ...executors.contract.expectation import Expectation, expect
 from ...executors.contract.following import invalid_data
 from ...executors.contract.overrides import Override
+from ...executors.contract.reference import SLAB
 from ...executors.contract.returned import GoldenError
 from ...golden.dtypes import DType
 from ...golden.standards.policy import Policy
@@ -26,6 +28,8 @@ from .trial import Plan, Trial
 _EXPECTED: dict[str, Expected] = {"values": "values", "refused": "refusal", "outside": "outside"}
 # These follow from `shape` and `dtype`, which need know only the judged modes.
 _RULES_OF_JUDGED_MODES = ("output shape", "same dtype")
+# Its exact value, the ends of its leeway and their copies are all float64.
+_BYTES_A_QUANTISED_ELEMENT = 80
 
 
 @dataclass(frozen=True)
@@ -50,7 +54,7 @@ class ContractSource:
         expectation = expectation_of(step, trial.target, trial.overrides)
         trial.result.expected = expected_in_result(expectation)
         self.prototypes.of(step.op.name, step.op)
-        self.claim_memory(trial, step)
+        self.claim_memory(trial, step, is_valid=expectation.launches)
         if expectation.launches and (race := race_in(step.op, step.call)):
             raise Settled("case", f"the call has no right values, since {race}")
         if why := step.op.why_unjudged(step.call):
@@ -60,10 +64,13 @@ class ContractSource:
         accuracy = trial.known_standard(step.accuracy)
         return Plan(step.op, step.call, self.key, expectation, step.op, golden, accuracy, is_cacheable=True)
 
-    def claim_memory(self, trial: Trial, step: Step) -> None:
+    def claim_memory(self, trial: Trial, step: Step, is_valid: bool = False) -> None:
         inputs, outputs = call_bytes(step.op, step.call)
         trial.check_size(inputs + outputs, "inputs and outputs")
-        trial.claim_memory(memory_needed(step, inputs, outputs, self.device_is_on_host))
+        needed = memory_needed(step, inputs, outputs, self.device_is_on_host)
+        if is_valid and inputs > SLAB and not step.op.why_unjudged(step.call):
+            needed += memory_of_a_slab(step, inputs, outputs)
+        trial.claim_memory(needed)
 
     def check(self, trial: Trial) -> None:
         trial.stage(self.plan(trial))
@@ -80,6 +87,21 @@ def _has_whole_golden(step: Step) -> bool:
     return step.op.precision == "accumulates" and step.op.independent is None
 
 
+def _memory_of_a_golden(inputs: int, outputs: int) -> int:
+    """The widened inputs, and the golden, its scale and the copies on their way, each twice as wide as the output."""
+    return 2 * inputs + 12 * outputs
+
+
+def memory_of_a_slab(step: Step, inputs: int, outputs: int) -> int:
+    """The golden of a valid call may have few slabs, as along the first dimension, or only one."""
+    op, call = step.op, step.call
+    if op.independent is None or not (op.precision == "accumulates" or op.quantised):
+        return 0
+    whole = _BYTES_A_QUANTISED_ELEMENT * call.lead.size if op.quantised else _memory_of_a_golden(inputs, outputs)
+    most_slabs = math.prod(call.members(*op.written)[0].shape[: op.independent(call)])
+    return whole // max(most_slabs, 1)
+
+
 def memory_needed(step: Step, inputs: int, outputs: int, device_is_on_host: bool) -> int:
     views = [t for t in step.call.members(*step.op.tensors) if t.in_fractals or not t.is_contiguous]
     needed = inputs + outputs + sum(view.size * view.dtype.itemsize for view in views)
@@ -89,8 +111,7 @@ def memory_needed(step: Step, inputs: int, outputs: int, device_is_on_host: bool
     if any(tensor.memory for tensor in step.call.members(*step.op.written)):
         needed += 3 * outputs  # what each launch starts with, and the mask of what changed
     if _has_whole_golden(step):
-        # The widened inputs, and the golden, its scale and the copies on their way, each twice as wide as the output.
-        needed += 2 * inputs + 12 * outputs
+        needed += _memory_of_a_golden(inputs, outputs)
     if device_is_on_host:
         needed += inputs + outputs
     return needed

@@ -10,7 +10,7 @@ import numpy as np
 from ..arguments import Tensor
 from ..call import Call
 from ..dtypes import BFLOAT16, FLOAT16, INT8, Array
-from ..errors import TILING_ERROR
+from ..errors import INNER_ERROR
 from ..hardware import BLOCK
 from ..kernels.fused import dynamic_quant, gated, rotary
 from ..kernels.matmul import INNER_TILE, multiply
@@ -60,8 +60,9 @@ def _padded_with_the_last(codes: Array) -> Array:
     return np.pad(codes, ((0, 0), (0, codes.shape[1] % 2), (0, 0)), "edge")
 
 
-def _has_view(*names: str) -> Callable[[Facts], bool]:
-    return lambda f: any(not f[name].dense for name in names)
+def _refuse_views(call: Call) -> None:
+    if call.release <= (9, 1) and not all(tensor.dense for tensor in call.tensors):
+        call.launch_status = INNER_ERROR
 
 
 def _indices_as_dense(name: str, within: Callable[[Call], int]) -> Effect:
@@ -143,9 +144,6 @@ FAULTS = [
           "Slots with gaps are read as if they had none.",
           lambda f: has_gaps(f["slotMapping"]),
           _indices_as_dense("slotMapping", lambda call: call.args["key"].shape[0]), "other"),
-    Fault("scatter-cache-refuses-views", "F19", SCATTER,
-          "Keys or values that are not contiguous are refused.",
-          _has_view("key", "value"), m.refuse(TILING_ERROR)),
     Fault("gather-cache-no-offset", "F26", GATHER,
           "The offsets do not reach the kernel where the lengths are cumulative.",
           lambda f: f["isSeqLensCumsum"], m.argument("seqOffsetOptional", lambda _: None), "other"),
@@ -166,5 +164,8 @@ FAULTS = [
           "A row is divided by its step, and not multiplied by the inverse.",
           lambda f: f.product not in ("910", "310P"), m.step("multiply", lambda rows, factors: rows / (1 / factors)),
           legal=True),
+    Fault("cache-refuses-views", None, (*SCATTER, *GATHER),
+          "Up to CANN 9.1, phase 2 refuses a tensor that is not contiguous.",
+          lambda _: True, Effect(planned=_refuse_views), legal=True),
 ]
 # fmt: on

@@ -4,6 +4,7 @@ Which sizes have a kernel changes with each release. Only those that every page 
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -178,6 +179,11 @@ def _has_listed_layout(i: Inference) -> bool:
     return c.inputLayout in ("BNSD", "BSND", "BSH", "BNSD_BSND") and c.sparseMode != ALL_EXPLICIT
 
 
+def _is_unlisted_packed_float16(i: Inference) -> bool:
+    is_grouped_without_window = i.shared_heads < i.a.numHeads and i.a.sparseMode != WINDOW
+    return i.is_packed and i.a.query.dtype is FLOAT16 and not is_grouped_without_window
+
+
 def _has_listed_pages(i: Inference) -> bool:
     c = i.a
     if c.key[0].rank != 3 and (c.key[0].rank, c.inputLayout) != (4, "BNSD"):
@@ -247,6 +253,8 @@ def rules(judged: Sequence[Mode]) -> list[Rule]:
              "disputed"),
         rule("listed heads", unless_latent(_has_listed_heads), "disputed"),
         rule("listed layout and mode", unless_latent(_has_listed_layout), "disputed"),
+        replace(rule("packed float16 is grouped, with no window", _is_unlisted_packed_float16, "disputed"),
+                until=(8, 5)),
         rule("listed pages", unless_latent(lambda i: not i.is_paged or _has_listed_pages(i)), "disputed"),
         rule("listed latent attention", lambda i: i.is_latent and not _is_listed_latent(i), "disputed"),
         rule("listed sinks", lambda i: i.sinks is not None and not _has_listed_sinks(i), "disputed"),

@@ -157,6 +157,11 @@ def _has_unfit_bias(t: Training) -> bool:
     return t.bias is not None and t.bias.shape not in shapes and not _has_short_bias(t)
 
 
+def _has_long_oblong_bias(t: Training) -> bool:
+    """The pages want it square, and the source only where it is compressed."""
+    return t.bias is not None and t.bias.shape[2] > 1024 and t.queries.tokens != t.keys.tokens
+
+
 def _has_window(t: Training) -> bool:
     return t.mask is not None and t.sparse_mode in (EXPLICIT, WINDOW)
 
@@ -190,6 +195,7 @@ _RULES = [
     Rule("at most 256 heads", lambda c: c.headNum > 256, "disputed"),
     Rule("mask shape", _asking(_has_unfit_mask), "unsettled"),
     Rule("bias shape", _asking(_has_unfit_bias), "unsettled"),
+    Rule("a long bias is square", _asking(_has_long_oblong_bias), "disputed"),
     Rule("a key in the window", _asking(_has_empty_window), "unsettled"),
     Rule("window around the diagonal", _asking(lambda t: _has_window(t) and min(t.before, t.after) < 0), "disputed"),
     Rule("keepProb is a chance", lambda c: not 0 < c.keepProb <= 1, "unsettled"),

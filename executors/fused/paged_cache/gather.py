@@ -185,7 +185,8 @@ define(
         Rule("whole blocks", lambda c: math.gcd(*_token_bytes(c)) % BLOCK_BYTES, "outside", on=BEFORE_THE_950),
         Rule("token size", lambda c: max(_token_bytes(c)) > _LARGEST_TOKEN, "outside"),
         Rule("contiguous table", partial(any_view, _STEERING), "disputed"),
-        Rule("contiguous outputs", partial(any_view, _OUTPUTS), "disputed", until=(9, 1)),
+        # The entry point of these releases is generated, and its second phase refuses any view.
+        Rule("contiguous tensors", partial(any_view, ("keyCache", "valueCache", *_OUTPUTS)), "disputed", until=(9, 1)),
     ],
     data={
         "blockTables": lambda c: Indices(c.keyCache.shape[0]),

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from ... import (
+    BEFORE_THE_950,
     BLOCK_BYTES,
     INT32,
     INT64,
@@ -26,6 +27,7 @@ from .shared import any_view, as_tokens, is_expanded
 
 _PADDING = -1  # the slot of a token that is not to be written
 _COMPRESSION = ("compressLensOptional", "compressSeqOffsetOptional", "seqLensOptional")
+_TOKENS = ("key", "value", "slotMapping")
 _CACHES = ("keyCacheRef", "valueCacheRef")
 _PLAIN_SCATTER = (None, "None")
 
@@ -122,6 +124,10 @@ def _scatter_dtypes_differ(c: Call) -> bool:
     return any(len(set(c.dtypes(*names))) > 1 for names in groups)
 
 
+def _has_wide_slots_in_norm(c: Call) -> bool:
+    return c.slotMapping.dtype is INT64 and c.cacheModeOptional != "PA_NZ"
+
+
 def _scatter_form(shape: Shape, block_size: int, narrower: int = 1, unit: int = 0, flat: bool = True) -> dict[str, Any]:
     """With a `unit`, the caches are in PA_NZ, which suits only the dtypes that have so many elements in 32 bytes."""
     tokens, heads, size = as_tokens(shape)
@@ -173,7 +179,11 @@ define(
         Rule("room for the tokens", _if_plain(lambda c: c.key.shape[0] > _slot_count(c)), "unsettled"),
         Rule("some elements", lambda c: any(tensor.size == 0 for tensor in c.members("key", "value")), "unsettled"),
         Rule("separate slots", lambda c: any(map(is_expanded, c.members(*_CACHES))), "unsettled"),
-        Rule("contiguous caches", partial(any_view, _CACHES), "disputed", until=(9, 1)),
+        # The entry point of these releases is generated, and its second phase refuses any view.
+        Rule("contiguous tensors", partial(any_view, (*_TOKENS, *_CACHES, *_COMPRESSION)), "disputed", until=(9, 1)),
+        Rule("caches of rank 4", lambda c: c.keyCacheRef.rank == 5, "disputed", until=(9, 0)),
+        # The page lists int64, and this kernel reads its bytes as int32.
+        Rule("int32 slots", _has_wide_slots_in_norm, "outside", on=BEFORE_THE_950, until=(8, 5)),
     ],
     data={"slotMapping": lambda c: Indices(_slot_count(c), ignore=_PADDING)},
     usual_data={"slotMapping": lambda c: Indices(_slot_count(c), unique=not is_expanded(c.slotMapping))},

@@ -5,6 +5,7 @@ import pytest
 
 from opconform.cases.discovery import SHIPPED
 from opconform.cases.loader import load_cases
+from opconform.executors.contract import reference
 from opconform.reports.counts import basis_of
 
 
@@ -85,3 +86,11 @@ def test_what_needs_the_950_or_an_install_without_the_later_version(backend, sim
             if backend == "torch_npu":
                 written.pop("aclnnDynamicMxQuantV2/known-answer-round", None)  # torch has no float4_e2m1
             assert {basis_of(worker.run(case, key, "")) for key, case in written.items()} == {"values"}
+
+
+@pytest.mark.parametrize(("order", "x1"), [([0, 1, 2], half(2, 5, 16)), ([1, 0, 2], half(5, 2, 16))])
+def test_a_transposed_product_is_right_in_slabs_of_tokens(run_changed, monkeypatch, order, x1):
+    monkeypatch.setattr(reference, "_SLAB_OF_ROWS", 64)
+    result = run_changed("aclnnTransposeBatchMatMul", x1=x1, x2=half(2, 16, 16), permX1=order, batchSplitFactor=1)
+    assert basis_of(result) == "values"
+    assert result.verdict == "pass"
