@@ -37,3 +37,14 @@ def test_a_failure_comes_back_by_its_id_and_by_recheck(jobs, case_file):
 def test_a_run_to_recheck_must_exist(jobs, case_file):
     code, output = jobs.call(case_file("aclnnAbs", [SMALL]), "--recheck=nowhere")
     assert code == 4 and "nowhere is not a run directory" in output
+
+
+def test_workers_and_shards_share_out_the_same_cases(jobs, case_file):
+    words = (case_file("aclnnAbs", [SMALL]), "--random=8", "--max-case-bytes=1M", "--max-duration=1h")
+    assert jobs.call(*words, "-n2")[0] == 0
+    whole, parts = set(jobs.results()), []
+    for part in (1, 2):
+        (jobs.folder / "night").rename(jobs.folder / f"before-{part}")
+        assert jobs.call(*words, f"--shard={part}/2")[0] == 0
+        parts += jobs.results()
+    assert len(whole) == 9 and sorted(parts) == sorted(whole)
