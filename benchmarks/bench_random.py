@@ -1,6 +1,6 @@
 """Runs random cases of every operator on the simulator, and counts false alarms, reach and cost.
 
-python benchmarks/bench_random.py OUT [--quirks] [options of opconform run, such as --random 101 --seed 1]
+python benchmarks/bench_random.py [--quirks] [--saturation] [options of opconform run, such as --random 108 --seed 1]
 """
 
 import argparse
@@ -9,6 +9,7 @@ import re
 import resource
 import subprocess
 import sys
+import tempfile
 from collections import Counter
 from pathlib import Path
 
@@ -26,17 +27,24 @@ def is_large_on_two_axes(result: Result) -> bool:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
-    parser.add_argument("out", type=Path, help="a new run directory")
-    parser.add_argument("--quirks", action="store_true", help="switch on every legal quirk at once")
+    parser.add_argument("--out", type=Path, help="keep the run there")
+    parser.add_argument("--quirks", action="store_true", help="switch on all legal quirks but saturation")
+    parser.add_argument("--saturation", action="store_true", help="that one, which skips the cases with infinities")
     args, options = parser.parse_known_args()
-    quirks = [name for name, fault in simulator.catalogue().items() if fault.legal] if args.quirks else []
+    legal = [name for name, fault in simulator.catalogue().items() if fault.legal]
+    quirks = [name for name in legal if (args.saturation if name == "saturation" else args.quirks)]
+    with tempfile.TemporaryDirectory() as scratch:
+        return measure(args.out or Path(scratch, "run"), quirks, ["--random=3", *options])
+
+
+def measure(out: Path, quirks: list[str], options: list[str]) -> int:
     run = [sys.executable, "-m", "opconform", "run", "--simulate", "--no-cache", "--tier=smoke", "-k", "random/seed"]
     faults = [f"--sim-fault={name}" for name in quirks]
-    code = subprocess.run([*run, *faults, f"--out={args.out}", *options], check=False).returncode
+    code = subprocess.run([*run, *faults, f"--out={out}", *options], check=False).returncode
     if code > 1:
         return code
 
-    results, usage = list(read_results(args.out)), resource.getrusage(resource.RUSAGE_CHILDREN)
+    results, usage = list(read_results(out)), resource.getrusage(resource.RUSAGE_CHILDREN)
     operators = {result.op for result in results}
     print(f"{len(results):,} cases of {len(operators)} operators, with {len(quirks)} quirks on")
     print(dict(Counter(result.verdict for result in results)))

@@ -26,6 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--fault", action="append", default=[], metavar="NAME", help="only this one; repeatable")
     parser.add_argument("--only", choices=("faults", "quirks"), help="leave out the quirks, or the faults")
     add_options(parser.add_argument, (*_FLAGS, "--random", "--plugin", "--cache-dir", "--no-cache"))
+    parser.add_argument("--random-only", action="store_true", help="try just the cases of --random")
     parser.add_argument("-n", type=int, default=1, metavar="N", help="try N faults at a time")
     parser.add_argument("--out", metavar="DIR", help="write mutants.json there")
 
@@ -36,9 +37,11 @@ def main(args: argparse.Namespace) -> int:
     settings = replace(settings, timeout=settings.timeout or _TIMEOUTS[settings.tier])
     if not settings.backend_info.needs_cann:
         raise UsageError("the simulator's faults are reached only through --backend aclnn or torch_npu.")
+    if args.random_only and not settings.random:
+        raise UsageError("--random-only needs --random N.")
     names = _chosen(args, settings)
     width, outcomes = max(map(len, names)), []
-    for outcome in try_faults(names, settings, paths, args.n):
+    for outcome in try_faults(names, settings, paths, args.n, args.random_only):
         outcomes.append(outcome)
         print(_line(outcome, width), flush=True)
 

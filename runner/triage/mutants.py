@@ -15,6 +15,7 @@ import xxhash
 from ... import simulator
 from ...cases.selection import Selection
 from ...common.names import operator_key
+from ...common.random_ids import is_random
 from ...reports.known import FAILED
 from ...reports.results import Result
 from ..node.declared import selection_for
@@ -46,8 +47,10 @@ class Outcome:
     message: str | None = None
 
 
-def try_faults(names: Sequence[str], settings: Settings, paths: tuple[Path, ...], workers: int) -> Iterator[Outcome]:
-    attempt = partial(_try_fault, settings, paths)
+def try_faults(
+    names: Sequence[str], settings: Settings, paths: tuple[Path, ...], workers: int, random_only: bool = False
+) -> Iterator[Outcome]:
+    attempt = partial(_try_fault, settings, paths, random_only)
     if workers <= 1:
         yield from map(attempt, names)
         return
@@ -55,7 +58,7 @@ def try_faults(names: Sequence[str], settings: Settings, paths: tuple[Path, ...]
         yield from pool.map(attempt, names)
 
 
-def _try_fault(settings: Settings, paths: tuple[Path, ...], name: str) -> Outcome:
+def _try_fault(settings: Settings, paths: tuple[Path, ...], random_only: bool, name: str) -> Outcome:
     from ..pipeline.worker import open_worker
 
     fault = simulator.catalogue()[name]
@@ -67,6 +70,8 @@ def _try_fault(settings: Settings, paths: tuple[Path, ...], name: str) -> Outcom
     ops = [key for key in map(operator_key, fault.ops) if selection.wants_op(key)]
     with open_worker(replace(clean, sim_fault=(name,))) as worker:
         cases = [pair for op in ops for pair in _cases(paths, replace(selection, ops=frozenset([op])))]
+        if random_only:
+            cases = [(case_id, case) for case_id, case in cases if is_random(case_id)]
         for case_id, case in sorted(cases, key=partial(_soonest_first, fault.tier)):
             result = worker.run(case, case_id, "")
             outcome.cases_run += 1

@@ -48,3 +48,9 @@ def test_workers_and_shards_share_out_the_same_cases(jobs, case_file):
         assert jobs.call(*words, f"--shard={part}/2")[0] == 0
         parts += jobs.results()
     assert len(whole) == 9 and sorted(parts) == sorted(whole)
+
+
+def test_random_cases_alone_can_be_scored_on_a_fault(opconform):
+    words = ("--fault=tail-unwritten", "--op=ReplicationPad1d", "--tier=smoke", "--random=12", "--random-only")
+    scored = opconform("mutants", *words, "--no-cache")
+    assert scored.code == 0 and "caught by never_written in aclnnReplicationPad1d/random/seed0-" in scored.output
