@@ -88,7 +88,7 @@ def _torch_call(
         steps, powers = _mx_quant(x.float(), axis, mode, dst_type, block, algorithm, limit)
         return steps.clamp(*_OUTPUTS[dst_type].limits).to(y.dtype), powers.to(scale.dtype)
     # torch_npu names CANN's dtypes by their codes from 256 on, and returns the powers as bytes.
-    steps, powers = torch.ops.npu.npu_dynamic_mx_quant(
+    results = torch.ops.npu.npu_dynamic_mx_quant(
         x,
         axis=axis,
         round_mode=mode or "rint",
@@ -97,7 +97,7 @@ def _torch_call(
         scale_alg=algorithm,
         dst_type_max=limit,
     )
-    return steps, powers.view(scale.dtype)
+    return results[0], results[1].view(scale.dtype)
 
 
 def _rounding(c: Call) -> Any:

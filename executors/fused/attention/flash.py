@@ -45,9 +45,10 @@ def _torch_call(a: Any) -> tuple[Any, ...]:
     if a.query.device.type != "npu":
         found = t.widened().attention().by_torch()
         return _as_outputs(found._replace(out=found.out.to(a.query.dtype)))
-    out, peak, total, *_ = torch.ops.npu.npu_fusion_attention(
+    results = torch.ops.npu.npu_fusion_attention(
         t.query, t.key, t.value, scale=t.scale, keep_prob=a.keepProb, prefix=a.prefixOptional, **t.for_torch_npu()
     )
+    out, peak, total = results[0], results[1], results[2]
     return peak, total, None, out
 
 

@@ -57,7 +57,7 @@ def _torch_call(a: Any) -> tuple[Any, ...]:
     t = Training.of(a)
     if a.query.device.type != "npu":
         return *(gradient.to(a.query.dtype) for gradient in _gradients(t.widened(), a).by_torch()), None
-    dq, dk, dv, *_ = torch.ops.npu.npu_fusion_attention_grad(
+    gradients = torch.ops.npu.npu_fusion_attention_grad(
         *(t.query, t.key, t.value, a.dy),
         softmax_max=a.softmaxMaxOptional,
         softmax_sum=a.softmaxSumOptional,
@@ -68,7 +68,7 @@ def _torch_call(a: Any) -> tuple[Any, ...]:
         prefix=a.prefixOptional,
         **t.for_torch_npu(),
     )
-    return dq, dk, dv, None
+    return gradients[0], gradients[1], gradients[2], None
 
 
 def _left_by_the_forward_call(part: Callable[[Attention], torch.Tensor]) -> Callable[[Call], Computed]:

@@ -108,7 +108,7 @@ def _through_torch_npu(a: Any) -> tuple[Any, Any]:
         "block_size": a.blockSize,
     }
     if _SINKS in vars(a):
-        out, lse = torch.ops.npu.npu_fused_infer_attention_score_v2(
+        results = torch.ops.npu.npu_fused_infer_attention_score_v2(
             *(a.query, a.key[0], a.value[0]),
             actual_seq_qlen=a.actualSeqLengthsOptional,
             actual_seq_kvlen=a.actualSeqLengthsKvOptional,
@@ -119,7 +119,7 @@ def _through_torch_npu(a: Any) -> tuple[Any, Any]:
             **shared,
         )
     else:
-        out, lse = torch.ops.npu.npu_fused_infer_attention_score(
+        results = torch.ops.npu.npu_fused_infer_attention_score(
             *(a.query, a.key[0], a.value[0]),
             actual_seq_lengths=a.actualSeqLengthsOptional,
             actual_seq_lengths_kv=a.actualSeqLengthsKvOptional,
@@ -128,7 +128,7 @@ def _through_torch_npu(a: Any) -> tuple[Any, Any]:
             softmax_lse_flag=a.softmaxLseFlag,
             **shared,
         )
-    return out, lse
+    return results[0], results[1]
 
 
 def _torch_call(a: Any) -> tuple[Any, Any]:

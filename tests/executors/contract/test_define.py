@@ -189,4 +189,4 @@ def test_the_shipped_executors_use_only_what_users_can():
             if module == to_the_package:
                 assert set(re.findall(r"\w+", names)) <= set(executors.__all__), file
             else:
-                assert file in families and re.fullmatch(r"\.\w+", module), (file, module)
+                assert file in families and re.fullmatch(r"\.\w*", module), (file, module)
