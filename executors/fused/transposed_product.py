@@ -71,7 +71,9 @@ def _torch_call(x1: torch.Tensor, x2: torch.Tensor, bias: Any, scale: Any, *othe
     order1, order2, order_of_result, mode, split, _ = others
     if x1.device.type != "npu":
         return _by_head(torch.mm, x1, x2, bias, scale, *others[:-1])
-    npu: Any = torch.get_device_module(x1.device)
+    import torch_npu
+
+    npu = torch_npu.npu
     if hasattr(npu, "CubeMathType") or x1.dtype is torch.float32:  # an older torch_npu lacks the setting
         npu.matmul.cube_math_type = npu.CubeMathType(mode)
     orders = {"perm_x1": order1, "perm_x2": order2, "perm_y": order_of_result}
