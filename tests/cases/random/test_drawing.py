@@ -92,7 +92,7 @@ def test_an_id_gives_the_same_call_and_inputs_under_any_seed():
 
 
 def test_a_case_keeps_its_files_overrides_when_it_is_asked_for_alone(case_file):
-    file = case_file("aclnnAbs", [], "aclnnAbs.json", derive=True, overrides=[{"supported": False, "reason": "why"}])
+    file = case_file("aclnnAbs", [], "aclnnAbs.json", derive=True, overrides=[{"rtol": 0.5, "reason": "why"}])
     [case] = find_cases(file, drawn_ids([file], random=1), Selection())
     assert [override.reason for override in case.overrides] == ["why"]
 
