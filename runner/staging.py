@@ -46,9 +46,11 @@ def call_bytes(op: Operator, call: Call) -> tuple[int, int]:
     return read, written
 
 
-def _role(op: Operator, name: str) -> Role:
+def _role(op: Operator, call: Call, name: str, launched: bool) -> Role:
     if name not in op.written:
-        return "input"
+        # Scratch memory is filled anew for each launch, and nobody looks at what is left in it.
+        is_scratch = launched and name in op.scratch and op.scratch[name](call)
+        return "updated" if is_scratch else "input"
     if name in op.pure_outputs:
         return "output"
     return "overwritten" if op.overwrites else "updated"
@@ -121,7 +123,7 @@ class Staged:
 
     def _lay_out(self) -> tuple[list[Buffer], list[Shared]]:
         """The places for the second launch's outputs come last, since they are seldom touched."""
-        roles = {slot: _role(self.op, slot[0]) for slot in self.tensors}
+        roles = {slot: _role(self.op, self.call, slot[0], self._launched) for slot in self.tensors}
         alone = {slot: tensor for slot, tensor in self.tensors.items() if not tensor.memory}
         sources, results = _Room(), _Room()
         starts = {

@@ -97,7 +97,7 @@ def call_from(op: Operator, recipe: Recipe, shape: Shape, form: Args) -> Call | 
     """With these arguments in the place of those of the recipe's form. A tensor that they leave out has `shape`."""
     lead = _dtype(recipe["dtype"])
     member_shapes: Any = form.get(op.tensors[0], [shape])
-    if _form_fields(form.get(op.tensors[0]), lead).get("dtype", lead) is not lead:
+    if _lead_fields(op, form, lead).get("dtype", lead) is not lead:
         return None
     nulls = {name for name, value in form.items() if value is None}
     args = dict(form)
@@ -126,8 +126,15 @@ def lead_dtype_of(op: Operator, form: str) -> DType | None:
         arguments = op.forms[form]((6, 7)) or {}
     except IndexError:
         return None
-    dtype: DType | None = _form_fields(arguments.get(op.tensors[0]), op.all_dtypes[0]).get("dtype")
+    dtype: DType | None = _lead_fields(op, arguments, op.all_dtypes[0]).get("dtype")
     return dtype
+
+
+def _lead_fields(op: Operator, form: Args, lead: DType) -> Args:
+    """A list of one tensor stands for that tensor."""
+    given = form.get(op.tensors[0])
+    is_list_of_one = op.tensors[0] in op.names("tensors") and isinstance(given, list) and len(given) == 1
+    return _form_fields(form[op.tensors[0]][0] if is_list_of_one else given, lead)
 
 
 def _tensor_argument(op: Operator, name: str, recipe: Recipe, shape: Shape, form: Args) -> Any:

@@ -70,7 +70,8 @@ def _spoilt_calls(op: Operator) -> list[tuple[str, Call, list[Rule]]]:
     """Each with its label, and with the rules that it breaks."""
     good = build(op, base_recipe(op))
     assert good is not None
-    good = _with_lists_of_three(op, good)
+    if not op.gathers:  # its lists do not go member by member
+        good = _with_lists_of_three(op, good)
     calls = [(label, op.call({**good.args, **changes})) for label, changes in _spoilings(op, good)]
     return [(label, call, broken_rules(op, call)) for label, call in calls]
 

@@ -46,7 +46,9 @@ def operator_of_call(callee: Callee, args: Any, writes: Any) -> tuple[Operator, 
     """Also gives the arguments, less those that only name another."""
     if isinstance(callee, Prototype):
         return _described_call(callee, args, writes)
-    if writes is not None and set(_written_names(callee.prototype, writes)) != set(callee.written):
+    if writes is not None and set(_written_names(callee.prototype, writes)) - callee.scratch.keys() != set(
+        callee.written
+    ):
         raise CaseFileError(f'"writes": by its contract, {callee.name} writes {", ".join(callee.written)}')
     may_alias = callee.may_alias
     if may_alias and isinstance(args, dict) and all(args.get(out) == source for out, source in may_alias.items()):

@@ -102,7 +102,7 @@ def misstatement(op: Operator, name: str, values: object) -> str | None:
     if isinstance(values, Indices) and not isinstance(values.size, int | np.integer):
         return f"gave Indices whose size is {values.size!r}, and not a whole number"
     if isinstance(values, Computed):
-        others = [other for other in op.names("tensor") if other in op.inputs and other != name]
+        others = [other for other in op.names("tensor", "tensors") if other in op.inputs and other != name]
         for source in values.sources:
             if not isinstance(source, Tensor) and source not in others:
                 return f"is computed from {source!r}, which is neither a Tensor nor one of: {', '.join(others)}"
@@ -193,7 +193,7 @@ class FollowingData:
         return Given(tensor.dtype.encode(_canonical(to_array(result[tuple(map(slice, distinct))]))))
 
     def _computed(self, role: str, computed: Computed, slot: Slot, tensor: Tensor) -> torch.Tensor:
-        sources = [self._source(source) for source in computed.sources]
+        sources = [self._source(source, slot[1] or 0) for source in computed.sources]
         with SameBitsEverywhere():
             found = returned.called(role, computed.function, sources)
         result = returned.plain_tensor(role, slot_text(slot), found)
@@ -201,12 +201,14 @@ class FollowingData:
             returned.check_shape(role, slot_text(slot), result, tensor.shape)
         return result.reshape(tensor.shape)
 
-    def _source(self, source: str | Tensor) -> torch.Tensor | None:
-        tensor = self._call.args[source] if isinstance(source, str) else source
+    def _source(self, source: str | Tensor, member: int) -> torch.Tensor | None:
+        """Of a list, the member in the place of the one that is computed."""
+        given = self._call.args[source] if isinstance(source, str) else source
+        tensor, place = (given[member], member) if isinstance(given, list) else (given, None)
         if tensor is None:
             return None
         if isinstance(source, str):
-            bits = self._bits_of((source, None)).copy()
+            bits = self._bits_of((source, place)).copy()
         else:
             bits = np.empty(tensor.shape, tensor.dtype.storage)
             generate(tensor.data, tensor.dtype, f"{self._key}/hidden/{tensor}", bits.reshape(-1), tensor.shape)

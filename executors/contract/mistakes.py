@@ -23,7 +23,7 @@ _FIELDS = [field.name for field in dataclasses.fields(Operator)]
 _REQUIRED = ("golden", "dtypes")
 FUNCTIONS_OF_THE_CALL = ("shape", "dtype", "compute", "lenient", "unused", "through", "independent", "rows")
 _OTHER_FUNCTIONS = ("torch_call", "scale")
-_FLAGS = ("overwrites", "roomy", "reshapes", "reformats", "may_saturate", "deterministic", "tagged")
+_FLAGS = ("gathers", "overwrites", "roomy", "reshapes", "reformats", "may_saturate", "deterministic", "tagged")
 _TENSORS, _SCALARS = ("tensor", "tensors"), ("scalar", "scalars")
 _ARRAYS = ("ints", "floats", "bools", "tensors", "scalars", "text")
 
@@ -174,6 +174,7 @@ def _check_arguments(op: Operator) -> None:
     for field, what, choices in (
         ("mixes", "parameter with a dtype", with_dtype),
         ("fixed", "parameter with a dtype", with_dtype),
+        ("scratch", "input tensor", op.input_tensors),
         ("lengths", "array or list parameter", op.names(*_ARRAYS)),
         ("data", "tensor or scalar parameter", op.names(*_TENSORS, *_SCALARS)),
         ("usual_data", "tensor or scalar parameter", op.names(*_TENSORS, *_SCALARS)),
@@ -184,6 +185,8 @@ def _check_arguments(op: Operator) -> None:
     _check_converts(op, op.converts)
     if op.reformats and (op.shape is None or op.written != op.in_place or op.per_member):
         raise ContractError("reformats: it needs `shape`, and each output must be one tensor that is written in place.")
+    if op.gathers and op.shape is None:
+        raise ContractError("gathers: it needs `shape`.")
     with inside("lengths"):
         for length in op.lengths.values():
             require(isinstance(length, int), length, "a length")

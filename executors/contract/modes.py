@@ -29,7 +29,7 @@ class Mode:
 
     def text(self, settings: Iterable[Any]) -> str:
         settings = list(settings)
-        if all(setting is None or setting is False for setting in settings):
+        if all(setting is None or setting is False or setting == [] for setting in settings):
             return f"no {self.name}"
         if all(setting is True or isinstance(setting, Tensor | list) for setting in settings):
             return self.name

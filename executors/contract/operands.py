@@ -47,7 +47,8 @@ class Operands:
         self._op, self._call, self._inputs = op, call, inputs
         self._member, self._shape, self._slab = member, shape, slab
         self._common_dtypes: dict[Callable[[Call], DType | None], DType | None] = {}
-        self.as_bits = op.precision == "moves" and self._have_one_dtype() and self._cannot_be_widened()
+        moves = op.precision == "moves" and not op.gathers
+        self.as_bits = moves and self._have_one_dtype() and self._cannot_be_widened()
 
     def _have_one_dtype(self) -> bool:
         promoted = (name for name in self._op.tensors if name not in self._op.fixed)
@@ -60,7 +61,8 @@ class Operands:
         return lead.dtype not in NATIVE or lead.dtype is BOOL or size > _LARGEST_WIDENED
 
     def arguments(self, variant: Variant) -> list[Any]:
-        return [self._argument(name, variant) for name in self._op.inputs]
+        inputs = [self._argument(name, variant) for name in self._op.inputs]
+        return [*inputs, *self._slab] if self._op.gathers else inputs
 
     def _argument(self, name: str, variant: Variant) -> Any:
         value = self._call.args[name]
@@ -70,7 +72,7 @@ class Operands:
             return value
         if not isinstance(value, list):
             return self._operand((name, None), value, variant)
-        if self._member is not None:
+        if self._member is not None and not self._op.gathers:
             return self._operand((name, self._member), value[self._member], variant)
         return [self._operand(slot, member, variant) for slot, member in self._call.slots([name])]
 
@@ -88,14 +90,14 @@ class Operands:
         if self.as_bits and is_promoted:
             return as_integers(bits)
         tensor = from_bits(bits, dtype)
-        if dtype is UINT64 and self._needs_unsigned_values():
+        if dtype is UINT64 and not op.gathers and self._needs_unsigned_values():
             tensor = tensor.view(torch.uint64)  # it is held as int64, which torch can do more with
         common = self._common_dtype(variant.compute) if variant.compute else None
         if common is not None and is_promoted:
             tensor = cast(tensor, common, variant.round_once)
         if variant.adjust:
             tensor = variant.adjust(tensor)
-        return self._widened(tensor)
+        return tensor if op.gathers else self._widened(tensor)
 
     def _common_dtype(self, compute: Callable[[Call], DType | None]) -> DType | None:
         """Found once, since it may look at every member of a list of thousands."""
@@ -144,6 +146,8 @@ class Operands:
         if self._op.rows and self._slab:
             axis = self._op.rows(self._call).get(name)
             return bits if axis is None else bits[(*[slice(None)] * axis, *self._slab)]
+        if self._op.gathers:
+            return bits
         lacking = max(len(self._shape) - bits.ndim, 0)
         pairs = zip(self._slab[lacking:], bits.shape, strict=False)
         cuts = tuple(slice(None) if extent == 1 else part for part, extent in pairs)

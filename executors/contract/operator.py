@@ -175,6 +175,7 @@ class Operator:
     fractals: tuple[str, ...] = ()  # the tensors that may lie in FRACTAL_NZ
     optional: tuple[str, ...] = ()
     unused: Callable[[Call], Sequence[str]] | None = None  # the outputs that a call is given and need not fill
+    scratch: Mapping[str, Callable[[Call], Any]] = field(default_factory=dict)  # inputs, and the calls that spoil them
     overwrites: bool = False
     shape: Callable[[Call], Any] | None = None
     dtype: Callable[[Call], Any] | None = None
@@ -205,6 +206,7 @@ class Operator:
     scale: Callable[..., Any] | None = None
     independent: Callable[[Call], int] | None = None
     rows: Callable[[Call], Mapping[str, int]] | None = None  # of some inputs, the axis that is the output's first
+    gathers: bool = False  # the golden gets its inputs whole and as they are, and then the rows that it is to give
     deterministic: bool = True
 
     forms: Mapping[str, Form] = field(default_factory=lambda: {"plain": lambda shape: {}})
@@ -287,7 +289,7 @@ class Operator:
     @cached_property
     def per_member(self) -> bool:
         """Whether the golden is applied to each member of the lists in turn."""
-        return self.parameters[self.written[0]].kind == "tensors"
+        return self.parameters[self.written[0]].kind == "tensors" and not self.gathers
 
     @cached_property
     def all_dtypes(self) -> tuple[DType, ...]:
@@ -374,7 +376,8 @@ class Operator:
             return dict.fromkeys(self.written, broadcast)
         found = self.shape(call)
         one_each = [found] if len(self.written) == 1 else found
-        return {name: tuple(shape) for name, shape in zip(self.written, one_each, strict=True)}
+        pairs = zip(self.written, map(tuple, one_each), strict=True)
+        return {name: [shape] if name in self.names("tensors") else shape for name, shape in pairs}
 
     def _member_shapes(self, call: Call) -> list[Shape]:
         """Those of the lead's members, unless `shape` gives a list with one for each."""
@@ -395,14 +398,21 @@ class Operator:
         given = call.args[name]
         if given is None or isinstance(given, Tensor):
             return given
-        first = call.members(*self.input_tensors[:1])
-        if self.parameters[name].kind == "tensors":
+        first, is_list = call.members(*self.input_tensors[:1]), self.parameters[name].kind == "tensors"
+        if is_list and self.gathers:
+            model = self._usual_output(name, call, shape[0] if shape else None)
+            return [_with_fields(model, member) for member in (given if isinstance(given, list) else [given])]
+        if is_list:
             shapes = shape if self.per_member and shape else [member.shape for member in first]
             pairs = zip(first, shapes, strict=False)
             models = [Tensor(member.dtype, own, format=self._format_like(member)) for member, own in pairs]
             models = models or [Tensor(self.all_dtypes[0], (1,))]
             fields = given if isinstance(given, list) else [given] * len(models)
             return [_with_fields(models[min(index, len(models) - 1)], member) for index, member in enumerate(fields)]
+        return _with_fields(self._usual_output(name, call, shape), given)
+
+    def _usual_output(self, name: str, call: Call, shape: Any) -> Tensor:
+        first = call.members(*self.input_tensors[:1])
         lead = first[0] if first else Tensor(self.all_dtypes[0], (1,))
         try:
             dtype = self.output_dtype(name, call)
@@ -410,7 +420,7 @@ class Operator:
             dtype = lead.dtype
         shape = lead.shape if shape is None else tuple(max(extent, 0) for extent in shape)
         own_format = self._format_like(lead) if len(shape) == lead.rank else self.usual_format(len(shape))
-        return _with_fields(Tensor(dtype, shape, format=own_format), given)
+        return Tensor(dtype, shape, format=own_format)
 
     def _format_like(self, model: Tensor) -> str:
         """An output takes over a tag, but not a way of storing."""

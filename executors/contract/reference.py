@@ -1,5 +1,6 @@
 """Runs an operator's golden, in slabs so that memory stays small, and gives each piece the contract's leeway."""
 
+import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
@@ -102,12 +103,16 @@ class Reference:
             starts = dict.fromkeys(slots, 0)
             for slab in self._cut(shape):
                 goldens = _SlabGoldens(self, Operands(self.op, self.call, self.inputs, member, shape, slab), slab)
-                yield goldens, starts
+                yield goldens, {slot: at for slot, at in starts.items() if not (at and 0 in goldens.shape(slot))}
                 if not slab:
                     break  # it is the whole
                 starts = {slot: start + math.prod(goldens.shape(slot)) for slot, start in starts.items()}
 
     def _cut(self, shape: Shape) -> list[Slab]:
+        if self.op.gathers:
+            # The last is open, since another output may have more rows.
+            step = max(_TASK // max(math.prod(shape[1:]), 1), 1)
+            return [(slice(*ends),) for ends in itertools.pairwise([0, *range(step, shape[0], step), None])]
         if self.op.rows is None:
             return slabs(shape, independent_dims(self.op, self.call, len(shape)), SLAB)
         return slabs(shape, 1 if self.op.rows(self.call) else 0, _SLAB_OF_ROWS)

@@ -33,6 +33,7 @@ class Contract(TypedDict, total=False):
     fractals: tuple[str, ...]
     optional: tuple[str, ...]
     unused: Callable[[Call], Sequence[str]] | None
+    scratch: Mapping[str, Callable[[Call], Any]]
     overwrites: bool
     shape: Callable[[Call], Any] | None
     dtype: Callable[[Call], Any] | None
@@ -62,6 +63,7 @@ class Contract(TypedDict, total=False):
     scale: Callable[..., Any] | None
     independent: Callable[[Call], int] | None
     rows: Callable[[Call], Mapping[str, int]] | None
+    gathers: bool
     deterministic: bool
 
     forms: Mapping[str, Form]

@@ -32,7 +32,7 @@ def try_out(op: Operator) -> None:
 def functions_of_the_call(op: Operator) -> Iterator[tuple[str, str, Callable[[Call], Any]]]:
     """Each behind its field, and behind its name if the field has several."""
     found: list[tuple[str, str, Any]] = [(field, "", getattr(op, field)) for field in FUNCTIONS_OF_THE_CALL]
-    for field in ("converts", "data", "usual_data"):
+    for field in ("converts", "data", "usual_data", "scratch"):
         found += [(field, name, function) for name, function in getattr(op, field).items()]
     found += [("modes", mode.name, mode.of) for mode in op.modes]
     found += [("rules", rule.name, rule.broken) for rule in op.rules]
@@ -107,7 +107,8 @@ def _check_argument(kind: str, value: Any) -> None:
         case "tensor":
             require(_is_tensor(value), value, 'a shape such as (7,), or a dict with "shape", "dtype" or "layout"')
         case "tensors":
-            require(_is_sequence_of(_is_tensor, value), value, "a list of shapes")
+            is_for_all = isinstance(value, dict) and _is_tensor(value)
+            require(is_for_all or _is_sequence_of(_is_tensor, value), value, "a list of shapes")
         case "int":
             require(_is_whole(value), value, "a whole number")
         case "scalar" | "float" | "bool":

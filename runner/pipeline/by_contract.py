@@ -84,7 +84,7 @@ class ContractSource:
 
 def _has_whole_golden(step: Step) -> bool:
     """One that cannot be computed in slabs."""
-    return step.op.precision == "accumulates" and step.op.independent is None
+    return step.op.precision == "accumulates" and step.op.independent is None and not step.op.gathers
 
 
 def _memory_of_a_golden(inputs: int, outputs: int) -> int:

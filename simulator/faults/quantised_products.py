@@ -19,7 +19,7 @@ from .model import Effect, Fault
 V5, NZ, WEIGHT_QUANT = ("aclnnQuantMatmulV5",), ("aclnnQuantMatmulWeightNz",), ("aclnnWeightQuantBatchMatmulV2",)
 
 
-def _last_from_neighbour(values: Array, channels: slice) -> Array:
+def last_from_neighbour(values: Array, channels: slice) -> Array:
     own = own_channels(values, channels).copy()
     if channels.start and own.shape[-1] > 1:
         own[..., -1] = own[..., -2]
@@ -52,7 +52,7 @@ def _rounded_twice(call: Call, weight: Array, scale: Array, offset: Array | None
 FAULTS = [
     Fault("quant-scale-from-neighbour", "F07", V5 + NZ + WEIGHT_QUANT,
           "Behind the first 256 channels, the last one of each tile has its neighbour's scale.",
-          lambda f: f.out.shape[-1] > 257, m.step("scales", _last_from_neighbour), "other"),
+          lambda f: f.out.shape[-1] > 257, m.step("scales", last_from_neighbour), "other"),
     Fault("quant-last-terms-dropped", "F04", V5 + NZ + WEIGHT_QUANT,
           "Of more than 512 terms, those behind the last whole tile are left out.",
           lambda f: f.x.shape[-1] > DEPTH_TILE, m.step("depth tiles", _whole_tiles), "other"),

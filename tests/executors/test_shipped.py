@@ -60,6 +60,8 @@ def test_list_shows_every_operator_and_its_coverage(opconform):
         "aclnnInplaceAddcdiv": ["int64"],
         "aclnnConvolution": ["hifloat8", "float8_e4m3fn"],
         "aclnnConvolutionBackward": ["hifloat8", "float8_e4m3fn"],
+        "aclnnGroupedMatmulV5": ["int4"],
+        "aclnnGroupedMatmulWeightNz": ["int4"],
         "aclnnPowTensorTensor": ["bool"],
     }
     assert all(len(rows[op]["coverage"]["rules"]["missing"]) <= 1 for op in CORE)

@@ -40,7 +40,7 @@ def groups(op: Operator) -> Iterator[Group]:
     else:
         yield from _rows(op)
         yield from _terms(op)
-    if op.parameters[op.tensors[0]].kind == "tensors":
+    if op.parameters[op.tensors[0]].kind == "tensors" and not op.gathers:
         yield from _members(op)
 
 
