@@ -118,6 +118,8 @@ def _has_unknown_settings(c: Call) -> bool:
 
 def _settings_misfit(c: Call) -> bool:
     groups = c.groupListOptional
+    if c.args.get("quantGroupSize", 0) < 0:
+        return True
     if c.groupType == -1:
         return c.splitItem not in (0, 1) or groups is not None
     if c.groupType == 2 and not dq.is_transposed(c.lead):
