@@ -10,6 +10,8 @@ from . import (
     BFLOAT16,
     FLOAT16,
     FLOAT32,
+    NEWER,
+    Call,
     Contract,
     Form,
     Product,
@@ -21,6 +23,8 @@ from . import (
     free,
     promoted,
 )
+from .contract.promises import Promise
+from .families.matmul import ALLOW_LOWER, KEEP_DTYPE, USE_FP32_ADD
 
 # The forms take turns at keeping float32, and at letting it be lowered.
 _MODES = (0, 0, 1, 0, 1)
@@ -122,6 +126,24 @@ def _with_bias(label: str, m: int, k: int, n: int) -> dict[str, Any]:
     return {"self": biases.get(label, (n,)), "mat1": (m, k), "mat2": (k, n), "beta": beta, "alpha": alpha}
 
 
+def _with_float32_sum(shape: Shape) -> dict[str, Any]:
+    sides = _SIDES["matrix"](math.prod(shape[:-1]), shape[-1])
+    return _with_bias("whole-bias", *sides) | {"cubeMathType": USE_FP32_ADD}
+
+
+def _multiplies_halves(c: Call) -> bool:
+    return c.mat1.dtype is c.mat2.dtype in (FLOAT16, BFLOAT16) and c.mat1.size > 0 and c.mat2.size > 0
+
+
+def _adds_whole_bias_of_halves(c: Call) -> bool:
+    return _multiplies_halves(c) and c.self.dtype is c.mat1.dtype and c.self.shape == c.out.shape
+
+
+def _widens_halves(c: Call) -> bool:
+    is_wide = c.out.dtype is FLOAT32 and c.self.dtype in (c.mat1.dtype, FLOAT32)
+    return _multiplies_halves(c) and is_wide and c.cubeMathType in (KEEP_DTYPE, ALLOW_LOWER)
+
+
 define_matrix_product(
     "aclnnAddmm(const aclTensor* self, const aclTensor* mat1, const aclTensor* mat2, const aclScalar* beta,"
     " const aclScalar* alpha, aclTensor* out, int8_t cubeMathType)",
@@ -132,7 +154,15 @@ define_matrix_product(
     rules=[Rule("two matrices", lambda c: c.mat2.rank != 2)],
     # The source compares two dimensions of the output, and only if it is not empty.
     lenient=lambda c: c.out.rank != 2 or c.out.size == 0,
-    forms=_product_forms(_with_bias, "whole-bias", "column-bias", "one-bias", "row-bias", "beta-zero", "alpha-zero"),
+    promises=[
+        Promise("grouped addition", _adds_whole_bias_of_halves, NEWER, (9, 1)),
+        Promise("output as the operands", _widens_halves, ("A2", "A3"), (9, 1)),
+        Promise("bias as the factors", _widens_halves, ("A2", "A3"), (9, 1)),
+    ],
+    forms={
+        **_product_forms(_with_bias, "whole-bias", "column-bias", "one-bias", "row-bias", "beta-zero", "alpha-zero"),
+        "float32-sum": _with_float32_sum,
+    },
 )
 
 

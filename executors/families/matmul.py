@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -20,6 +20,7 @@ from ..contract.leeway import sizes
 from ..contract.mistakes import ContractError
 from ..contract.operator import Alternative, Form, Operator, Rule, Unspecified
 from ..contract.products import OLDER
+from ..contract.promises import Promise, with_promises
 from ..contract.prototype import parse_prototype
 from ..contract.registry import define
 from ..contract.routes import Product
@@ -40,12 +41,13 @@ def define_matrix_product(
     *shared: Contract,
     function: Callable[..., Any] | None = None,
     status: int | None = None,
+    promises: Sequence[Promise] = (),
     **own: Unpack[Contract],
 ) -> Operator:
     """The factors are the two tensors before `out`. `status` is the one for ranks and sizes that do not match.
 
     With `self`, `beta` and `alpha` besides, the result is beta * self + alpha * product. `function` is the torch
-    function that reaches the operator.
+    function that reaches the operator. `promises` take calls out of the disputed rules of the family and of `shared`.
     """
     prototype = parse_prototype(declaration)
     names = [parameter.name for parameter in prototype.parameters]
@@ -60,7 +62,9 @@ def define_matrix_product(
         contract = joined(contract, _Bias(factors).contract())
     if function is not None:
         contract["torch_call"] = partial(_biased_torch_call if has_bias else _torch_call, function)
-    return define(declaration, contract, *shared, **own)
+    contract = joined(contract, *shared)
+    contract["rules"] = with_promises(contract["rules"], promises)
+    return define(declaration, contract, **own)
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,15 @@ CONVOLUTION_CLASSES: Classes = {
     "padding": ("none", "half", "full"),
     "transposed": (False, False, True),
 }
+# Sides so short that a stride steps over them, a window lies in the padding, or the result is one or two wide.
+_NARROW_CLASSES: Classes = {
+    "sides": ((1,), (3,), (1, 1), (3, 3), (5, 1), (2, 6), (2, 2, 2), (3, 1, 2)),
+    "taps": (1, 2, 3, "whole"),
+    "stride": (1, 2, 4),
+    "padding": (0, 1, 3),
+    "groups": (1, 1, 2),
+    "transposed": (False, False, True),
+}
 POOLING_CLASSES: Classes = {
     "planes": ((1, 1), (3,), (2, 16), (3, 67), (2, 520), (43, 97)),
     "sides": ((7, 7), (16, 32), (29, 37), (112, 112), (5, 1031), (521, 6), (301, 263)),
@@ -34,7 +43,7 @@ POOLING_CLASSES: Classes = {
     "padding": ("none", "half"),
     "ceil": (False, True),
 }
-_DRAWN_CONVOLUTIONS, _DRAWN_POOLINGS = 200, 80
+_DRAWN_CONVOLUTIONS, _DRAWN_NARROW, _DRAWN_POOLINGS = 200, 36, 80
 HEAVIEST = 7_000_000
 _LIGHTEST_DRAWN, _HEAVIEST_DRAWN = 15_000, 350_000
 # So many multiplications, or so many taps of a window, cost as much as an element of a tensor.
@@ -95,6 +104,11 @@ def _drawn_convolution(
     return _convolution(image, outputs * groups, taps, stride, pads, rest["dilation"], groups, rest["transposed"])
 
 
+def _narrow_convolution(sides: Shape, taps: Any, groups: int, **rest: Any) -> Entry | None:
+    taps = sides if taps == "whole" else (taps,) * len(sides)
+    return _convolution((2, 6, *sides), 16, taps, groups=groups, **rest)
+
+
 def convolutions() -> Iterator[Entry]:
     yield from covering(CONVOLUTION_CLASSES, _drawn_convolution, _DRAWN_CONVOLUTIONS)
     layers = [
@@ -129,6 +143,24 @@ def convolutions() -> Iterator[Entry]:
         _convolution((2, 320, 64, 64), 320, (3, 3), 1, 1),
     ]
     yield from filter(None, layers)
+    yield from covering(_NARROW_CLASSES, _narrow_convolution, _DRAWN_NARROW)
+    yield from filter(None, _at_the_limits())
+
+
+def _at_the_limits() -> list[Entry | None]:
+    """The cube loads windows by itself up to a span of 255 or 511, a stride of 63 and a side of 32,767."""
+    return [
+        _convolution((1, 2, 300, 3), 3, (3, 1), 1, 0, 130),
+        _convolution((1, 2, 3, 300), 3, (1, 3), 1, 0, 130),
+        _convolution((1, 2, 2, 610), 3, (1, 4), 1, (1, 0), 200),  # rows of windows lie in the padding
+        _convolution((1, 2, 610, 2), 3, (4, 1), 1, (0, 1), 200),
+        _convolution((1, 2, 500), 3, (3,), 1, 20, 260),  # a window reaches into both pads
+        _convolution((1, 2, 130, 131), 3, (3, 3), 64, 1),
+        _convolution((1, 2, 40_001), 3, (4,), 5),
+        _convolution((2, 5, 3, 3), 7, (3, 3), 4, 1),  # one window
+        _convolution((2, 5, 4, 1), 7, (1, 1), 2, 1),  # every window misses the one column
+        _convolution((2, 5, 4, 1), 7, (2, 2), 2, transposed=True),
+    ]
 
 
 def _pooling(planes: Shape, sides: Shape, size: Shape, stride: Any, padding: str, ceil: bool) -> Entry | None:

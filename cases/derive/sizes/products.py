@@ -46,6 +46,7 @@ _BATCHES = """
     83:1:33x65x17 1:83:33x65x17 5:1:256x128x256 1:5:130x263x277 300:1:1x64x48 1:300:16x32x16
     41:-:33x130x77 3x5:-:128x256x64 -:41:33x130x77 -:3x5:16x64x128 2x12:2x12:67x64x67 2x1:1x41:17x33x9
     4x2x4:4x2x1:33x64x48 3x1x5:1x7x5:16x16x32 2x3x1x5:2x1x4x1:9x17x7 7:3x1:130x33x65 64:64:512x128x512
+    -:-:130x7700x141 41:1:2x256x520 1:41:520x256x2 1x1:41x1:9x17x7 2x41x1:2x1x1:16x16x16 1x3:41x3:7x9x5
 """
 _TRANSPOSED = ((False, False), (False, True), (True, False), (True, True))
 _SLICES = ("row_gaps", "swapped", "offset", "row_gaps", "expanded")
