@@ -36,11 +36,13 @@ from opconform.cases.suite import load_suite
 from opconform.common.names import operator_key
 from opconform.executors.contract.call import Scalar, Tensor
 from opconform.golden.data import encode_exactly
+from opconform.golden.dtypes import DType
 from opconform.golden.layout import FORMATS
 from opconform.reports.results import Result
 from opconform.runner.options import Settings
 from opconform.runner.pipeline.worker import open_worker
 from opconform.simulator import arguments
+from opconform.simulator.dtypes import BY_CODE
 from opconform.simulator.faults.model import CORE
 from opconform.simulator.hardware import find_chip
 
@@ -92,6 +94,8 @@ def may_trigger(fault, case, target) -> bool:
     def described(value, tensors: list):
         if isinstance(value, list):
             return [described(member, tensors) for member in value]
+        if isinstance(value, DType):
+            return BY_CODE[value.code]
         if isinstance(value, Scalar):
             return arguments.Scalar(value.dtype.code, encode_exactly([value.value], value.dtype).tobytes())
         if isinstance(value, Tensor):

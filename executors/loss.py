@@ -83,6 +83,8 @@ _NLL_FORMS: dict[str, Form] = {
     "one-sample-none": partial(_nll_form, _NONE, -100, False),
 }
 _NLL_FORMS |= {f"{label}-of-many": partial(_few_classes, _NLL_FORMS[label]) for label in ("mean", "sum", "none")}
+# Its low 32 bits name the first class.
+_NLL_FORMS["ignoring-beyond-32-bits"] = partial(_nll_form, _MEAN, -(2**32), True)
 
 _NLL: Contract = {
     "lead": "self",

@@ -153,6 +153,7 @@ define(
         Rule("no rank 0", lambda c: c.varRef.rank == 0, "disputed"),
         # Until then tiling looked at the storage behind the step.
         Rule("step in its own storage", lambda c: c.step.layout != "contiguous", "disputed", until=(9, 0)),
+        Rule("step of rank 1 at most", lambda c: c.step.rank > 1, "disputed", until=(9, 0)),
     ],
     # Squares that leave float16, and roots as small as `eps`.
     notable={

@@ -98,6 +98,7 @@ _TOP_FORMS: dict[str, Form] = {
     "next-to-last": partial(_top, -2, 0.5),
     "none": lambda shape: {"dim": -1, "k": 0},
     "unsorted": lambda shape: {"dim": -1, "k": min(8, (shape or (1,))[-1]), "sorted": False},
+    "all-of-first-unsorted": lambda shape: {"dim": 0, "k": (shape or (1,))[0], "sorted": False},
 }
 
 define_ordering(

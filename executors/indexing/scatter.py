@@ -202,7 +202,7 @@ def _with_values(form: Form, values: str, accumulate: bool, shape: Shape) -> dic
 
 
 def _put_forms(forms: Mapping[str, Form]) -> dict[str, Form]:
-    choices = [(label, "whole") for label in forms] + [("rows", "row"), ("pairs", "scalar")]
+    choices = [(label, "whole") for label in forms] + [("rows", "row"), ("pairs", "scalar"), ("outer", "scalar")]
     return {
         f"{label}.{values}.{verb}": partial(_with_values, forms[label], values, verb == "add")
         for verb in ("put", "add")

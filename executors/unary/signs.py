@@ -1,11 +1,13 @@
 """Signs and negations, which are exact for real numbers."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import torch
 
 from .. import (
     BASE,
+    BEFORE_THE_950,
     BFLOAT16,
     BOOL,
     COMPLEX,
@@ -67,6 +69,16 @@ define_unary(
     rules=[Rule("rank", outcome="disputed")],
 )
 
+
+def _awkward_even_if_scaled(c: Call, self: torch.Tensor) -> torch.Tensor:
+    """From 9.1, the 950 scales the parts of complex64 before it squares them."""
+    awkward = awkward_complex(c.lead.dtype, self)
+    if c.lead.dtype is not COMPLEX64:
+        return awkward
+    size = self.to(torch.complex128).abs()
+    return awkward & ~((size > 2.0**-100) & (size < 2.0**126))
+
+
 define_unary(
     "aclnnAbs",
     aten="abs",
@@ -75,7 +87,11 @@ define_unary(
     dtype=lambda c: c.self.dtype.part,
     may_saturate=True,
     properties=[_rounded_if_complex(torch.abs, "out")],
-    unspecified=[_AWKWARD],
+    unspecified=[
+        replace(_AWKWARD, on=BEFORE_THE_950),
+        replace(_AWKWARD, until=(9, 0)),
+        Unspecified(_awkward_even_if_scaled),
+    ],
 )
 
 define_unary(

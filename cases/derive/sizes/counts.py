@@ -21,6 +21,10 @@ _WIDTH, _FEWEST_ROWS = 4099, 83
 _DEAR_DIVISOR = 10  # sorts and scatters have tiles of at most 15,360 elements, or of 8,192 indices
 _MEDIUM_SIZES = ((20_011,), (300_007,), (256, 4096))
 _MANY_ROWS = ((66_001, 5), (66_001, 2, 3))
+# Rows just longer than two registers of the 950, and enough of them to fill the buffer of each of its cores.
+_FULL_TILES = (11_100, 136)
+# A core's share is rounded up to whole blocks, which leaves nothing to the last of 40 cores, or of 64 or 72.
+_IDLE_CORE_SIZES = ((40 * 1024 + 1,), (72 * 1024 + 1,))
 _MANY_TERMS = (2**24 + 1031,)
 # Kernels and entry points split a list at 32, 50, 64, 256, 512 or 1,536 members.
 _SHORT_LISTS = {3: (400_009,), 9: (131, 1031), 41: (20_011,), 50: (3, 1031), 65: (5, 33), 129: (2, 16), 256: (3, 7)}
@@ -37,8 +41,10 @@ def groups(op: Operator) -> Iterator[Group]:
     if is_pointwise(op):
         cells = [on_shape(shape, math.prod(shape), forms_by_settings(op), op) for shape in _MEDIUM_SIZES]
         yield Group("tiles", cells, period=3 if op.precision in ("moves", "exact") else 1, layouts=_dense)
+        yield from _idle_core(op)
     else:
         yield from _rows(op)
+        yield from _full_tiles(op)
         yield from _terms(op)
     if op.parameters[op.tensors[0]].kind == "tensors" and not op.gathers:
         yield from _members(op)
@@ -75,6 +81,21 @@ def _rows(op: Operator) -> Iterator[Group]:
     forms = forms_by_axis(op).get("last", cheap_forms(op))
     dtypes = list(dict.fromkeys((*main_dtypes(op), *_rarer_dtypes(op))))
     yield Group("rows", [on_shape(shape, math.prod(shape), forms, op)], layouts=_dense, dtypes=dtypes)
+
+
+def _full_tiles(op: Operator) -> Iterator[Group]:
+    """What a kernel keeps for each row, such as partial sums, must fit beside the rows."""
+    forms = forms_by_axis(op).get("last")
+    if forms and op.precision == "accumulates" and not op.routes:
+        cell = on_shape(_FULL_TILES, math.prod(_FULL_TILES), forms, op)
+        yield Group("rows", [cell], layouts=_dense, dtypes=main_dtypes(op)[:1])
+
+
+def _idle_core(op: Operator) -> Iterator[Group]:
+    """A core without a share may do another's again, which shows only in place."""
+    if op.precision != "moves" and (op.in_place or op.may_alias):
+        cells = [on_shape(shape, shape[0], [base_recipe(op)["form"]], op) for shape in _IDLE_CORE_SIZES]
+        yield Group("idle-core", cells, layouts=_dense, dtypes=main_dtypes(op)[:1], always_aliases=True)
 
 
 def _terms(op: Operator) -> Iterator[Group]:

@@ -86,6 +86,7 @@ class Group:
     dtypes: Sequence[DType] | None = None  # if given, ci has every cell in each of these
     data: Recipe | None = None
     may_alias: bool = True
+    always_aliases: bool = False
 
 
 def hashed(text: str) -> int:
@@ -168,7 +169,7 @@ class _UsableForms:
 
 def _case(op: Operator, group: Group, cell: Cell, dtype: DType, turn: Turn, forms: _UsableForms) -> Iterator[Derived]:
     """The first valid call, of ever plainer ones. Where the output may be the input, it is in every third."""
-    if op.may_alias and (turn.chance >> 26) % 3 == 0 and group.may_alias:
+    if op.may_alias and group.may_alias and (group.always_aliases or (turn.chance >> 26) % 3 == 0):
         op = op.aliased
     own_turn = (turn.step - turn.number) % MAIN_DTYPES + turn.number
     for form, arguments in forms.starting_at(own_turn):
