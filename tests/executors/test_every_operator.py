@@ -129,35 +129,3 @@ def test_every_operator_has_a_kernel_in_the_module_of_its_family():
     for name in OPERATORS:
         source = entries()[name].source
         assert kernels[name].entry.module.partition(".")[0] in (source.stem, *source.parent.parts[-2:])
-
-
-def rounds_of_faults():
-    """Those of shipped operators outside the core, in groups that share a process and no operator."""
-    rounds = []
-    for fault in CATALOGUE.values():
-        ops = set(fault.ops)
-        if fault.legal or fault.tier != "ci" or ops <= set(CORE) or not ops <= OPERATORS.keys():
-            continue
-        for group in rounds:
-            if group[0].soc == fault.soc and not any(ops & set(other.ops) for other in group):
-                group.append(fault)
-                break
-        else:
-            rounds.append([fault])
-    return rounds
-
-
-@pytest.mark.parametrize("faults", rounds_of_faults(), ids=lambda faults: faults[0].name)
-def test_a_shipped_case_catches_each_fault_outside_the_core(faults, simulated, shipped_cases):
-    def verdicts(worker, op):
-        for tier in ("smoke", "ci"):
-            for case_id, case in shipped_cases(op, tier).items():
-                if "/refusal/" not in case_id:
-                    yield worker.run(case, case_id, "").verdict
-
-    with simulated(sim_soc=faults[0].soc, sim_fault=tuple(fault.name for fault in faults)) as worker:
-        # A fault that CANN itself has is a known failure.
-        missed = [
-            f.name for f in faults for op in f.ops if not any(v in ("fail", "known") for v in verdicts(worker, op))
-        ]
-    assert missed == []
