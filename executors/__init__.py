@@ -93,6 +93,7 @@ from .contract.products import (
     by_generation,
     unchecked_output,
 )
+from .contract.promises import Promise
 from .contract.quantised import Quantised
 from .contract.registry import define
 from .contract.routes import Channels, Convolution, Lookup, Pooling, Product
@@ -104,12 +105,13 @@ from .families.comparison import define_comparison
 from .families.dropout import dropout_mask, mask_bits, mask_bytes
 from .families.foreach import define_foreach
 from .families.index import Writes, indexed_along, scattering
-from .families.matmul import define_matrix_product
+from .families.matmul import ALLOW_LOWER, KEEP_DTYPE, USE_FP16, USE_FP32_ADD, USE_HF32, define_matrix_product
 from .families.ordering import define_ordering, first_appearances
 from .families.reduction import define_along_dim, define_reduction, reduced_axes
 from .families.unary import define_unary, define_unary_backward
 
 __all__ = [
+    "ALLOW_LOWER",
     "BASE",
     "BEFORE_THE_950",
     "BFLOAT16",
@@ -137,6 +139,7 @@ __all__ = [
     "INT32",
     "INT64",
     "INTEGERS",
+    "KEEP_DTYPE",
     "LOGITS",
     "MOMENTS",
     "NEWER",
@@ -151,6 +154,9 @@ __all__ = [
     "UINT8",
     "UINT16",
     "UINT64",
+    "USE_FP16",
+    "USE_FP32_ADD",
+    "USE_HF32",
     "WIDE_UNSIGNED",
     "Alternative",
     "Call",
@@ -169,6 +175,7 @@ __all__ = [
     "Outcome",
     "Pooling",
     "Product",
+    "Promise",
     "Property",
     "Quantised",
     "Random",

@@ -7,14 +7,18 @@ from typing import Any
 import torch
 
 from . import (
+    ALLOW_LOWER,
     BFLOAT16,
     FLOAT16,
     FLOAT32,
+    KEEP_DTYPE,
     NEWER,
+    USE_FP32_ADD,
     Call,
     Contract,
     Form,
     Product,
+    Promise,
     Rule,
     Shape,
     any_status,
@@ -23,8 +27,6 @@ from . import (
     free,
     promoted,
 )
-from .contract.promises import Promise
-from .families.matmul import ALLOW_LOWER, KEEP_DTYPE, USE_FP32_ADD
 
 # The forms take turns at keeping float32, and at letting it be lowered.
 _MODES = (0, 0, 1, 0, 1)

@@ -8,12 +8,17 @@ from typing import Any
 import torch
 
 from .. import (
+    ALLOW_LOWER,
     BFLOAT16,
     FLOAT16,
     FLOAT32,
     FLOATS,
+    KEEP_DTYPE,
     OLDER,
     PRODUCTS,
+    USE_FP16,
+    USE_FP32_ADD,
+    USE_HF32,
     Alternative,
     Call,
     Contract,
@@ -28,7 +33,6 @@ from .. import (
     promoted,
 )
 
-KEEP_DTYPE, ALLOW_LOWER, USE_FP16, USE_HF32, USE_FP32_ADD = range(5)
 LOWERING = (ALLOW_LOWER, USE_FP16, USE_HF32)
 
 

@@ -8,12 +8,16 @@ from typing import Any
 import torch
 
 from .. import (
+    ALLOW_LOWER,
     BEFORE_THE_950,
     FLOAT16,
     FLOAT32,
     INT64,
+    KEEP_DTYPE,
     PRODUCTS,
     UINT64,
+    USE_FP32_ADD,
+    USE_HF32,
     Call,
     Form,
     Mode,
@@ -28,7 +32,6 @@ from .. import (
 )
 
 _AS_IT_IS, _TOKENS_FIRST, _TRANSPOSED = [0, 1, 2], [1, 0, 2], [0, 2, 1]
-KEEP_DTYPE, ALLOW_LOWER, USE_FP16, USE_HF32, USE_FP32_ADD = range(5)
 _LONGEST = 65535
 
 

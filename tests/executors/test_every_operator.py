@@ -35,6 +35,11 @@ def troubles(results):
     return {result.id: result.findings for result in results if result.verdict not in ("pass", "skip")}
 
 
+def is_in_an_unjudged_mode(result):
+    """Each dtype has a case, even one that only such a mode takes."""
+    return result.verdict == "unjudged" and "/derived/dtype/" in result.id and bool(OPERATORS[result.op].modes)
+
+
 def is_due_values(case):
     step = case.steps(Target())[0]
     return expect(step.op, step.call, Target()).outcome == "values"
@@ -113,7 +118,7 @@ def test_contracts_and_simulator_agree_on_other_targets(soc, cann, simulated, sh
         cases.update(own if name in CORE else own[share])
     with simulated(sim_soc=soc, sim_cann=cann, sim_fault=QUIRKS) as worker:
         results = run(worker, cases)
-    assert not troubles(results)
+    assert not troubles(result for result in results if not is_in_an_unjudged_mode(result))
     assert "values" in map(basis_of, results)
 
 

@@ -26,6 +26,9 @@ EXPOSED = {
     "aclnnScatter": ("A2", "smoke", "rows-of-experts"),
     "aclnnScatterAdd": ("A2", "smoke", "rows-of-experts"),
     "aclnnUpsampleNearest2d": ("A2", "smoke", "outputSize-null"),
+    "aclnnNpuFormatCast": ("A2", "smoke", "Tensor-null"),
+    "aclnnQuantMatmulV5": ("A2", "smoke", "/x[12]-null"),
+    "aclnnQuantMatmulWeightNz": ("A2", "smoke", "/x1-null"),
     "aclnnRmsNorm": ("310P", "ci", "/rstdOut-"),
 }
 

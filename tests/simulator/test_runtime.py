@@ -210,7 +210,9 @@ def test_the_helper_has_only_its_own_descriptors_and_its_death_is_a_status(cann)
 
 def test_the_helper_ends_with_a_killed_caller_even_in_a_kernel(tmp_path):
     def die(cann):
-        endless = cann.tensor(T(np.float32(0), (2**50,), (0,), storage_shape=(1,)), cann.malloc(4))
+        endless = cann.tensor(
+            T(np.zeros(8192, "f4"), (1024,) * 5, (1,) * 5, storage_shape=(8192,)), cann.malloc(4 * 8192)
+        )
         _, size, executor = cann.plan(FILL, endless, cann.scalar(S(1)))
         assert cann.launch(FILL, executor, cann.malloc(size), size) == 0
         (tmp_path / "pid").write_text(str(helpers()[0]))

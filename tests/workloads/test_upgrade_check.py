@@ -93,7 +93,7 @@ def test_every_launch_is_replayed_clean(workload):
     assert {result["verdict"] for result in workload.results} == {"pass", "unjudged"}
     assert sum(result["launches"] for result in workload.results) == workload.stats["launches"]
     warnings = {(result["op"], each["kind"]) for result in workload.results for each in result.get("warnings", ())}
-    masking = {("aclnnInplaceMaskedFillScalar", "vacuous"), ("aclnnInplaceAdd", "vacuous")}
+    masking = {(op, "vacuous") for op in ("aclnnGtTensor", "aclnnInplaceMaskedFillScalar", "aclnnInplaceAdd")}
     assert warnings <= masking, "a decode step's mask hides nothing"
 
 

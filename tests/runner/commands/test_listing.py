@@ -98,7 +98,7 @@ def test_the_installs_operators_with_no_contract_are_named(custom_package, capsy
 
 def test_the_shipped_suite_is_listed_though_cann_is_broken(tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("ASCEND_HOME_PATH", str(tmp_path))
-    monkeypatch.setattr("opconform.cases.native.load.derived_cases", lambda *_: [])  # all of them take seconds
+    monkeypatch.setattr("opconform.cases.native.load.selected_cases", lambda *_: [])  # all of them take seconds
     assert listed() == 0
     out = capsys.readouterr().out
     assert "aclnnExp" in out and "could not be listed" in out and str(tmp_path) in out

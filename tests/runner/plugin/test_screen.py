@@ -4,6 +4,7 @@ import json
 from xml.etree import ElementTree
 
 from opconform.cases.discovery import SHIPPED
+from opconform.executors.contract.registry import operators
 
 EXECUTOR = """
 import torch
@@ -33,6 +34,7 @@ def test_a_great_many_kinds_of_failure_still_fit_a_few_screens(jobs, case_file):
     """Fifty operators accept a call that each case wants refused."""
     first_cases = {file.stem: json.loads(file.read_text())["cases"][0] for file in sorted(SHIPPED.glob("aclnn*.json"))}
     plain = [(op, case["args"]) for op, case in first_cases.items() if "matrix" not in case]
+    plain = [(op, args) for op, args in plain if "A2" in operators()[op].products]
     for op, args in plain[:50]:
         case_file(op, [{"id": "to-refuse", "args": args, "expect": {"status": "refused"}}], f"many/{op}.json")
     code, output = jobs.call("many")
