@@ -38,7 +38,7 @@ def compare_one(dtype: DType, exact: bool) -> None:
         comparison.add(bits, Piece(0, golden, scale))
         assert comparison.bad is None
 
-    theirs, own = best_of(lambda: torch.testing.assert_close(actual, rounded), 3), best_of(ours, 5)
+    theirs, own = best_of(lambda: torch.testing.assert_close(actual, rounded), 5), best_of(ours, 15)
     tracemalloc.start()
     ours()
     extra = tracemalloc.get_traced_memory()[1] / MB

@@ -2,9 +2,10 @@
 
     python benchmarks/bench_operator_lines.py [--each]
 
-It counts the shipped operators that release 0.1 lacked. A statement of a module counts for the operators that it
-defines, and a helper for those whose statements use it, in equal parts. Blank lines, comments between statements and
-imports do not count. Neither does what more than SHARED_BY operators use, which is their family.
+It counts the shipped operators that release 0.1 lacked, but for those of executors/fused. A statement of a module
+counts for the operators that it defines, and a helper for those whose statements use it, in equal parts. Blank lines,
+comments between statements and imports do not count. Neither does what more than SHARED_BY operators use, which is
+their family.
 """
 
 import argparse
@@ -89,7 +90,7 @@ def main():
     parser.add_argument("--each", action="store_true", help="print a line for each operator")
     args = parser.parse_args()
     released = json.loads((ROOT / "tests/cases/derive/released_ids.json").read_text("utf-8"))
-    ops = [name for name in entries() if name not in released]
+    ops = [name for name, entry in entries().items() if name not in released and "fused" not in entry.source.parts]
     modules = {name: kernel.entry.module.replace(".", "/") for name, kernel in load_all().items()}
     kernels = {name: ROOT / f"simulator/kernels/{module}.py" for name, module in modules.items()}
     lines = {

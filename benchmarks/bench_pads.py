@@ -6,6 +6,7 @@ Huawei's ATK case files are not part of this project: name a folder that holds t
 import argparse
 import json
 import os
+import shutil
 import sys
 import tempfile
 from pathlib import Path
@@ -54,8 +55,10 @@ def plain_seconds(folder: Path, pads: list[Pad], best_of: int) -> float:
 
 def own_seconds(folder: Path, pads: list[Pad], cache: str, best_of: int) -> float:
     (folder / FILE).write_text(json.dumps([written for written, _ in pads]))
-    seconds = seconds_of(folder, *OPCONFORM, "run", FILE, "--simulate", cache, "--out=run", best_of=best_of)
-    assert [result.verdict for result in read_results(folder / "run")] == ["pass"] * len(pads)
+    seconds = seconds_of(folder, *OPCONFORM, "run", FILE, "--simulate", cache, best_of=best_of)
+    for run in (folder / "runs").iterdir():
+        assert [result.verdict for result in read_results(run)] == ["pass"] * len(pads)
+    shutil.rmtree(folder / "runs")
     return seconds
 
 

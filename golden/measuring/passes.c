@@ -6,7 +6,7 @@
 
 /* Nodes may share a cache, so the instruction set is chosen when the library loads. */
 #ifdef __x86_64__
-#define VECTORISED __attribute__((target_clones("avx2", "default")))
+#define VECTORISED __attribute__((target_clones("avx512f", "avx2", "default")))
 #else
 #define VECTORISED
 #endif
