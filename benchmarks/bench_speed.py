@@ -22,7 +22,7 @@ RELEASE = "eec27e2"
 ROOT = Path(__file__).absolute().parents[1]
 PARTS_OF_THE_PACKAGE = ("cases", "executors", "golden", "reports", "runner", "simulator")
 RUN = (*OPCONFORM, "run", "--simulate", "--no-cache")
-SHIPPED_CASE = "aclnnAdd/derived/tiles/float32/256x4096/same"
+SHIPPED_CASE = "aclnnAdd/derived/twin/float32/out-transposed/first"
 
 
 @dataclass
