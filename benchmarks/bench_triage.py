@@ -65,6 +65,7 @@ ALSO_TRUE: dict[str, dict[str, str]] = {
     "nonzero-low-half": {"never_written": "fewer indices are found, and written"},
     "pad-output-offset": {"never_written": "the end of the view is not reached"},
     "reflection-repeats-last": {"tensor_tail": _ONE_ROW},
+    "pad-atomic-left-on": {"constant": "whatever is added to the poison of a float is NaN"},
     "replication-double-through-float": {"constant": _ONE_VALUE},
     "replication-long-row": {"tensor_tail": _ONE_ROW, "from_element": _ONE_ROW},
     "replication-stale-workspace": {"never_written": "the workspace's poison is that of the output"},
