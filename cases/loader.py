@@ -32,7 +32,7 @@ def load_cases(
     given random cases. Raises CaseFileError, whose message names the file.
     """
     try:
-        with within(str(path)), _blaming_executors(), without_garbage_collection():
+        with within(str(path)), _blaming_executors(), without_garbage_collection(for_good=True):
             cases = _all_cases(Candidate(path, named), selection)
             drawn = [] if cases is None else random_cases(path, cases, selection, drawn_for)
     except OtherFormatError as error:

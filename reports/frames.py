@@ -1,10 +1,8 @@
 """Runs as pandas DataFrames, one row a case."""
 
-import gc
 import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -113,18 +111,6 @@ def to_frame(results: Sequence[Result], columns: Iterable[str] = _COLUMNS) -> pd
 def with_reruns(frame: pd.DataFrame, results: Sequence[Result], info: RunInfo) -> pd.DataFrame:
     commands = map(Reruns(info).command, results)
     return frame.assign(rerun=pd.Series(list(commands), index=frame.index, dtype=_TEXT))
-
-
-@contextmanager
-def without_garbage_collection() -> Iterator[None]:
-    """Results hold no cycles, and searching millions of them for some takes a third of a large report's time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def _sharing_repeats(results: Iterable[Result]) -> Iterator[Result]:

@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+from ...common.garbage import without_garbage_collection
 from ..gates import DEFAULT_GATES, GATES, parse_gates
 from ..known import load_known
 from ..runs import RunError
@@ -35,7 +36,7 @@ def main(args: argparse.Namespace) -> int:
     # These bring in pandas, which is slow to import and which --help does not need.
     from ..diff import Diff
     from ..diff_output import DiffOutput
-    from ..frames import Run, without_garbage_collection
+    from ..frames import Run
     from ..render import show
 
     with without_garbage_collection():

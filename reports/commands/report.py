@@ -3,6 +3,8 @@
 import argparse
 from pathlib import Path
 
+from ...common.garbage import without_garbage_collection
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
@@ -14,7 +16,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> int:
     # These bring in pandas, which is slow to import and which --help does not need.
-    from ..frames import without_garbage_collection
     from ..render import show
     from ..report import Report
     from ..report_files import write_report

@@ -66,7 +66,7 @@ class Loader:
         self._while_loading.close()
 
     def _begin(self) -> None:
-        self._while_loading.enter_context(without_garbage_collection())
+        self._while_loading.enter_context(without_garbage_collection(for_good=True))
         settings, number, workers = self._settings, self._equipment.number, self._equipment.workers
         files = [] if settings.case or settings.op else [path for path in self._prefixes if path.parent == SHIPPED]
         shares = is_worth_sharing(files, settings.tier, self._catalogue)
